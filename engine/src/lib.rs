@@ -1,0 +1,3 @@
+//! The sharded keyspace of ebbcache.
+
+pub mod config;

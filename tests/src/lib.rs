@@ -1,0 +1,1 @@
+//! Starts servers and talks to them, for the black-box tests and the benchmark.
