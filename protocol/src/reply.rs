@@ -1,0 +1,321 @@
+//! Encodes replies. A handler says what its reply means; only this module knows the RESP version.
+//!
+//! Cost: one capacity check per element, and no allocation once the buffer has grown.
+
+use std::borrow::Cow;
+
+use crate::number::DoubleText;
+use crate::output::Output;
+
+const CRLF: &[u8] = b"\r\n";
+
+/// The protocol version that a connection speaks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Resp {
+    #[default]
+    V2,
+    V3,
+}
+
+/// An output buffer of encoded replies.
+#[derive(Debug, Default)]
+pub struct Reply {
+    output: Output,
+    version: Resp,
+}
+
+/// The place of a header whose length is not known yet. Close the innermost one first.
+#[derive(Debug)]
+#[must_use = "the elements have no header until this is closed"]
+pub struct Deferred {
+    position: usize,
+}
+
+/// The buffer.
+impl Reply {
+    pub fn new(version: Resp) -> Self {
+        Self { output: Output::default(), version }
+    }
+
+    #[inline]
+    pub fn version(&self) -> Resp {
+        self.version
+    }
+
+    #[inline]
+    pub fn set_version(&mut self, version: Resp) {
+        self.version = version;
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.output.bytes.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.output.bytes.is_empty()
+    }
+
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.output.bytes
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.truncate(0);
+    }
+
+    /// Takes back everything after the first `len` bytes, and forgets an overflow.
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        self.output.bytes.truncate(len);
+        self.output.overflowed = false;
+    }
+
+    /// The bytes themselves. What is written here bypasses the limit.
+    #[inline]
+    pub fn buffer_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.output.bytes
+    }
+
+    /// Drops any write that would have to grow the buffer past `max_total_len` bytes.
+    #[inline]
+    pub fn set_limit(&mut self, max_total_len: usize) {
+        self.output.limit = max_total_len;
+    }
+
+    /// Whether a write was dropped. If so, the reply under way has holes and must be truncated.
+    #[inline]
+    pub fn overflowed(&self) -> bool {
+        self.output.overflowed
+    }
+
+    /// Appends bytes that are already encoded.
+    #[inline]
+    pub fn raw(&mut self, encoded: &[u8]) {
+        self.output.append([encoded]);
+    }
+}
+
+/// Scalars.
+impl Reply {
+    #[inline]
+    pub fn ok(&mut self) {
+        self.raw(b"+OK\r\n");
+    }
+
+    /// A status line. Line breaks become spaces.
+    #[inline]
+    pub fn simple(&mut self, text: impl AsRef<[u8]>) {
+        self.line(b'+', text.as_ref());
+    }
+
+    /// An error, with its code first, as in `ERR syntax error`. Line breaks become spaces.
+    #[inline]
+    pub fn error(&mut self, text: impl AsRef<[u8]>) {
+        self.line(b'-', text.as_ref());
+    }
+
+    #[inline]
+    pub fn integer(&mut self, value: i64) {
+        match usize::try_from(value) {
+            Ok(count) => self.count(count),
+            Err(_) => {
+                self.output.append([b":", itoa::Buffer::new().format(value).as_bytes(), CRLF]);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn count(&mut self, count: usize) {
+        self.header(b':', count);
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        let bytes = bytes.as_ref();
+        self.numbered(b'$', bytes.len(), bytes, CRLF);
+    }
+
+    /// An integer's digits as a bulk string.
+    #[inline]
+    pub fn bulk_integer(&mut self, value: i64) {
+        self.bulk(itoa::Buffer::new().format(value));
+    }
+
+    #[inline]
+    pub fn optional_bulk(&mut self, bytes: Option<&[u8]>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        match self.version {
+            Resp::V2 => self.raw(b"$-1\r\n"),
+            Resp::V3 => self.raw(b"_\r\n"),
+        }
+    }
+
+    #[inline]
+    pub fn null_array(&mut self) {
+        match self.version {
+            Resp::V2 => self.raw(b"*-1\r\n"),
+            Resp::V3 => self.null(),
+        }
+    }
+
+    /// A score; a bulk string in RESP2.
+    pub fn double(&mut self, value: f64) {
+        let text = DoubleText::new(value);
+        match self.version {
+            Resp::V2 => self.bulk(text.as_bytes()),
+            Resp::V3 => self.output.append([b",", text.as_bytes(), CRLF]),
+        }
+    }
+
+    /// 1 or 0 in RESP2.
+    #[inline]
+    pub fn boolean(&mut self, value: bool) {
+        match self.version {
+            Resp::V2 => self.count(value.into()),
+            Resp::V3 => self.raw(if value { b"#t\r\n" } else { b"#f\r\n" }),
+        }
+    }
+
+    /// A bulk string in RESP2. Line breaks become spaces.
+    pub fn big_number(&mut self, digits: &[u8]) {
+        match self.version {
+            Resp::V2 => self.bulk(on_one_line(digits)),
+            Resp::V3 => self.line(b'(', digits),
+        }
+    }
+
+    /// Text to be shown as it is; a bulk string in RESP2. `format`, such as `txt`, is cut or
+    /// padded to three bytes.
+    pub fn verbatim(&mut self, format: &str, text: &[u8]) {
+        if self.version == Resp::V2 {
+            return self.bulk(text);
+        }
+        let mut prefix = *b"   :";
+        prefix[..3].iter_mut().zip(format.bytes()).for_each(|(slot, byte)| *slot = byte);
+        let mut digits = itoa::Buffer::new();
+        let len = digits.format(prefix.len() + text.len()).as_bytes();
+        self.output.append([b"=", len, CRLF, &prefix, text, CRLF]);
+    }
+}
+
+/// Headers of aggregates. The caller writes the elements next.
+impl Reply {
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        self.header(b'*', len);
+    }
+
+    /// `len` keys, each followed by its value.
+    #[inline]
+    pub fn map(&mut self, len: usize) {
+        match self.version {
+            Resp::V2 => self.array(len.saturating_mul(2)),
+            Resp::V3 => self.header(b'%', len),
+        }
+    }
+
+    #[inline]
+    pub fn set(&mut self, len: usize) {
+        self.header(if self.version == Resp::V3 { b'~' } else { b'*' }, len);
+    }
+
+    /// A message that answers no request.
+    #[inline]
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.version == Resp::V3 { b'>' } else { b'*' }, len);
+    }
+
+    /// A list of `len` pairs, flat in RESP2 and nested in RESP3. Start each with [`Self::pair`].
+    #[inline]
+    pub fn pairs(&mut self, len: usize) {
+        self.array(if self.version == Resp::V3 { len } else { len.saturating_mul(2) });
+    }
+
+    #[inline]
+    pub fn pair(&mut self) {
+        if self.version == Resp::V3 {
+            self.array(2);
+        }
+    }
+
+    /// Starts an aggregate whose length is given after its elements. Closing it moves them once.
+    #[inline]
+    pub fn defer(&mut self) -> Deferred {
+        Deferred { position: self.len() }
+    }
+
+    pub fn close_array(&mut self, deferred: Deferred, len: usize) {
+        self.close(deferred, len, Self::array);
+    }
+
+    pub fn close_map(&mut self, deferred: Deferred, len: usize) {
+        self.close(deferred, len, Self::map);
+    }
+
+    pub fn close_set(&mut self, deferred: Deferred, len: usize) {
+        self.close(deferred, len, Self::set);
+    }
+
+    pub fn close_pairs(&mut self, deferred: Deferred, len: usize) {
+        self.close(deferred, len, Self::pairs);
+    }
+
+    fn close(&mut self, deferred: Deferred, len: usize, write_header: fn(&mut Self, usize)) {
+        let elements_end = self.len();
+        write_header(self, len);
+        let header_len = self.len() - elements_end;
+        self.output.bytes[deferred.position.min(elements_end)..].rotate_right(header_len);
+    }
+}
+
+/// Encoding.
+impl Reply {
+    #[inline]
+    fn header(&mut self, kind: u8, number: usize) {
+        self.numbered(kind, number, b"", b"");
+    }
+
+    /// Writes a line of `kind` and `number`, then `body` and `end`.
+    #[inline(always)]
+    fn numbered(&mut self, kind: u8, number: usize, body: &[u8], end: &[u8]) {
+        let small = number as u8;
+        match number {
+            0..10 => self.output.append([&[kind, b'0' + small, b'\r', b'\n'], body, end]),
+            10..100 => {
+                let line = [kind, b'0' + small / 10, b'0' + small % 10, b'\r', b'\n'];
+                self.output.append([&line, body, end]);
+            }
+            _ => self.numbered_large(kind, number, body, end),
+        }
+    }
+
+    fn numbered_large(&mut self, kind: u8, number: usize, body: &[u8], end: &[u8]) {
+        let mut digits = itoa::Buffer::new();
+        self.output.append([&[kind], digits.format(number).as_bytes(), CRLF, body, end]);
+    }
+
+    fn line(&mut self, kind: u8, text: &[u8]) {
+        self.output.append([&[kind], &on_one_line(text), CRLF]);
+    }
+}
+
+/// A line break inside a line would let a user's text pass for a second reply.
+fn on_one_line(text: &[u8]) -> Cow<'_, [u8]> {
+    let is_break = |byte: &u8| matches!(byte, b'\r' | b'\n');
+    if text.iter().any(is_break) {
+        text.iter().map(|byte| if is_break(byte) { b' ' } else { *byte }).collect()
+    } else {
+        Cow::Borrowed(text)
+    }
+}
