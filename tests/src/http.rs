@@ -1,0 +1,41 @@
+//! One HTTP GET, for the metrics port.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+
+use crate::TIMEOUT;
+
+#[derive(Debug)]
+pub struct HttpResponse {
+    pub status: u16,
+    pub body: String,
+    head: String,
+}
+
+impl HttpResponse {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
+        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+    }
+
+    /// The value of a Prometheus sample, named with its labels as on the page: `keys{db="0"}`.
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        self.body
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+}
+
+/// Asks in HTTP/1.0, so that the body is never chunked and ends with the connection.
+#[track_caller]
+pub fn http_get(address: SocketAddr, path: &str) -> HttpResponse {
+    let mut socket = TcpStream::connect(address).expect("connect to the HTTP port");
+    socket.set_read_timeout(Some(TIMEOUT)).expect("set a timeout");
+    let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+    socket.write_all(request.as_bytes()).expect("send the HTTP request");
+    let mut response = String::new();
+    socket.read_to_string(&mut response).expect("read the HTTP response");
+    let (head, body) = response.split_once("\r\n\r\n").expect("an HTTP head and body");
+    let status = head.split(' ').nth(1).and_then(|code| code.parse().ok()).expect("an HTTP status");
+    HttpResponse { status, body: body.to_owned(), head: head.to_owned() }
+}
