@@ -1,0 +1,93 @@
+//! The shapes that the table of workloads is written in.
+
+use crate::load::Expect;
+use crate::rig::Rig;
+
+/// A data set and the workloads that share it. They must leave it about as they found it, so that
+/// a workload measures the same whether or not the others ran.
+pub struct Suite {
+    pub size: Size,
+    /// [`Script`](crate::load::Script)s, each run once for every index of the data set.
+    pub fill: &'static [&'static str],
+    pub workloads: &'static [Workload],
+}
+
+#[derive(Clone, Copy)]
+pub enum Size {
+    /// This many indexes, and no memory limit.
+    Count(u64),
+    /// A `maxmemory` under `allkeys-lru`, and more keys of 46 bytes than it can hold.
+    Overflowing(u64),
+}
+
+impl Suite {
+    pub fn maxmemory(&self, rig: &Rig) -> Option<u64> {
+        match self.size {
+            Size::Count(_) => None,
+            Size::Overflowing(bytes) => Some(rig.scaled_limit(bytes)),
+        }
+    }
+
+    pub fn count(&self, rig: &Rig) -> u64 {
+        match self.size {
+            Size::Count(count) => rig.scaled(count),
+            Size::Overflowing(bytes) => rig.scaled_limit(bytes) / 46,
+        }
+    }
+}
+
+pub struct Workload {
+    pub name: &'static str,
+    /// In the syntax of [`Script`](crate::load::Script).
+    pub script: &'static str,
+    pub depth: usize,
+    pub expect: Expect,
+    pub resp3: bool,
+    pub subscribers: usize,
+    pub lua: Option<&'static str>,
+    pub after_flush: Option<u64>,
+}
+
+/// A workload in RESP2 at depth 48, whose reads must all hit.
+pub const fn run(name: &'static str, script: &'static str) -> Workload {
+    let expect = Expect::Hits;
+    Workload {
+        name,
+        script,
+        depth: 48,
+        expect,
+        resp3: false,
+        subscribers: 0,
+        lua: None,
+        after_flush: None,
+    }
+}
+
+impl Workload {
+    pub const fn depth(self, depth: usize) -> Self {
+        Self { depth, ..self }
+    }
+
+    pub const fn expect(self, expect: Expect) -> Self {
+        Self { expect, ..self }
+    }
+
+    pub const fn resp3(self) -> Self {
+        Self { resp3: true, ..self }
+    }
+
+    pub const fn subscribers(self, subscribers: usize) -> Self {
+        Self { subscribers, ..self }
+    }
+
+    /// Loads a Lua script, whose digest replaces `{sha}`.
+    pub const fn lua(self, source: &'static str) -> Self {
+        Self { lua: Some(source), ..self }
+    }
+
+    /// For a workload that grows its data: a round flushes the server and runs the script `count`
+    /// times, since in a round of fixed length the faster server would get more to hold.
+    pub const fn after_flush(self, count: u64) -> Self {
+        Self { after_flush: Some(count), ..self }
+    }
+}

@@ -1,0 +1,121 @@
+//! Every CPU workload, by the data set that it runs on.
+
+use super::workload::Size::{Count, Overflowing};
+use super::workload::{Suite, run};
+use crate::load::Expect::{Misses, NonZero};
+
+/// Each gets a geometric mean. `io` is for workloads whose cost is mostly the kernel's.
+pub const GROUPS: [&str; 4] =
+    ["cpu/strings/", "cpu/collections/", "cpu/scripts-pubsub/", "cpu/io/"];
+
+const ONE_CALL: &str = "return redis.call('GET', KEYS[1])";
+
+const RATE_LIMITER: &str = "
+    local count = redis.call('INCRBY', KEYS[1], ARGV[1])
+    if count == tonumber(ARGV[1]) then
+        redis.call('EXPIRE', KEYS[1], ARGV[2])
+    end
+    if count > tonumber(ARGV[3]) then
+        return {0, redis.call('PTTL', KEYS[1])}
+    end
+    return {1, ARGV[3] - count}";
+
+#[rustfmt::skip]
+pub const SUITES: &[Suite] = &[
+    Suite { size: Count(2_000_000), fill: &["SET key:{seq} {32B}"], workloads: &[
+        run("io/get-unpipelined", "GET key:{any}").depth(1),
+        run("io/set-unpipelined", "SET key:{any} {32B}").depth(1),
+        run("strings/get-depth-16", "GET key:{any}").depth(16),
+        run("strings/set-depth-16", "SET key:{any} {32B}").depth(16),
+        run("strings/get-depth-64", "GET key:{any}").depth(64),
+        run("strings/set-depth-64", "SET key:{any} {32B}").depth(64),
+        run("strings/get-resp3", "GET key:{any}").depth(64).resp3(),
+        run("strings/get-miss", "GET not:{any}").expect(Misses),
+        run("strings/mget-7", "MGET 7*(key:{any})"),
+        run("strings/mset-7", "MSET 7*(key:{any} {32B})"),
+        run("strings/multi-exec", "MULTI; GET key:{any}; SET key:{any} {32B}; EXEC"),
+        run("scripts-pubsub/one-call", "EVALSHA {sha} 1 key:{any}").lua(ONE_CALL),
+    ]},
+    Suite { size: Count(1_000_000), fill: &["SET key:{seq} {32B} EX 3600"], workloads: &[
+        run("strings/set-ex", "SET key:{any} {32B} EX {3600..7200}"),
+        run("strings/expire", "EXPIRE key:{any} {3600..7200}").expect(NonZero),
+    ]},
+    Suite { size: Count(1_000_000), fill: &["SET key:{seq} 1000"], workloads: &[
+        run("strings/incr", "INCR key:{any}"),
+    ]},
+    Suite { size: Count(20_000), fill: &[], workloads: &[
+        run("strings/set-new", "SET key:{seq} {32B}").after_flush(500_000),
+        run("strings/append", "APPEND key:{any} {16B}").after_flush(500_000),
+    ]},
+    Suite { size: Overflowing(48 << 20), fill: &["SET old:{seq} {32B}"], workloads: &[
+        run("strings/set-evicting", "SET key:{seq} {32B}"),
+    ]},
+    Suite { size: Count(100_000), fill: &["SET key:{seq} {1024B}"], workloads: &[
+        run("strings/get-1kb", "GET key:{any}").depth(16),
+        run("strings/set-1kb", "SET key:{any} {1024B}").depth(16),
+    ]},
+    Suite { size: Count(8000), fill: &["SET key:{seq} {16384B}"], workloads: &[
+        run("io/get-16kb", "GET key:{any}").depth(4),
+        run("io/set-16kb", "SET key:{any} {16384B}").depth(4),
+    ]},
+    Suite { size: Count(100), fill: &["SET key:{seq} {1048576B}"], workloads: &[
+        run("io/get-1mb", "GET key:{any}").depth(1),
+        run("io/set-1mb", "SET key:{any} {1048576B}").depth(1),
+    ]},
+
+    Suite { size: Count(200_000), fill: &["HSET key:{seq} 9*(field{i} {15B})"], workloads: &[
+        run("collections/hash-small/hget", "HGET key:{any} field{0..8}"),
+        run("collections/hash-small/hset", "HSET key:{any} field{0..8} {15B}"),
+        run("collections/hash-small/hgetall", "HGETALL key:{any}"),
+    ]},
+    Suite { size: Count(600_000), fill: &["HSET big field:{seq} {15B}"], workloads: &[
+        run("collections/hash-large/hget", "HGET big field:{any}"),
+        run("collections/hash-large/hset", "HSET big field:{any} {15B}"),
+    ]},
+    Suite { size: Count(200_000), fill: &["RPUSH key:{seq} 10*({17B})"], workloads: &[
+        run("collections/list-small/lpush-rpop", "LPUSH key:{any} {17B}; RPOP key:{same}"),
+        run("collections/list-small/lrange", "LRANGE key:{any} 0 -1"),
+    ]},
+    Suite { size: Count(60_000), fill: &["RPUSH big 10*({17B})"], workloads: &[
+        run("collections/list-large/lpush-rpop", "LPUSH big {17B}; RPOP big"),
+        run("collections/list-large/lrange-100", "LRANGE big 0 99").depth(16),
+    ]},
+    Suite { size: Count(200_000), fill: &["SADD key:{seq} 10*({16B}{i})"], workloads: &[
+        run("collections/set-small/sismember", "SISMEMBER key:{any} {16B}{0..9}").expect(NonZero),
+        run("collections/set-small/sadd-srem", "SADD key:{any} {17B}; SREM key:{same} {17B}"),
+        run("collections/set-small/sinter", "SINTER key:{any} key:{any}"),
+    ]},
+    Suite { size: Count(600_000), fill: &["SADD big member:{seq}; SADD few member:0000000{100..199}"], workloads: &[
+        run("collections/set-large/sismember", "SISMEMBER big member:{any}").expect(NonZero),
+        run("collections/set-large/sadd-srem", "SADD big extra:{seq}; SREM big extra:{seq}").expect(NonZero),
+        run("collections/set-large/sinter-100", "SINTER big few").depth(16),
+    ]},
+    Suite { size: Count(200_000), fill: &["ZADD key:{seq} 10*({1000..9999} {16B}{i})"], workloads: &[
+        run("collections/zset-small/zadd", "ZADD key:{any} {1000..9999} {16B}{0..9}"),
+        run("collections/zset-small/zscore", "ZSCORE key:{any} {16B}{0..9}"),
+        run("collections/zset-small/zrange", "ZRANGE key:{any} 0 -1 WITHSCORES"),
+    ]},
+    Suite { size: Count(600_000), fill: &["ZADD big {1000000..9999999} member:{seq}"], workloads: &[
+        run("collections/zset-large/zadd", "ZADD big {1000000..9999999} member:{any}"),
+        run("collections/zset-large/zrank", "ZRANK big member:{any}"),
+        run("collections/zset-large/zrange-10", "ZRANGE big {1000000..8999999} +inf BYSCORE LIMIT 0 10"),
+    ]},
+    Suite { size: Count(20_000), fill: &["SET key:{seq} {1250B}"], workloads: &[
+        run("collections/bitmap/setbit", "SETBIT key:{any} {1000..9999} {0..1}"),
+        run("collections/bitmap/bitcount", "BITCOUNT key:{any}").expect(NonZero),
+        run("collections/bitmap/bitfield", "BITFIELD key:{any} INCRBY u16 #{100..599} 1 GET u16 0"),
+    ]},
+    Suite { size: Count(100_000), fill: &["PFADD key:{10..29} member:{seq}"], workloads: &[
+        run("collections/hyperloglog/pfadd", "PFADD key:{10..29} member:{any}"),
+        run("collections/hyperloglog/pfcount-2", "PFCOUNT key:{10..29} key:{10..29}").expect(NonZero).depth(4),
+    ]},
+    Suite { size: Count(50_000), fill: &["RPUSH key:{seq} 20*({10000..99999})"], workloads: &[
+        run("collections/sort-20", "SORT key:{any}"),
+    ]},
+
+    Suite { size: Count(100_000), fill: &["SET key:{seq} 1 EX 3600"], workloads: &[
+        run("scripts-pubsub/rate-limiter", "EVALSHA {sha} 1 key:{any} 1 3600 1000000").lua(RATE_LIMITER),
+        run("scripts-pubsub/publish-to-one", "PUBLISH channel {32B}").expect(NonZero).subscribers(1),
+        run("scripts-pubsub/publish-to-100", "PUBLISH channel {32B}").expect(NonZero).subscribers(100).depth(16),
+    ]},
+];

@@ -1,0 +1,141 @@
+//! The load's non-blocking connections. Events are edge-triggered, so each call goes on until the
+//! socket has no more to give or take.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::ops::Range;
+
+use ebbcache_tests::{Client, Server};
+use mio::net::TcpStream;
+use rand::rngs::SmallRng;
+
+use super::{Expect, Plan, Script};
+use crate::failure::{Result, accepted, command, ensure};
+
+const READ_BYTES: usize = 16 << 10;
+
+/// Sends batches of commands and reads their replies.
+pub struct Caller {
+    pub socket: TcpStream,
+    batch: Vec<u8>,
+    unsent: Range<usize>,
+    tokens_owed: usize,
+    input: Vec<u8>,
+    /// The length of the incomplete token at the start of `input`.
+    kept: usize,
+}
+
+impl Caller {
+    pub fn connect(server: &Server, plan: &Plan) -> Result<Self> {
+        let mut client = server.client();
+        // Also keeps the cost of accepting the connection out of the first round.
+        command(&mut client, if plan.resp3 { "HELLO 3" } else { "PING" })?;
+        let batch = plan.script.batch(plan.copies_per_batch());
+        let input = vec![0; READ_BYTES];
+        Ok(Self {
+            socket: non_blocking(&client)?,
+            batch,
+            unsent: 0..0,
+            tokens_owed: 0,
+            input,
+            kept: 0,
+        })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.tokens_owed == 0
+    }
+
+    pub fn start_batch(
+        &mut self,
+        script: &Script,
+        first: u64,
+        copies: usize,
+        random: &mut SmallRng,
+    ) -> Result<()> {
+        self.unsent = 0..copies * script.bytes();
+        self.tokens_owed = copies * script.commands();
+        script.renumber(&mut self.batch[self.unsent.clone()], first, random);
+        self.write()
+    }
+
+    pub fn write(&mut self) -> Result<()> {
+        while !self.unsent.is_empty() {
+            let Some(len) = ready(self.socket.write(&self.batch[self.unsent.clone()]))? else {
+                break;
+            };
+            self.unsent.start += len;
+        }
+        Ok(())
+    }
+
+    pub fn read(&mut self, expect: Expect) -> Result<()> {
+        while let Some(len) = ready(self.socket.read(&mut self.input[self.kept..]))? {
+            let filled = self.kept + len;
+            let consumed = expect.consume(&self.input[..filled], &mut self.tokens_owed)?;
+            if consumed > 0 {
+                self.input.copy_within(consumed..filled, 0);
+            }
+            self.kept = filled - consumed;
+            if filled < self.input.len() {
+                break;
+            }
+            self.input.resize(filled * 2, 0);
+        }
+        Ok(())
+    }
+}
+
+/// Listens to `channel`. All messages have one length, so it counts bytes and parses nothing.
+pub struct Subscriber {
+    pub socket: TcpStream,
+    message_bytes: u64,
+    received_bytes: u64,
+}
+
+impl Subscriber {
+    /// Learns the messages' length from one that it publishes while it is the only subscriber.
+    pub fn message_bytes(server: &Server, script: &Script) -> Result<u64> {
+        let (mut listener, mut publisher) = (server.client(), server.client());
+        command(&mut listener, "SUBSCRIBE channel")?;
+        publisher.send_raw(script.batch(1));
+        accepted(publisher.read())?;
+        let message = listener.read_raw();
+        command(&mut listener, "UNSUBSCRIBE")?;
+        Ok(message.len() as u64)
+    }
+
+    pub fn connect(server: &Server, message_bytes: u64) -> Result<Self> {
+        let mut client = server.client();
+        command(&mut client, "SUBSCRIBE channel")?;
+        Ok(Self { socket: non_blocking(&client)?, message_bytes, received_bytes: 0 })
+    }
+
+    pub fn read(&mut self, scratch: &mut [u8]) -> Result<()> {
+        while let Some(len) = ready(self.socket.read(scratch))? {
+            self.received_bytes += len as u64;
+            if len < scratch.len() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_received(&self, messages: u64) -> bool {
+        self.received_bytes == messages * self.message_bytes
+    }
+}
+
+fn non_blocking(client: &Client) -> io::Result<TcpStream> {
+    let socket = client.socket().try_clone()?;
+    socket.set_nonblocking(true)?;
+    Ok(TcpStream::from_std(socket))
+}
+
+/// The bytes moved, or `None` if the socket is not ready.
+fn ready(result: io::Result<usize>) -> Result<Option<usize>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        Err(error) => Err(error.into()),
+        Ok(len) => ensure(len > 0, "the server hung up").map(|()| Some(len)),
+    }
+}

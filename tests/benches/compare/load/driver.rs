@@ -1,0 +1,107 @@
+//! One thread's share of the load's connections, and the event loop that keeps them busy.
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use ebbcache_tests::{Server, TIMEOUT};
+use mio::{Events, Interest, Poll, Token};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+use super::connection::{Caller, Subscriber};
+use super::{Plan, Quota};
+use crate::failure::{Result, ensure};
+
+pub struct Driver {
+    plan: Plan,
+    poll: Poll,
+    /// Tokens number the callers first, then the subscribers.
+    callers: Vec<Caller>,
+    subscribers: Vec<Subscriber>,
+    random: SmallRng,
+    scratch: Vec<u8>,
+}
+
+impl Driver {
+    pub fn connect(
+        server: &Server,
+        plan: &Plan,
+        thread: usize,
+        message_bytes: u64,
+    ) -> Result<Self> {
+        let share = |total| (thread..total).step_by(plan.threads);
+        let callers = share(plan.connections).map(|_| Caller::connect(server, plan));
+        let subscribers =
+            share(plan.subscribers).map(|_| Subscriber::connect(server, message_bytes));
+        let mut driver = Self {
+            plan: plan.clone(),
+            poll: Poll::new()?,
+            callers: callers.collect::<Result<_>>()?,
+            subscribers: subscribers.collect::<Result<_>>()?,
+            // With a fixed seed, a workload would find the keys of the one before it in the CPU's cache.
+            random: SmallRng::seed_from_u64(rand::random()),
+            scratch: vec![0; 256 << 10],
+        };
+        let callers = driver.callers.iter_mut().map(|caller| &mut caller.socket);
+        let sockets = callers.chain(driver.subscribers.iter_mut().map(|s| &mut s.socket));
+        for (index, socket) in sockets.enumerate() {
+            let interest = Interest::READABLE | Interest::WRITABLE;
+            driver.poll.registry().register(socket, Token(index), interest)?;
+        }
+        Ok(driver)
+    }
+
+    /// Sends batches until the quota is used up and all are answered.
+    pub fn run(&mut self, quota: &Quota) -> Result<()> {
+        for index in 0..self.callers.len() {
+            self.refill(index, quota, Instant::now())?;
+        }
+        self.serve_until(quota, |driver| driver.callers.iter().all(Caller::is_idle))
+    }
+
+    /// Waits until each subscriber has had this many messages since it connected.
+    pub fn receive_messages(&mut self, quota: &Quota, messages: u64) -> Result<()> {
+        self.serve_until(quota, |driver| {
+            driver.subscribers.iter().all(|s| s.has_received(messages))
+        })
+    }
+
+    fn serve_until(&mut self, quota: &Quota, done: impl Fn(&Self) -> bool) -> Result<()> {
+        let mut events = Events::with_capacity(1024);
+        let patience = if self.plan.spin { Duration::ZERO } else { TIMEOUT };
+        let mut last_event = Instant::now();
+        while !done(self) {
+            match self.poll.poll(&mut events, Some(patience)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                result => result?,
+            }
+            let now = Instant::now();
+            if !events.is_empty() {
+                last_event = now;
+            }
+            ensure(now - last_event < TIMEOUT, "a reply or message never came")?;
+            for event in &events {
+                self.serve(event.token().0, event.is_readable(), quota, now)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, index: usize, readable: bool, quota: &Quota, now: Instant) -> Result<()> {
+        if let Some(index) = index.checked_sub(self.callers.len()) {
+            return self.subscribers[index].read(&mut self.scratch);
+        }
+        let caller = &mut self.callers[index];
+        if readable {
+            caller.read(self.plan.expect)?;
+        }
+        if caller.is_idle() { self.refill(index, quota, now) } else { caller.write() }
+    }
+
+    fn refill(&mut self, index: usize, quota: &Quota, now: Instant) -> Result<()> {
+        let Some((first, copies)) = quota.claim(self.plan.copies_per_batch(), now) else {
+            return Ok(());
+        };
+        self.callers[index].start_batch(&self.plan.script, first, copies, &mut self.random)
+    }
+}

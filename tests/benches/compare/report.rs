@@ -1,0 +1,181 @@
+//! Markdown tables, printed row by row so that an interrupted run keeps what it measured.
+
+use std::fmt;
+
+use ebbcache_tests::Product;
+
+use crate::failure::{Failure, Result};
+
+const NAME_WIDTH: usize = 56;
+const CELL_WIDTH: usize = 11;
+
+/// What a row's figures are in, and which way is better.
+#[derive(Clone, Copy)]
+pub struct Unit {
+    suffix: &'static str,
+    decimals: usize,
+    higher_is_better: bool,
+}
+
+impl Unit {
+    pub const NANOSECONDS: Self = Self::lower(" ns", 0);
+    pub const MILLISECONDS: Self = Self::lower(" ms", 1);
+    pub const SECONDS: Self = Self::lower(" s", 2);
+    pub const BYTES: Self = Self::lower(" B", 1);
+    pub const TIMES: Self = Self::lower("x", 2);
+    pub const PERCENT_LOST: Self = Self::lower("%", 1);
+    pub const PERCENT_KEPT: Self = Self { higher_is_better: true, ..Self::PERCENT_LOST };
+
+    const fn lower(suffix: &'static str, decimals: usize) -> Self {
+        Self { suffix, decimals, higher_is_better: false }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Figure {
+    value: f64,
+    /// The measurement was cut short, and the real value is higher.
+    capped: bool,
+}
+
+impl Figure {
+    pub fn above(value: f64) -> Self {
+        Self { value, capped: true }
+    }
+}
+
+impl From<f64> for Figure {
+    fn from(value: f64) -> Self {
+        Self { value, capped: false }
+    }
+}
+
+/// How many times better ebbcache did than the better peer.
+#[derive(Clone, Copy)]
+enum Ratio {
+    Exactly(f64),
+    Above(f64),
+    Below(f64),
+    Unknown,
+}
+
+impl Ratio {
+    fn new(ours: Figure, peers: impl Iterator<Item = Figure>, unit: Unit) -> Self {
+        let order = |a: &Figure, b: &Figure| a.value.total_cmp(&b.value);
+        let (over, under) = if unit.higher_is_better {
+            (Some(ours), peers.max_by(order))
+        } else {
+            (peers.min_by(order), Some(ours))
+        };
+        let Some((over, under)) = over.zip(under) else { return Self::Unknown };
+        let ratio = if over.value == under.value { 1.0 } else { over.value / under.value };
+        match (over.capped, under.capped) {
+            (false, false) => Self::Exactly(ratio),
+            (true, false) => Self::Above(ratio),
+            (false, true) => Self::Below(ratio),
+            (true, true) => Self::Unknown,
+        }
+    }
+}
+
+impl fmt::Display for Ratio {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exactly(ratio) if ratio.is_infinite() => write!(f, "∞"),
+            Self::Exactly(ratio) => write!(f, "{ratio:.2}x"),
+            Self::Above(ratio) => write!(f, "> {ratio:.2}x"),
+            Self::Below(ratio) => write!(f, "< {ratio:.2}x"),
+            Self::Unknown => write!(f, "-"),
+        }
+    }
+}
+
+pub struct Report {
+    servers: Vec<Product>,
+    complete: bool,
+    /// Printed with the table's first row, so that a table without rows leaves no trace.
+    pending_title: Option<&'static str>,
+    ratios: Vec<(String, Ratio)>,
+    notes: Vec<String>,
+}
+
+impl Report {
+    pub fn new(servers: &[Product]) -> Self {
+        let (ratios, notes) = Default::default();
+        Self { servers: servers.to_vec(), complete: true, pending_title: None, ratios, notes }
+    }
+
+    /// Whether every server had a figure in every row.
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+
+    pub fn open_table(&mut self, title: &'static str) {
+        self.pending_title = Some(title);
+    }
+
+    /// `cells` has one result for each server, in order.
+    pub fn row(&mut self, name: &str, unit: Unit, cells: &[Result<Figure>]) {
+        if let Some(title) = self.pending_title.take() {
+            println!("\n### {title}\n");
+            print_row("", self.servers.iter().map(Product::to_string), "ratio");
+            let right = format!("{:->CELL_WIDTH$}", ':');
+            print_row(&"-".repeat(NAME_WIDTH), self.servers.iter().map(|_| right.clone()), &right);
+        }
+        let results = || self.servers.iter().copied().zip(cells);
+        let figures = |ours: bool| {
+            let side = results().filter(move |(server, _)| (*server == Product::Ebbcache) == ours);
+            side.filter_map(|(_, cell)| cell.as_ref().ok().copied())
+        };
+        let ours = figures(true).next();
+        let ratio = ours.map_or(Ratio::Unknown, |ours| Ratio::new(ours, figures(false), unit));
+        print_row(name, cells.iter().map(|cell| cell_text(cell, unit)), &ratio.to_string());
+
+        for (server, cell) in results() {
+            if let Err(Failure::Refused(reason) | Failure::Broken(reason)) = cell {
+                self.notes.push(format!("- {name}, {server}: `{reason}`"));
+            }
+        }
+        self.ratios.push((name.to_owned(), ratio));
+    }
+
+    /// Adds the geometric mean of the ratios of the rows whose names start with `prefix`.
+    pub fn mean(&self, prefix: &str) {
+        let group = || self.ratios.iter().filter(|(name, _)| name.starts_with(prefix));
+        let logarithms: Vec<f64> = group()
+            .filter_map(
+                |(_, ratio)| if let Ratio::Exactly(r) = ratio { Some(r.ln()) } else { None },
+            )
+            .collect();
+        if logarithms.len() > 1 {
+            let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
+            let name =
+                format!("**{prefix}** geometric mean, {} of {}", logarithms.len(), group().count());
+            let blanks = self.servers.iter().map(|_| String::new());
+            print_row(&name, blanks, &format!("**{}**", Ratio::Exactly(mean)));
+        }
+    }
+
+    pub fn close_table(&mut self) {
+        if !self.notes.is_empty() {
+            self.complete = false;
+            println!("\n{}", self.notes.join("\n"));
+        }
+        self.notes.clear();
+        self.ratios.clear();
+    }
+}
+
+fn cell_text(cell: &Result<Figure>, Unit { suffix, decimals, .. }: Unit) -> String {
+    match cell {
+        Ok(Figure { value, capped: false }) => format!("{value:.decimals$}{suffix}"),
+        Ok(Figure { value, capped: true }) => format!("> {value}{suffix}"),
+        Err(Failure::Refused(_)) => "refused".to_owned(),
+        Err(Failure::Broken(_)) => "failed".to_owned(),
+    }
+}
+
+fn print_row(name: &str, cells: impl Iterator<Item = String>, ratio: &str) {
+    let cells: String = cells.map(|cell| format!(" {cell:>CELL_WIDTH$} |")).collect();
+    println!("| {name:NAME_WIDTH$} |{cells} {ratio:>CELL_WIDTH$} |");
+}

@@ -1,0 +1,76 @@
+//! Watching a server from outside: how long something takes, and how long others wait meanwhile.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use ebbcache_tests::{Client, Server};
+
+use crate::failure::Result;
+use crate::report::Figure;
+
+/// No server is given longer than this to finish in the background.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The seconds from `start` until `done` holds, or "more than" [`PATIENCE`].
+pub fn seconds_until(start: Instant, mut done: impl FnMut() -> bool) -> Figure {
+    loop {
+        thread::sleep(Duration::from_millis(5));
+        let finished = done();
+        if finished {
+            return start.elapsed().as_secs_f64().into();
+        } else if start.elapsed() > PATIENCE {
+            return Figure::above(PATIENCE.as_secs_f64());
+        }
+    }
+}
+
+/// Waits, for at most [`PATIENCE`], until the server has no more work in the background.
+pub fn settle(server: &Server) {
+    // Longer than the pause between two runs of a server's periodic work.
+    const WINDOW: Duration = Duration::from_millis(120);
+    seconds_until(Instant::now(), || {
+        let before = server.cpu_time();
+        thread::sleep(WINDOW);
+        server.cpu_time() - before < WINDOW / 8
+    });
+}
+
+/// A bystander's round trips, shortest first.
+pub struct Waits(Vec<Duration>);
+
+impl Waits {
+    pub fn longest_ms(&self) -> Figure {
+        self.percentile_ms(100)
+    }
+
+    pub fn percentile_ms(&self, percent: usize) -> Figure {
+        (self.0[(self.0.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3).into()
+    }
+}
+
+/// Runs `work` while another client sends a `GET` a millisecond after each reply.
+pub fn with_bystander<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> Result<(T, Waits)> {
+    let mut client = server.client();
+    client.check("PING", "+PONG\r\n");
+    let (running, stopped) = mpsc::channel::<()>();
+    let bystander = thread::spawn(move || {
+        let mut waits = vec![timed_get(&mut client, 0)];
+        while stopped.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
+            waits.push(timed_get(&mut client, waits.len()));
+        }
+        waits.sort();
+        Waits(waits)
+    });
+    let outcome = work();
+    drop(running);
+    let waits = bystander.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+    Ok((outcome?, waits))
+}
+
+/// The key varies, so that every shard is visited.
+fn timed_get(client: &mut Client, turn: usize) -> Duration {
+    let start = Instant::now();
+    client.check(["GET", &format!("absent:{turn}")], "$-1\r\n");
+    start.elapsed()
+}
