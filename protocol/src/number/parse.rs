@@ -6,8 +6,8 @@
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 
-/// The largest power of ten or two that is kept. No text that fits in memory offsets a larger one.
-const EXPONENT_MAX: i64 = 1 << 48;
+/// A larger exponent is out of range, whatever the digits of an exact conversion are.
+const EXPONENT_MAX: i64 = 100_000;
 /// Bounds the time that an exact conversion takes.
 pub(super) const EXACT_TEXT_BYTES_MAX: usize = 5 * 1024 - 1;
 
@@ -107,12 +107,11 @@ impl Finite<'_> {
     }
 
     fn magnitude<F: Float>(&self) -> Option<F> {
-        let Self { whole, fraction, .. } = self;
+        let Self { whole, fraction, exponent, .. } = self;
         if whole.len() + fraction.len() > EXACT_TEXT_BYTES_MAX {
             return None;
         }
         let (prefix, mark) = if self.hexadecimal { ("0x", 'p') } else { ("", 'e') };
-        let exponent = self.exponent.clamp(i16::MIN.into(), i16::MAX.into());
         let text = format!("{prefix}0{whole}.{fraction}{mark}{exponent}");
         Some(F::from_str_r(&text, Round::NearestTiesToEven).ok()?.value)
     }
