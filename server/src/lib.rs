@@ -1,1 +1,3 @@
 //! The ebbcache server.
+
+pub mod settings;

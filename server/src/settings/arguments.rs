@@ -1,0 +1,96 @@
+//! The command line, in the form that `redis-server` takes.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{self, Path};
+
+use super::file::{self, Loader};
+use super::{LoadError, Settings, help};
+
+/// What the command line asks for.
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one, for a moment at start-up")]
+pub enum Startup {
+    Run(Settings),
+    Help(String),
+    Version,
+}
+
+impl Settings {
+    /// Reads `[redis.conf] [--name value ...]`. `args` leaves out the program's name.
+    pub fn from_args(
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Startup, LoadError> {
+        Self::default().with_args(args.into_iter().map(|arg| arg.into().into_vec()).collect())
+    }
+
+    pub(super) fn with_args(self, args: Vec<Vec<u8>>) -> Result<Startup, LoadError> {
+        let (files, options) = group(args)?;
+        for word in files.iter().chain(options.iter().map(|words| &words[0])) {
+            match &word[..] {
+                b"-h" | b"help" => return Ok(Startup::Help(help::usage())),
+                b"-v" | b"version" => return Ok(Startup::Version),
+                _ => {}
+            }
+        }
+        let mut loader = Loader::new(self);
+        for name in &files {
+            load(&mut loader, Path::new(OsStr::from_bytes(name)))?;
+        }
+        for words in &options {
+            loader.apply(PLACE, words)?;
+        }
+        loader.finish().map(Startup::Run)
+    }
+}
+
+const PLACE: &str = "command line";
+
+type Words = Vec<Vec<u8>>;
+
+/// The arguments before the first option, and each option as the words of a directive.
+fn group(args: Words) -> Result<(Words, Vec<Words>), LoadError> {
+    let (mut files, mut options) = (Vec::new(), Vec::<Words>::new());
+    for arg in args {
+        // A value may itself start with two dashes.
+        let awaits_value = options.last().is_some_and(|words| match &words[..] {
+            [name] => !matches!(&name.to_ascii_lowercase()[..], b"save" | b"help" | b"version"),
+            _ => false,
+        });
+        match (arg.strip_prefix(b"--"), options.last_mut()) {
+            (Some(option), _) if !awaits_value => options.push(option_words(option)?),
+            (_, Some(words)) => words.push(arg),
+            (_, None) => files.push(arg),
+        }
+    }
+    Ok((files, options))
+}
+
+/// Splits `name`, `name=value` or `name value`, given as one argument.
+fn option_words(option: &[u8]) -> Result<Words, LoadError> {
+    let Some(end) = option.iter().position(|byte| b"= ".contains(byte)) else {
+        return Ok(vec![option.into()]);
+    };
+    let (name, value) = (option[..end].to_vec(), &option[end + 1..]);
+    if option[end] == b'=' {
+        return Ok(vec![name, value.into()]);
+    }
+    let values = ebbcache_protocol::quoting::split_words(value)
+        .map_err(|error| LoadError { place: PLACE.into(), cause: error.to_string() })?;
+    Ok([vec![name], values].concat())
+}
+
+fn load(loader: &mut Loader, path: &Path) -> Result<(), LoadError> {
+    let from_stdin = path == "-";
+    let source = if from_stdin { "standard input".into() } else { path.display().to_string() };
+    let fail = |error: io::Error| LoadError { place: source.clone(), cause: error.to_string() };
+    if from_stdin {
+        return loader.apply_text(&source, &file::read(io::stdin()).map_err(fail)?);
+    }
+    if loader.settings.config_file.is_some() || path.as_os_str().as_bytes().starts_with(b"-") {
+        return Err(fail(io::Error::other("expected one config file, then --name value")));
+    }
+    loader.settings.config_file = Some(path::absolute(path).map_err(fail)?);
+    loader.apply_text(&source, &file::read_file(path).map_err(fail)?)
+}

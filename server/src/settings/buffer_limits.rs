@@ -1,0 +1,86 @@
+//! `client-output-buffer-limit`. A value changes only the classes that it names.
+
+use ebbcache_protocol::number::parse_i64;
+
+use super::Settings;
+use super::kinds::{Kind, parse_bytes, words};
+
+/// A client is disconnected at the hard limit, or after `soft_seconds` above the soft one. A limit
+/// of 0 is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OutputLimit {
+    pub hard_bytes: usize,
+    pub soft_bytes: usize,
+    pub soft_seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutputLimits {
+    pub normal: OutputLimit,
+    pub replica: OutputLimit,
+    pub pubsub: OutputLimit,
+}
+
+impl Default for OutputLimits {
+    fn default() -> Self {
+        Self {
+            normal: OutputLimit::default(),
+            replica: OutputLimit { hard_bytes: 256 << 20, soft_bytes: 64 << 20, soft_seconds: 60 },
+            pubsub: OutputLimit { hard_bytes: 32 << 20, soft_bytes: 8 << 20, soft_seconds: 60 },
+        }
+    }
+}
+
+impl OutputLimit {
+    fn parse(hard: &[u8], soft: &[u8], seconds: &[u8]) -> Option<Self> {
+        Some(Self {
+            hard_bytes: parse_bytes(hard)?,
+            soft_bytes: parse_bytes(soft)?,
+            soft_seconds: parse_i64(seconds)?.try_into().ok()?,
+        })
+    }
+}
+
+pub struct BufferLimits;
+
+impl Kind for BufferLimits {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        let words: Vec<_> = words(value).collect();
+        let (groups, []) = words.as_chunks() else {
+            return Err("Wrong number of arguments in buffer limit configuration.".into());
+        };
+        let limits = &mut settings.client_output_buffer_limit;
+        for [class, hard, soft, seconds] in groups {
+            let limit = match &class.to_ascii_lowercase()[..] {
+                b"normal" => &mut limits.normal,
+                b"replica" | b"slave" => &mut limits.replica,
+                b"pubsub" => &mut limits.pubsub,
+                _ => {
+                    return Err(
+                        "Invalid client class specified in buffer limit configuration.".into()
+                    );
+                }
+            };
+            *limit = OutputLimit::parse(hard, soft, seconds).ok_or(
+                "Error in hard, soft or soft_seconds setting in buffer limit configuration.",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        let OutputLimits { normal, replica, pubsub } = settings.client_output_buffer_limit;
+        let print = |(class, OutputLimit { hard_bytes, soft_bytes, soft_seconds })| {
+            format!("{class} {hard_bytes} {soft_bytes} {soft_seconds}")
+        };
+        [("normal", normal), ("slave", replica), ("pubsub", pubsub)].map(print).join(" ").into()
+    }
+
+    fn describe(&self) -> String {
+        "groups of a class (normal, replica, pubsub), a hard size, a soft size and seconds".into()
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+}

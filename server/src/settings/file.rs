@@ -1,0 +1,191 @@
+//! Applies directives, a name and its values, from a `redis.conf` or the command line.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ebbcache_protocol::glob;
+use ebbcache_protocol::quoting::{quote, split_words};
+
+use super::table::{self, Setting};
+use super::{LoadError, Settings, unsupported};
+
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const FILE_BYTES_MAX: usize = 16 << 20;
+const INCLUDES_MAX: usize = 256;
+
+pub struct Loader {
+    pub settings: Settings,
+    /// For each setting so far, whether an included file had the last word on it.
+    pub set_by_include: HashMap<&'static str, bool>,
+    /// Values that cannot be honoured, and that nothing has overridden yet.
+    pub unhonoured: BTreeMap<&'static str, LoadError>,
+    open_includes: Vec<PathBuf>,
+    include_count: usize,
+}
+
+impl Loader {
+    pub fn new(defaults: Settings) -> Self {
+        Self {
+            settings: defaults,
+            set_by_include: HashMap::new(),
+            unhonoured: BTreeMap::new(),
+            open_includes: Vec::new(),
+            include_count: 0,
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Settings, LoadError> {
+        self.unhonoured.pop_first().map_or(Ok(self.settings), |(_, error)| Err(error))
+    }
+
+    /// Applies the contents of a file, which errors call `source`.
+    pub fn apply_text(&mut self, source: &str, text: &[u8]) -> Result<(), LoadError> {
+        for (index, line) in lines(text).enumerate() {
+            let place = format!("{source}:{}", index + 1);
+            match directive(line) {
+                Ok(words) => self.apply(&place, &words)?,
+                Err(cause) => return Err(LoadError { place, cause }),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, place: &str, words: &[Vec<u8>]) -> Result<(), LoadError> {
+        let [name, values @ ..] = words else { return Ok(()) };
+        let fail = |cause| LoadError { place: place.into(), cause };
+        if name.eq_ignore_ascii_case(b"include") {
+            let pattern = single(values).map_err(|cause| fail(format!("include: {cause}")))?;
+            return self.include(place, Path::new(OsStr::from_bytes(pattern)));
+        }
+        let (name, setting) = table::find(name).ok_or_else(|| fail(explain_unknown(name)))?;
+        self.set_by_include.insert(setting.name, !self.open_includes.is_empty());
+        self.unhonoured.remove(setting.name);
+        if let Err(cause) = self.set(setting, values) {
+            let error = fail(format!("{name}: {cause}"));
+            if !setting.kind.is_pinned() {
+                return Err(error);
+            }
+            self.unhonoured.insert(setting.name, error);
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, setting: &Setting, values: &[Vec<u8>]) -> Result<(), String> {
+        // A bare `save` is Redis's other way to say `save ""`.
+        if setting.kind.is_pinned() || (setting.kind.is_list() && !values.is_empty()) {
+            return setting.kind.set(&mut self.settings, &values.join(&b' '));
+        }
+        setting.kind.set(&mut self.settings, single(values)?)
+    }
+
+    fn include(&mut self, place: &str, pattern: &Path) -> Result<(), LoadError> {
+        let fail = |path: &Path, cause: String| LoadError {
+            place: place.into(),
+            cause: format!("include {}: {cause}", path.display()),
+        };
+        for path in expand(pattern).map_err(|error| fail(pattern, error.to_string()))? {
+            let text = self.enter(&path).map_err(|error| fail(&path, error.to_string()))?;
+            self.apply_text(&path.display().to_string(), &text)?;
+            self.open_includes.pop();
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, path: &Path) -> io::Result<Vec<u8>> {
+        let real_path = path.canonicalize()?;
+        if self.open_includes.contains(&real_path) {
+            return Err(io::Error::other("the file includes itself"));
+        }
+        self.include_count += 1;
+        if self.include_count > INCLUDES_MAX {
+            return Err(io::Error::other(format!("more than {INCLUDES_MAX} files are included")));
+        }
+        self.open_includes.push(real_path);
+        read_file(path)
+    }
+}
+
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    read(File::open(path)?)
+}
+
+pub fn read(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    source.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut text)?;
+    if text.len() > FILE_BYTES_MAX {
+        return Err(io::Error::other(format!("larger than {} MiB", FILE_BYTES_MAX >> 20)));
+    }
+    Ok(text)
+}
+
+/// Each line with its ending: LF, CRLF or CR.
+pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
+}
+
+/// The words of a line; none for a comment.
+pub fn directive(line: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+    if line.contains(&0) {
+        return Err("the line holds a NUL byte; save the file as UTF-8".into());
+    }
+    // Files that were joined together have a mark before more than the first line.
+    let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+    if line.starts_with(b"#") {
+        return Ok(Vec::new());
+    }
+    split_words(line).map_err(|error| error.to_string())
+}
+
+fn single(values: &[Vec<u8>]) -> Result<&[u8], String> {
+    match values {
+        [value] => Ok(value),
+        [] => Err("the value is missing".into()),
+        [_, extra, ..] if extra.starts_with(b"#") => {
+            Err("a comment needs a line of its own".into())
+        }
+        _ => Err(format!("takes one value, not {}", values.len())),
+    }
+}
+
+/// The files that an `include` names, in order. The file name may have wildcards.
+fn expand(pattern: &Path) -> io::Result<Vec<PathBuf>> {
+    let wanted = pattern.file_name().unwrap_or_default().as_bytes();
+    if !wanted.iter().any(|byte| b"*?[".contains(byte)) {
+        return Ok(vec![pattern.into()]);
+    }
+    let folder = pattern.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder.unwrap_or(Path::new(".")))? {
+        let name = entry?.file_name();
+        let hidden = name.as_bytes().starts_with(b".") && !wanted.starts_with(b".");
+        if !hidden && glob::matches(wanted, name.as_bytes()) {
+            paths.push(pattern.with_file_name(name));
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn explain_unknown(word: &[u8]) -> String {
+    // In `name=value`, the value may be a password.
+    let name = word.split(|&byte| byte == b'=').next().unwrap_or(word);
+    let name = &name[..name.len().min(64)];
+    if table::find(name).is_some() {
+        return format!("put a space after {}, not \"=\"", quote(name));
+    }
+    if let Some(reason) = unsupported::reason(name) {
+        return format!("{} is not supported: {reason}", quote(name));
+    }
+    let typed = String::from_utf8_lossy(name).to_lowercase();
+    let known = table::names().map(|(known, _)| known).chain(["include"]);
+    match known.map(|known| (strsim::osa_distance(&typed, known), known)).min() {
+        Some((distance, nearest)) if distance <= nearest.len() / 2 => {
+            format!("unknown setting {}; did you mean \"{nearest}\"?", quote(name))
+        }
+        _ => format!("unknown setting {}", quote(name)),
+    }
+}

@@ -1,0 +1,34 @@
+//! The text of `--help`.
+
+use super::Settings;
+use super::rewrite::as_words;
+use super::table::{SETTINGS, Setting};
+
+const INTRODUCTION: &str = "\
+A cache server that Redis clients use unchanged.
+
+Usage: ebbcache [redis.conf] [--name value ...]
+       ebbcache - [--name value ...]     (the config file is on standard input)
+       ebbcache --help | --version
+
+The last value of a setting wins. A size is in bytes, or has a unit: k, m and g
+are powers of 1000; kb, mb and gb are powers of 1024.
+
+Settings:";
+
+pub fn usage() -> String {
+    let defaults = Settings::default();
+    let entry = |setting: &Setting| {
+        let Setting { name, help, kind, .. } = setting;
+        let default = default_text(setting, &defaults);
+        format!("\n  --{name} <{}>\n      {help}\n      Default: {default}", kind.describe())
+    };
+    INTRODUCTION.to_owned() + &SETTINGS.iter().map(entry).collect::<String>().replace('`', "")
+}
+
+pub fn default_text(setting: &Setting, defaults: &Settings) -> String {
+    match setting.default_rule {
+        Some(rule) => rule.into(),
+        None => format!("`{}`", as_words(setting, &setting.kind.get(defaults))),
+    }
+}

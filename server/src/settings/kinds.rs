@@ -1,0 +1,282 @@
+//! The kinds of value that settings take: how each is read, printed and described.
+//!
+//! A refusal's text is the one that Redis gives in `CONFIG SET`.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use ebbcache_protocol::number::{parse_f64, parse_i64};
+
+use super::Settings;
+
+pub trait Kind: Sync {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String>;
+
+    /// The value as `CONFIG GET` gives it.
+    fn get(&self, settings: &Settings) -> Vec<u8>;
+
+    /// The value as `CONFIG REWRITE` saves it.
+    fn saved(&self, settings: &Settings) -> Vec<u8> {
+        self.get(settings)
+    }
+
+    /// The values that are accepted, for people.
+    fn describe(&self) -> String;
+
+    /// Whether the value is several words with spaces between them.
+    fn is_list(&self) -> bool {
+        false
+    }
+
+    /// Whether what `set` refuses is valid in Redis, so that a later value may still override it.
+    fn is_pinned(&self) -> bool {
+        false
+    }
+}
+
+/// Where in [`Settings`] a value is kept.
+pub struct Field<T> {
+    pub read: fn(&Settings) -> &T,
+    pub write: fn(&mut Settings) -> &mut T,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Notation {
+    Decimal,
+    Octal,
+    /// Decimal, with an optional unit.
+    Bytes,
+}
+
+pub struct Number<T>(pub Field<T>, pub Notation, pub RangeInclusive<i64>);
+
+impl<T: Copy + Display + std::fmt::Octal + TryFrom<i128>> Kind for Number<T> {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        let Self(field, notation, range) = self;
+        let number: i128 = match notation {
+            Notation::Decimal => parse_i64(value).ok_or(NOT_AN_INTEGER)?.into(),
+            Notation::Octal => parse_octal(value).ok_or(NOT_OCTAL)?.into(),
+            Notation::Bytes => parse_bytes(value).ok_or(NOT_A_SIZE)? as i128,
+        };
+        let in_range = i64::try_from(number).is_ok_and(|number| range.contains(&number));
+        *(field.write)(settings) =
+            T::try_from(number).ok().filter(|_| in_range).ok_or_else(|| {
+                let (min, max) = (notation.print(*range.start()), notation.print(*range.end()));
+                format!("argument must be between {min} and {max} inclusive")
+            })?;
+        Ok(())
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        self.1.print(*(self.0.read)(settings)).into()
+    }
+
+    fn describe(&self) -> String {
+        let (min, max) = (*self.2.start(), *self.2.end());
+        match self.1 {
+            Notation::Bytes if min == 0 => "a size".into(),
+            Notation::Bytes => format!("a size, at least {min}"),
+            Notation::Octal => format!("octal, up to {max:o}"),
+            Notation::Decimal if min == i32::MIN.into() => "an integer".into(),
+            Notation::Decimal if max >= i32::MAX.into() => format!("{min} or more"),
+            Notation::Decimal => format!("{min} to {max}"),
+        }
+    }
+}
+
+impl Notation {
+    fn print(self, number: impl Display + std::fmt::Octal) -> String {
+        if self == Self::Octal { format!("{number:o}") } else { number.to_string() }
+    }
+}
+
+const NOT_AN_INTEGER: &str = "argument couldn't be parsed into an integer";
+const NOT_OCTAL: &str = "argument couldn't be parsed as an octal number";
+pub const NOT_A_SIZE: &str = "argument must be a memory value";
+
+fn parse_octal(value: &[u8]) -> Option<i64> {
+    i64::from_str_radix(str::from_utf8(value).ok()?, 8).ok()
+}
+
+/// Digits and an optional unit. Redis reads a unit alone as 0, which would lift a limit by mistake.
+pub fn parse_bytes(value: &[u8]) -> Option<usize> {
+    let (digits, unit) = value.split_at(value.iter().take_while(|b| b.is_ascii_digit()).count());
+    let factor = match &unit.to_ascii_lowercase()[..] {
+        b"" | b"b" => 1,
+        b"k" => 1000,
+        b"kb" => 1 << 10,
+        b"m" => 1_000_000,
+        b"mb" => 1 << 20,
+        b"g" => 1_000_000_000,
+        b"gb" => 1 << 30,
+        _ => return None,
+    };
+    str::from_utf8(digits).ok()?.parse::<usize>().ok()?.checked_mul(factor)
+}
+
+/// The words of a list.
+pub fn words(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// Another kind, and a step that follows each change.
+pub struct Then<K>(pub K, pub fn(&mut Settings));
+
+impl<K: Kind> Kind for Then<K> {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        self.0.set(settings, value).map(|()| self.1(settings))
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        self.0.get(settings)
+    }
+
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+}
+
+pub struct YesNo(pub Field<bool>);
+
+impl Kind for YesNo {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        *(self.0.write)(settings) = match &value.to_ascii_lowercase()[..] {
+            b"yes" => true,
+            b"no" => false,
+            _ => return Err("argument must be 'yes' or 'no'".into()),
+        };
+        Ok(())
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        if *(self.0.read)(settings) { "yes" } else { "no" }.into()
+    }
+
+    fn describe(&self) -> String {
+        "yes, no".into()
+    }
+}
+
+pub struct OneOf<T: 'static>(pub Field<T>, pub &'static [(&'static str, T)]);
+
+impl<T: Copy + PartialEq + Sync> Kind for OneOf<T> {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        let Some((_, choice)) =
+            self.1.iter().find(|(name, _)| value.eq_ignore_ascii_case(name.as_bytes()))
+        else {
+            return Err(format!("argument(s) must be one of the following: {}", self.describe()));
+        };
+        *(self.0.write)(settings) = *choice;
+        Ok(())
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        let current = (self.0.read)(settings);
+        self.1.iter().find(|(_, choice)| choice == current).map_or("", |(name, _)| name).into()
+    }
+
+    fn describe(&self) -> String {
+        self.1.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub struct Text(pub Field<Vec<u8>>);
+
+impl Kind for Text {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        *(self.0.write)(settings) = value.to_vec();
+        Ok(())
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        (self.0.read)(settings).clone()
+    }
+
+    fn describe(&self) -> String {
+        "any text".into()
+    }
+}
+
+/// A path, or empty for none.
+pub struct OptionalPath(pub Field<Option<PathBuf>>);
+
+impl Kind for OptionalPath {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        *(self.0.write)(settings) = (!value.is_empty()).then(|| OsStr::from_bytes(value).into());
+        Ok(())
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        (self.0.read)(settings)
+            .as_ref()
+            .map_or(Vec::new(), |path| path.as_os_str().as_bytes().into())
+    }
+
+    fn describe(&self) -> String {
+        "a path".into()
+    }
+}
+
+pub struct Percentiles(pub Field<Vec<f64>>);
+
+impl Kind for Percentiles {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        let percentiles: Option<Vec<f64>> = words(value).map(parse_f64).collect();
+        let percentiles =
+            percentiles.ok_or("Invalid latency-tracking-info-percentiles parameters")?;
+        if !percentiles.iter().all(|percentile| (0.0..=100.0).contains(percentile)) {
+            let reason =
+                "latency-tracking-info-percentiles parameters should sit between [0.0,100.0]";
+            return Err(reason.into());
+        }
+        *(self.0.write)(settings) = percentiles;
+        Ok(())
+    }
+
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        let print = |p| format!("{p:.6}").trim_end_matches('0').trim_end_matches('.').to_owned();
+        (self.0.read)(settings).iter().map(print).collect::<Vec<_>>().join(" ").into()
+    }
+
+    fn describe(&self) -> String {
+        "numbers from 0 to 100".into()
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+}
+
+/// The switch of a feature that the server lacks, which can only be off.
+pub struct Pinned {
+    pub value: &'static str,
+    pub reason: &'static str,
+}
+
+impl Kind for Pinned {
+    fn set(&self, _: &mut Settings, value: &[u8]) -> Result<(), String> {
+        if value.eq_ignore_ascii_case(self.value.as_bytes()) {
+            return Ok(());
+        }
+        Err(format!("{}, so the only value is \"{}\"", self.reason, self.value))
+    }
+
+    fn get(&self, _: &Settings) -> Vec<u8> {
+        self.value.into()
+    }
+
+    fn describe(&self) -> String {
+        format!("only \"{}\"", self.value)
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+
+    fn is_pinned(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,81 @@
+//! `maxmemory`, as a size or as a share of the memory that the process may use.
+
+use ebbcache_protocol::number::parse_i64;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::Settings;
+use super::kinds::{Kind, NOT_A_SIZE, parse_bytes};
+
+/// Leaves the rest of a cgroup's limit to client buffers, scripts and the process itself.
+const PERCENT_UNDER_CGROUP: u8 = 65;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MachineMemory {
+    /// 0 if the system does not tell.
+    pub physical_bytes: u64,
+    /// The lowest limit of the process's cgroup and those above it.
+    pub cgroup_limit_bytes: Option<u64>,
+}
+
+impl MachineMemory {
+    pub(super) fn detect() -> Self {
+        let Ok(mut system) = System::new() else {
+            return Self { physical_bytes: 0, cgroup_limit_bytes: None };
+        };
+        system.refresh_memory();
+        // `System::cgroup_limits` reads only the root cgroup, and so misses a systemd unit's limit.
+        let pid = Pid::from_u32(std::process::id());
+        let nothing = ProcessRefreshKind::nothing();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing);
+        let limits = system.process(pid).and_then(|process| process.cgroup_limits());
+        Self {
+            physical_bytes: system.total_memory(),
+            cgroup_limit_bytes: limits.map(|limits| limits.total_memory),
+        }
+    }
+
+    pub(super) fn default_percent(self) -> Option<u8> {
+        self.cgroup_limit_bytes.map(|_| PERCENT_UNDER_CGROUP)
+    }
+
+    pub(super) fn share(self, percent: u8) -> usize {
+        let whole = self.cgroup_limit_bytes.unwrap_or(self.physical_bytes);
+        (u128::from(whole) * u128::from(percent) / 100).try_into().unwrap_or(usize::MAX)
+    }
+}
+
+pub struct MaxMemory;
+
+impl Kind for MaxMemory {
+    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        (settings.engine.maxmemory, settings.maxmemory_percent) = match value.strip_suffix(b"%") {
+            None => (parse_bytes(value).ok_or(NOT_A_SIZE)?, None),
+            Some(digits) => {
+                let Some(percent @ 1..=100) = parse_i64(digits) else {
+                    return Err("percentage argument must be a whole number from 1 to 100".into());
+                };
+                match settings.machine.share(percent as u8) {
+                    0 => return Err("the machine's memory is unknown, so give a size".into()),
+                    bytes => (bytes, Some(percent as u8)),
+                }
+            }
+        };
+        Ok(())
+    }
+
+    /// Always bytes, since tools read a number here.
+    fn get(&self, settings: &Settings) -> Vec<u8> {
+        settings.engine.maxmemory.to_string().into()
+    }
+
+    fn saved(&self, settings: &Settings) -> Vec<u8> {
+        match settings.maxmemory_percent {
+            Some(percent) => format!("{percent}%").into(),
+            None => self.get(settings),
+        }
+    }
+
+    fn describe(&self) -> String {
+        "a size, or 1% to 100%".into()
+    }
+}

@@ -1,0 +1,147 @@
+//! The server's settings: from the command line, a `redis.conf` and `CONFIG`.
+//!
+//! Each setting is declared once, in `table`. Parsing, `CONFIG GET|SET|REWRITE`, `--help` and the
+//! manual's table all come from there. [`Settings`] is a plain value: a change makes a new one,
+//! which the server then puts into effect.
+
+mod arguments;
+mod bind;
+mod buffer_limits;
+mod errors;
+mod events;
+mod file;
+mod help;
+mod kinds;
+mod maxmemory;
+mod rewrite;
+mod runtime;
+mod table;
+#[cfg(test)]
+mod tests;
+mod unsupported;
+
+use std::path::PathBuf;
+
+use ebbcache_engine::config::Config;
+
+pub use arguments::Startup;
+pub use bind::BindAddress;
+pub use buffer_limits::{OutputLimit, OutputLimits};
+pub use errors::{ChangeError, LoadError, RewriteError};
+pub use events::{EventLetters, SubkeyChannels};
+pub use maxmemory::MachineMemory;
+
+const THREADS_MAX: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub port: u16,
+    pub bind: Vec<BindAddress>,
+    pub unixsocket: Option<PathBuf>,
+    /// 0 leaves the socket's mode to the umask.
+    pub unixsocketperm: u32,
+    pub tcp_backlog: u32,
+    pub tcp_keepalive_seconds: u32,
+    pub timeout_seconds: u32,
+    pub maxclients: usize,
+    pub protected_mode: bool,
+    /// Empty for no password.
+    pub requirepass: Vec<u8>,
+    pub threads: usize,
+    pub databases: usize,
+    pub metrics_port: u16,
+    /// Whether the user named the port, and so must be told if it is taken.
+    pub metrics_port_chosen: bool,
+    pub metrics_bind: BindAddress,
+    pub loglevel: LogLevel,
+    /// The share of memory that `engine.maxmemory` stands for, if it was given as one.
+    pub maxmemory_percent: Option<u8>,
+    pub client_query_buffer_limit: usize,
+    pub client_output_buffer_limit: OutputLimits,
+    /// `K` in `notify-keyspace-events`.
+    pub notify_keyspace: bool,
+    /// `E` in `notify-keyspace-events`.
+    pub notify_keyevent: bool,
+    pub notify_subkeys: SubkeyChannels,
+    /// All of `notify-keyspace-events`. `engine.events` has the classes that take effect.
+    pub notify_letters: EventLetters,
+    /// Negative turns the slow log off.
+    pub slowlog_log_slower_than_us: i64,
+    pub slowlog_max_len: usize,
+    pub latency_monitor_threshold_ms: u64,
+    pub latency_tracking: bool,
+    pub latency_tracking_info_percentiles: Vec<f64>,
+    pub busy_reply_threshold_ms: u64,
+    pub tracking_table_max_keys: usize,
+    pub engine: Config,
+    /// The absolute path of the file that the server was started with.
+    pub config_file: Option<PathBuf>,
+    pub machine: MachineMemory,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    Debug,
+    Verbose,
+    Notice,
+    Warning,
+    Nothing,
+}
+
+impl LogLevel {
+    const NAMES: [(&str, Self); 5] = [
+        ("debug", Self::Debug),
+        ("verbose", Self::Verbose),
+        ("notice", Self::Notice),
+        ("warning", Self::Warning),
+        ("nothing", Self::Nothing),
+    ];
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::defaults_for(MachineMemory::detect())
+    }
+}
+
+impl Settings {
+    fn defaults_for(machine: MachineMemory) -> Self {
+        let maxmemory_percent = machine.default_percent();
+        let maxmemory = maxmemory_percent.map_or(0, |percent| machine.share(percent));
+        Self {
+            port: 6379,
+            bind: BindAddress::loopbacks(),
+            unixsocket: None,
+            unixsocketperm: 0,
+            tcp_backlog: 511,
+            tcp_keepalive_seconds: 300,
+            timeout_seconds: 0,
+            maxclients: 10_000,
+            protected_mode: true,
+            requirepass: Vec::new(),
+            threads: std::thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX),
+            databases: 16,
+            metrics_port: 9379,
+            metrics_port_chosen: false,
+            metrics_bind: BindAddress::LOOPBACK,
+            loglevel: LogLevel::Notice,
+            maxmemory_percent,
+            client_query_buffer_limit: 1 << 30,
+            client_output_buffer_limit: OutputLimits::default(),
+            notify_keyspace: false,
+            notify_keyevent: false,
+            notify_subkeys: SubkeyChannels::default(),
+            notify_letters: EventLetters::default(),
+            slowlog_log_slower_than_us: 10_000,
+            slowlog_max_len: 128,
+            latency_monitor_threshold_ms: 0,
+            latency_tracking: true,
+            latency_tracking_info_percentiles: vec![50.0, 99.0, 99.9],
+            busy_reply_threshold_ms: 5000,
+            tracking_table_max_keys: 1_000_000,
+            engine: Config { maxmemory, ..Config::default() },
+            config_file: None,
+            machine,
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! `CONFIG REWRITE`: edits the config file so that loading it gives the current settings.
+//!
+//! Only the lines of settings that differ from what the file says are touched, so comments, order
+//! and spellings such as `1gb` stay. Included files are never written.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+use ebbcache_protocol::quoting::quote;
+
+use super::file::{self, BYTE_ORDER_MARK, Loader};
+use super::table::{self, SETTINGS, Setting};
+use super::{RewriteError, Settings};
+
+impl Settings {
+    /// Blocks on the disk. The file is replaced whole or not at all.
+    pub fn rewrite(&self) -> Result<(), RewriteError> {
+        let path = self.config_file.as_deref().ok_or(RewriteError::NoConfigFile)?;
+        let text = match file::read_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            outcome => outcome.map_err(RewriteError::Write)?,
+        };
+        let mut on_disk = Loader::new(Self::defaults_for(self.machine));
+        on_disk.apply_text(&path.display().to_string(), &text).map_err(RewriteError::Load)?;
+
+        let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
+        let mark = &text[..text.len() - body.len()];
+        let mut draft = Draft::new(body);
+        for setting in SETTINGS {
+            let value = setting.kind.saved(self);
+            if value != setting.kind.saved(&on_disk.settings)
+                || on_disk.unhonoured.contains_key(setting.name)
+            {
+                let in_place = on_disk.set_by_include.get(setting.name) == Some(&false);
+                draft.put(setting, &value, in_place);
+            }
+        }
+        replace(path, &[mark, &draft.into_text()].concat()).map_err(RewriteError::Write)
+    }
+}
+
+struct Draft {
+    /// Each line, and the name of the setting on it.
+    lines: Vec<(Option<&'static str>, Vec<u8>)>,
+    line_ending: &'static str,
+}
+
+impl Draft {
+    fn new(text: &[u8]) -> Self {
+        let name = |line| Some(table::find(file::directive(line).ok()?.first()?)?.1.name);
+        let crlf = file::lines(text).next().is_some_and(|line| line.ends_with(b"\r\n"));
+        Self {
+            lines: file::lines(text).map(|line| (name(line), line.to_vec())).collect(),
+            line_ending: if crlf { "\r\n" } else { "\n" },
+        }
+    }
+
+    /// Leaves one line for the setting: where its last one was, or else at the end.
+    fn put(&mut self, setting: &Setting, value: &[u8], in_place: bool) {
+        let mut last = None;
+        for (_, line) in self.lines.iter_mut().filter(|(name, _)| *name == Some(setting.name)) {
+            line.clear();
+            last = Some(line);
+        }
+        let line = format!("{} {}{}", setting.name, as_words(setting, value), self.line_ending);
+        match last {
+            Some(last) if in_place => *last = line.into(),
+            _ => self.lines.push((None, line.into())),
+        }
+    }
+
+    fn into_text(self) -> Vec<u8> {
+        let mut text = Vec::new();
+        for (_, line) in self.lines {
+            if !matches!(text.last(), None | Some(b'\n' | b'\r')) {
+                text.extend(self.line_ending.as_bytes());
+            }
+            text.extend(line);
+        }
+        text
+    }
+}
+
+/// A value as it is written in a file.
+pub fn as_words(setting: &Setting, value: &[u8]) -> String {
+    let is_bare = |byte: &u8| match byte {
+        b'"' | b'\'' => false,
+        b' ' => setting.kind.is_list(),
+        _ => byte.is_ascii_graphic(),
+    };
+    if !value.is_empty() && value.iter().all(is_bare) {
+        return String::from_utf8_lossy(value).into();
+    }
+    quote(value)
+}
+
+fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
+    // A symbolic link stays one. A file that was deleted has nothing to resolve.
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let folder = path.parent().unwrap_or(&path);
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    if let Ok(old) = fs::metadata(&path) {
+        // Only root may give a file away, and only a member may give it to a group.
+        let _ = fchown(&new, None, Some(old.gid()));
+        let _ = fchown(&new, Some(old.uid()), None);
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.write_all(text)?;
+    new.as_file().sync_all()?;
+    new.persist(&path)?;
+    File::open(folder)?.sync_all()
+}

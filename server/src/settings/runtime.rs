@@ -1,0 +1,60 @@
+//! What `CONFIG GET` and `CONFIG SET` do with the settings.
+
+use ebbcache_protocol::glob;
+
+use super::table::{self, Setting};
+use super::{ChangeError, Settings, unsupported};
+
+impl Settings {
+    /// The names and aliases that match any of the patterns, each once, with their values.
+    pub fn get(&self, patterns: &[impl AsRef<[u8]>]) -> Vec<(String, Vec<u8>)> {
+        let entry = |(name, setting): (&str, &Setting)| {
+            let spelling = patterns.iter().find_map(|pattern| spelling(name, pattern.as_ref()))?;
+            Some((spelling, setting.kind.get(self)))
+        };
+        table::names().filter_map(entry).collect()
+    }
+
+    /// These settings with all of the changes made, or the reason for making none.
+    pub fn with_changes(
+        &self,
+        changes: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)],
+    ) -> Result<Self, ChangeError> {
+        // Redis reports a bad name before any bad value.
+        let mut targets = Vec::new();
+        for (name, _) in changes {
+            targets.push(changeable(name.as_ref(), &targets)?);
+        }
+        let mut changed = self.clone();
+        for ((name, setting), (_, value)) in targets.into_iter().zip(changes) {
+            let outcome = setting.kind.set(&mut changed, value.as_ref());
+            outcome.map_err(|reason| ChangeError::Refused { name: name.into(), reason })?;
+        }
+        Ok(changed)
+    }
+}
+
+/// How a reply spells `name` if `pattern` asks for it. A plain name comes back as it was given.
+fn spelling(name: &str, pattern: &[u8]) -> Option<String> {
+    if pattern.eq_ignore_ascii_case(name.as_bytes()) {
+        return Some(String::from_utf8_lossy(pattern).into());
+    }
+    glob::matches_ignore_case(pattern, name.as_bytes()).then(|| name.into())
+}
+
+fn changeable(
+    given: &[u8],
+    earlier: &[(&str, &Setting)],
+) -> Result<(&'static str, &'static Setting), ChangeError> {
+    let name = String::from_utf8_lossy(given).into_owned();
+    let reason = match table::find(given) {
+        Some((_, setting)) if !setting.live => "can't set immutable config",
+        Some((found, _)) if earlier.iter().any(|(name, _)| *name == found) => "duplicate parameter",
+        Some(target) => return Ok(target),
+        None => match unsupported::reason(given) {
+            Some(reason) => reason,
+            None => return Err(ChangeError::Unknown { name }),
+        },
+    };
+    Err(ChangeError::Refused { name, reason: reason.into() })
+}

@@ -1,0 +1,211 @@
+//! Every setting, declared once. The defaults are in `Settings::defaults_for`.
+
+use ebbcache_engine::config::Policy;
+
+use super::bind::{Address, Addresses};
+use super::buffer_limits::BufferLimits;
+use super::events::Events;
+use super::kinds::Notation::{Bytes, Decimal, Octal};
+use super::kinds::{
+    Field, Kind, Number, OneOf, OptionalPath, Percentiles, Pinned, Text, Then, YesNo,
+};
+use super::maxmemory::MaxMemory;
+use super::unsupported::{NO_APPEND_ONLY_FILE, NO_SNAPSHOTS};
+use super::{LogLevel, THREADS_MAX};
+
+pub struct Setting {
+    pub name: &'static str,
+    pub alias: Option<&'static str>,
+    pub kind: &'static dyn Kind,
+    /// Whether `CONFIG SET` may change it.
+    pub live: bool,
+    pub help: &'static str,
+    /// Describes a default that depends on the machine.
+    pub default_rule: Option<&'static str>,
+}
+
+/// The setting with this name or alias, in any letter case, and the name that matched.
+pub fn find(wanted: &[u8]) -> Option<(&'static str, &'static Setting)> {
+    names().find(|(name, _)| wanted.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+/// Every name and alias.
+pub fn names() -> impl Iterator<Item = (&'static str, &'static Setting)> {
+    SETTINGS.iter().flat_map(|setting| {
+        [setting.name].into_iter().chain(setting.alias).map(move |name| (name, setting))
+    })
+}
+
+const fn live(name: &'static str, kind: &'static dyn Kind) -> Setting {
+    Setting { name, alias: None, kind, live: true, help: "", default_rule: None }
+}
+
+const fn at_start(name: &'static str, kind: &'static dyn Kind) -> Setting {
+    Setting { live: false, ..live(name, kind) }
+}
+
+impl Setting {
+    const fn alias(self, alias: &'static str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    const fn help(self, help: &'static str) -> Self {
+        Self { help, ..self }
+    }
+
+    const fn default_rule(self, rule: &'static str) -> Self {
+        Self { default_rule: Some(rule), ..self }
+    }
+}
+
+macro_rules! field {
+    ($($path:ident).+) => {
+        Field { read: |settings| &settings.$($path).+, write: |settings| &mut settings.$($path).+ }
+    };
+}
+
+const INT: i64 = i32::MAX as i64;
+const LONG: i64 = i64::MAX;
+const MIB: i64 = 1 << 20;
+
+pub static SETTINGS: &[Setting] = &[
+    at_start("port", &Number(field!(port), Decimal, 0..=65535)).help("The TCP port for clients."),
+    at_start("bind", &Addresses(field!(bind))).help(
+        "The addresses to listen on. One with a leading `-` is skipped if the machine lacks it.",
+    ),
+    at_start("unixsocket", &OptionalPath(field!(unixsocket)))
+        .help("A Unix socket to listen on as well."),
+    at_start("unixsocketperm", &Number(field!(unixsocketperm), Octal, 0..=0o777))
+        .help("The Unix socket's mode; 0 leaves it to the umask."),
+    at_start("tcp-backlog", &Number(field!(tcp_backlog), Decimal, 0..=INT))
+        .help("Connections that may wait to be accepted."),
+    live("tcp-keepalive", &Number(field!(tcp_keepalive_seconds), Decimal, 0..=INT))
+        .help("Seconds of silence before TCP probes a client; 0 for never."),
+    live("timeout", &Number(field!(timeout_seconds), Decimal, 0..=INT))
+        .help("Seconds after which an idle client is disconnected; 0 for never."),
+    live("maxclients", &Number(field!(maxclients), Decimal, 1..=u32::MAX as i64))
+        .help("Clients that may be connected at once."),
+    live("protected-mode", &YesNo(field!(protected_mode)))
+        .help("Refuses clients on other machines while there is no password."),
+    live("requirepass", &Text(field!(requirepass)))
+        .help("The password that `AUTH` must give; empty for none."),
+    at_start("threads", &Number(field!(threads), Decimal, 1..=THREADS_MAX as i64))
+        .default_rule("the available cores")
+        .help("Worker threads."),
+    at_start("databases", &Number(field!(databases), Decimal, 1..=16384))
+        .help("Databases that `SELECT` chooses from."),
+    at_start(
+        "metrics-port",
+        &Then(Number(field!(metrics_port), Decimal, 0..=65535), |s| s.metrics_port_chosen = true),
+    )
+    .help("The HTTP port of `/metrics` and `/healthz`; 0 for off."),
+    at_start("metrics-bind", &Address(field!(metrics_bind)))
+        .help("The address that the metrics port listens on."),
+    live("loglevel", &OneOf(field!(loglevel), &LogLevel::NAMES))
+        .help("The least severe messages that are logged."),
+    live("maxmemory", &MaxMemory)
+        .default_rule("0, or 65% under a cgroup memory limit")
+        .help("The memory that data may take; 0 for no limit."),
+    live("maxmemory-policy", &OneOf(field!(engine.policy), &Policy::NAMES))
+        .help("Which keys are evicted when memory is full."),
+    live("maxmemory-samples", &Number(field!(engine.eviction_samples), Decimal, 1..=64))
+        .help("Keys sampled for each one evicted."),
+    live("lfu-log-factor", &Number(field!(engine.lfu_log_factor), Decimal, 0..=INT))
+        .help("The higher it is, the more hits raise a key's frequency by one."),
+    live("lfu-decay-time", &Number(field!(engine.lfu_decay_minutes), Decimal, 0..=INT))
+        .help("Idle minutes that lower a key's frequency by one; 0 for never."),
+    live(
+        "hz",
+        &Then(Number(field!(engine.hz), Decimal, 0..=INT), |s| {
+            s.engine.hz = s.engine.hz.clamp(1, 500);
+        }),
+    )
+    .help("Expiry cycles a second, brought within 1 to 500."),
+    live("active-expire-effort", &Number(field!(engine.expire_effort), Decimal, 1..=10))
+        .help("How much of a worker's time expiry may take while it is behind."),
+    live("proto-max-bulk-len", &Number(field!(engine.max_string_bytes), Bytes, MIB..=LONG))
+        .help("The longest argument or string value."),
+    live(
+        "client-query-buffer-limit",
+        &Number(field!(client_query_buffer_limit), Bytes, MIB..=LONG),
+    )
+    .help("Unprocessed input at which a client is disconnected."),
+    live("client-output-buffer-limit", &BufferLimits)
+        .help("Unsent output at which a client is disconnected; 0 for no limit."),
+    live(
+        "hash-max-listpack-entries",
+        &Number(field!(engine.packing.hash_entries), Decimal, 0..=LONG),
+    )
+    .alias("hash-max-ziplist-entries")
+    .help("The most fields of a packed hash."),
+    live(
+        "hash-max-listpack-value",
+        &Number(field!(engine.packing.hash_value_bytes), Bytes, 0..=LONG),
+    )
+    .alias("hash-max-ziplist-value")
+    .help("The longest field or value of a packed hash."),
+    live(
+        "list-max-listpack-size",
+        &Number(field!(engine.packing.list_size), Decimal, -INT - 1..=INT),
+    )
+    .alias("list-max-ziplist-size")
+    .help("The most elements of a packed list; -1 to -5 stand for 4, 8, 16, 32 and 64 KiB."),
+    live(
+        "set-max-intset-entries",
+        &Number(field!(engine.packing.intset_entries), Decimal, 0..=LONG),
+    )
+    .help("The most members of a packed set of integers."),
+    live(
+        "set-max-listpack-entries",
+        &Number(field!(engine.packing.set_entries), Decimal, 0..=LONG),
+    )
+    .help("The most members of any other packed set."),
+    live(
+        "set-max-listpack-value",
+        &Number(field!(engine.packing.set_value_bytes), Decimal, 0..=LONG),
+    )
+    .help("The longest member of a packed set, in bytes."),
+    live(
+        "zset-max-listpack-entries",
+        &Number(field!(engine.packing.zset_entries), Decimal, 0..=LONG),
+    )
+    .alias("zset-max-ziplist-entries")
+    .help("The most members of a packed sorted set."),
+    live(
+        "zset-max-listpack-value",
+        &Number(field!(engine.packing.zset_value_bytes), Bytes, 0..=LONG),
+    )
+    .alias("zset-max-ziplist-value")
+    .help("The longest member of a packed sorted set."),
+    live("hll-sparse-max-bytes", &Number(field!(engine.hll_sparse_max_bytes), Bytes, 0..=LONG))
+        .help("The size past which a HyperLogLog turns dense."),
+    live("notify-keyspace-events", &Events)
+        .help("The keyspace events that are published, and their channels."),
+    live(
+        "slowlog-log-slower-than",
+        &Number(field!(slowlog_log_slower_than_us), Decimal, -1..=LONG),
+    )
+    .help("Microseconds from which a command enters the slow log; -1 for never."),
+    live("slowlog-max-len", &Number(field!(slowlog_max_len), Decimal, 0..=LONG))
+        .help("Entries that the slow log keeps."),
+    live(
+        "latency-monitor-threshold",
+        &Number(field!(latency_monitor_threshold_ms), Decimal, 0..=LONG),
+    )
+    .help("Milliseconds from which `LATENCY` records an event; 0 for never."),
+    live("latency-tracking", &YesNo(field!(latency_tracking)))
+        .help("Keeps a latency histogram for each command."),
+    live(
+        "latency-tracking-info-percentiles",
+        &Percentiles(field!(latency_tracking_info_percentiles)),
+    )
+    .help("The percentiles in `INFO latencystats`."),
+    live("busy-reply-threshold", &Number(field!(busy_reply_threshold_ms), Decimal, 0..=LONG))
+        .alias("lua-time-limit")
+        .help("Milliseconds that a script runs before waiting clients get `BUSY`."),
+    live("tracking-table-max-keys", &Number(field!(tracking_table_max_keys), Decimal, 0..=LONG))
+        .help("Keys remembered for client-side caching; 0 for no limit."),
+    live("save", &Pinned { value: "", reason: NO_SNAPSHOTS }).help("Snapshots are off."),
+    live("appendonly", &Pinned { value: "no", reason: NO_APPEND_ONLY_FILE })
+        .help("The append-only file is off."),
+];
