@@ -39,3 +39,26 @@ pub fn http_get(address: SocketAddr, path: &str) -> HttpResponse {
     let status = head.split(' ').nth(1).and_then(|code| code.parse().ok()).expect("an HTTP status");
     HttpResponse { status, body: body.to_owned(), head: head.to_owned() }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::net::TcpListener;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_response_gives_its_status_headers_and_samples() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        thread::spawn(move || {
+            let mut socket = listener.accept().unwrap().0;
+            BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
+            socket.write_all(b"HTTP/1.0 200 OK\r\nX-A: b\r\n\r\nkeys_total 1\nkeys 2\n").unwrap();
+        });
+        let response = http_get(address, "/metrics");
+        assert_eq!((response.status, response.header("x-a")), (200, Some("b")));
+        assert_eq!((response.metric("keys"), response.metric("key")), (Some(2.0), None));
+    }
+}

@@ -5,7 +5,7 @@ use std::process::Command;
 use ebbcache_tests::{Launch, Product, Server, os};
 
 use crate::failure::Result;
-use crate::load::{Load, Plan, Script, Until};
+use crate::load::{Expect, Load, Plan, Script, Until};
 use crate::options::Options;
 
 pub struct Rig {
@@ -72,10 +72,20 @@ impl Rig {
 
     /// Runs a [`Script`] `count` times at full speed, with `{seq}` going from 0.
     pub fn fill(&self, server: &Server, script: &str, count: u64) -> Result<()> {
+        self.fill_expecting(Expect::Hits, server, script, count)
+    }
+
+    pub fn fill_expecting(
+        &self,
+        expect: Expect,
+        server: &Server,
+        script: &str,
+        count: u64,
+    ) -> Result<()> {
         const BATCH_BYTES: usize = 16 << 10;
         let script = Script::parse(script, count);
         let depth = (BATCH_BYTES / script.bytes()).max(1) * script.commands();
-        let plan = Plan { connections: 4, depth, ..Plan::new(script) };
+        let plan = Plan { connections: 4, depth, expect, ..Plan::new(script) };
         Load::connect(server, &plan)?.run(Until::Repeated(count)).map(drop)
     }
 }

@@ -38,7 +38,7 @@ impl Driver {
             poll: Poll::new()?,
             callers: callers.collect::<Result<_>>()?,
             subscribers: subscribers.collect::<Result<_>>()?,
-            // With a fixed seed, a workload would find the keys of the one before it in the CPU's cache.
+            // With a fixed seed, the keys of the last workload would still be in the CPU cache.
             random: SmallRng::seed_from_u64(rand::random()),
             scratch: vec![0; 256 << 10],
         };

@@ -1,11 +1,10 @@
-//! Counts replies as they arrive, and checks that they are of the kind the workload is meant to get.
+//! Counts replies as they arrive, and checks that they are of the expected kind.
 
 use ebbcache_protocol::Token;
 use ebbcache_tests::elements;
 
 use crate::failure::{Failure, Result};
 
-/// An error reply is never expected.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expect {
     /// No null and no empty collection, at any depth.
@@ -14,14 +13,18 @@ pub enum Expect {
     NonZero,
     /// Nulls only.
     Misses,
+    HitsOrMisses,
+    /// As `Hits`, or `-OOM`. No other expectation allows any error.
+    HitsOrOom,
 }
 
 impl Expect {
     fn allows(self, token: Token) -> bool {
         match token {
-            Token::Null | Token::NullArray => self == Self::Misses,
+            Token::Error(error) => self == Self::HitsOrOom && error.starts_with(b"OOM "),
+            Token::Null | Token::NullArray => matches!(self, Self::Misses | Self::HitsOrMisses),
             Token::Array(0) | Token::Set(0) | Token::Map(0) => false,
-            Token::Integer(0) => self == Self::Hits,
+            Token::Integer(0) if self == Self::NonZero => false,
             _ => self != Self::Misses,
         }
     }
@@ -31,7 +34,7 @@ impl Expect {
     pub fn consume(self, input: &[u8], owed: &mut usize) -> Result<usize> {
         let mut rest = input;
         while let Some((token, len)) = Token::read(rest).map_err(std::io::Error::other)? {
-            if *owed == 0 || matches!(token, Token::Error(_)) || !self.allows(token) {
+            if *owed == 0 || !self.allows(token) {
                 return Err(self.reject(token, &rest[..len]));
             }
             *owed = *owed - 1 + elements(token);

@@ -5,6 +5,7 @@ use ebbcache_tests::{Client, Frame, Product, Server, text};
 use super::Scenario;
 use super::watch::settle;
 use crate::failure::{Failure, Result, command};
+use crate::load::Expect;
 use crate::report::{Figure, Unit};
 use crate::rig::Rig;
 
@@ -35,9 +36,11 @@ fn shifting_sizes(rig: &Rig, product: Product, policy: &str) -> Result<[Figure; 
     let limit = rig.scaled_limit(MAXMEMORY);
     let server = rig.start_limited(product, limit, policy);
     let idle = server.resident_bytes();
+    // Redis 8.8 refuses some of these writes under LRU, although it has keys to evict.
+    let expect = if product == Product::Redis { Expect::HitsOrOom } else { Expect::Hits };
     for (bytes, volume) in PHASES {
         let count = (limit as f64 * volume) as u64 / bytes;
-        rig.fill(&server, &format!("SET {bytes}:{{seq}} {{{bytes}B}}"), count)?;
+        rig.fill_expecting(expect, &server, &format!("SET {bytes}:{{seq}} {{{bytes}B}}"), count)?;
     }
     let peak = (server.peak_resident_bytes() - idle) as f64;
     let data = data_bytes(&mut server.client())?;
@@ -61,9 +64,8 @@ fn hot_set(rig: &Rig, product: Product) -> Result<[Figure; 1]> {
     let capacity = limit / KEY_AND_VALUE_BYTES;
     let (server, hot) = (rig.start_limited(product, limit, "allkeys-lru"), capacity / 25);
     rig.fill(&server, "SET hot:{seq} {100B}", hot)?;
-    // `GETRANGE` reads as `GET` does, but its miss is not a null, which would stop the load.
-    let script = format!("GETRANGE hot:{{0..{:010}}} 0 -1; SET cold:{{seq}} {{100B}}", hot - 1);
-    rig.fill(&server, &script, capacity * 6)?;
+    let script = format!("GET hot:{{0..{:010}}}; SET cold:{{seq}} {{100B}}", hot - 1);
+    rig.fill_expecting(Expect::HitsOrMisses, &server, &script, capacity * 6)?;
     let kept = sum(&server.client().pipeline((0..hot).map(|n| format!("EXISTS hot:{n:010}"))));
     Ok([percent(kept, hot)])
 }

@@ -10,7 +10,7 @@ use crate::rig::Rig;
 
 const KEY_BYTES: u64 = 14;
 
-/// Value bytes and keys. The counts differ, since a table's cost depends on how full it happens to be.
+/// Value bytes and keys. The counts differ, since what a table costs depends on how full it is.
 const STRINGS: [(u64, u64); 5] =
     [(20, 1_400_000), (32, 1_000_000), (75, 700_000), (160, 450_000), (300, 300_000)];
 

@@ -16,8 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub fn seconds_until(start: Instant, mut done: impl FnMut() -> bool) -> Figure {
     loop {
         thread::sleep(Duration::from_millis(5));
-        let finished = done();
-        if finished {
+        if done() {
             return start.elapsed().as_secs_f64().into();
         } else if start.elapsed() > PATIENCE {
             return Figure::above(PATIENCE.as_secs_f64());
