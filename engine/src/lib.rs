@@ -1,3 +1,22 @@
-//! The sharded keyspace of ebbcache.
+//! The sharded keyspace of ebbcache: values, expiry, eviction and commands. No sockets.
+//!
+//! The modules are layers, and a lower one never imports a higher:
+//! `memory -> table -> value -> shard -> keyspace -> dispatch -> command`.
+//! The engine is given its clock and its random seed, and reaches the server through `Host`.
 
+pub mod clock;
+pub mod command;
 pub mod config;
+pub mod dispatch;
+pub mod error;
+pub mod event;
+pub mod keyspace;
+mod memory;
+mod shard;
+pub mod stats;
+mod table;
+#[cfg(test)]
+mod testing;
+mod value;
+
+pub use shard::Waiter;

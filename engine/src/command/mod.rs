@@ -1,0 +1,27 @@
+//! The commands that work on keys: a module to a family, each closing with its declarations.
+
+mod common;
+mod database;
+mod transaction;
+
+use crate::dispatch::Family;
+
+/// What a handler module needs.
+pub mod prelude {
+    pub use ebbcache_protocol::Reply;
+
+    pub use crate::dispatch::Arity::{AtLeast, Exactly};
+    pub use crate::dispatch::{
+        Access, Args, Command, Context, Family, Flags, Group, Keys, Locking,
+    };
+    pub use crate::error::{CommandError, Result};
+    pub use crate::event::Event;
+    pub use crate::keyspace::{Lookup, Ttl};
+}
+
+#[rustfmt::skip]
+pub static FAMILIES: &[Family] = &[
+    database::FAMILY,
+    database::SELECTING,
+    transaction::FAMILY,
+];

@@ -1,0 +1,134 @@
+//! Runs a pipeline of requests, with their cache misses overlapped.
+//!
+//! Misses decide what a pipelined command costs. So a first pass looks up each command and hashes
+//! its keys, further passes start loading buckets and then records, and only then do the commands
+//! run, in order, each under its own locks.
+
+use ebbcache_protocol::Reply;
+use smallvec::SmallVec;
+
+use super::{Command, Context, Flags, Host, Session, Worker};
+use crate::keyspace::{Db, Keyspace, Reach, ShardSet};
+use crate::shard::Key;
+use crate::table::KeyHash;
+
+/// Requests prepared at a time: what is prefetched for them must stay in the first-level cache.
+const WINDOW: usize = 32;
+const WINDOW_KEYS_MAX: usize = 256;
+
+/// Requests of at least one word each, borrowed from a read buffer.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    /// The words of all the requests.
+    pub words: &'a [&'a [u8]],
+    /// Where each request ends in `words`.
+    pub ends: &'a [usize],
+    /// No further request starts once the reply buffer is this long.
+    pub reply_bytes_max: usize,
+}
+
+/// Why a batch ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// All ran, the replies want writing, or a handler called `end_batch`.
+    Done,
+    /// The next request waits for a lock or for room. Let other clients run, then try it again
+    /// promptly or call `Session::stand_down`: others are waiting behind it.
+    Retry,
+    /// The host deferred the next request.
+    Deferred,
+    /// The last request that ran has no reply yet; see `Session::take_blocked`.
+    Blocked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// The number of requests that ran.
+    pub done: usize,
+    pub stop: Stop,
+}
+
+/// A request, looked up and routed.
+pub(super) struct Prepared<'a> {
+    pub request: &'a [&'a [u8]],
+    pub command: Option<&'static Command>,
+    pub shards: ShardSet,
+    pub first_key: Option<Key<'a>>,
+}
+
+impl<'a> Prepared<'a> {
+    #[inline]
+    pub fn new(
+        keyspace: &Keyspace,
+        command: Option<&'static Command>,
+        request: &'a [&'a [u8]],
+        mut each_key: impl FnMut(KeyHash),
+    ) -> Self {
+        let (mut shards, mut first_key) = (ShardSet::default(), None);
+        if let Some(command) = command {
+            command.for_each_key(request, |key, _| {
+                let key = Key::new(key);
+                shards.insert(keyspace.shard_of(key.hash));
+                first_key.get_or_insert(key);
+                each_key(key.hash);
+            });
+        }
+        Self { request, command, shards, first_key }
+    }
+}
+
+impl Worker {
+    pub fn run(
+        &mut self,
+        session: &mut Session,
+        host: &dyn Host,
+        batch: Batch,
+        reply: &mut Reply,
+    ) -> Progress {
+        let (keyspace, registry) = (&self.engine.keyspace, self.engine.registry);
+        let db = Db::new(keyspace, &mut self.local, host);
+        let mut cx = Context::new(db, session, host, registry);
+        let (mut start, mut done) = (0, 0);
+        for ends in batch.ends.chunks(WINDOW) {
+            let keys = &mut self.prefetching;
+            keys.clear();
+            let mut window = SmallVec::<[Prepared; WINDOW]>::new();
+            for &end in ends {
+                let request = &batch.words[std::mem::replace(&mut start, end)..end];
+                let command = registry.lookup(request);
+                let member = member_named(command, request);
+                window.push(Prepared::new(keyspace, command, request, |hash| {
+                    if keys.len() < WINDOW_KEYS_MAX {
+                        keys.push((hash, member));
+                    }
+                }));
+            }
+            if keys.len() > 1 {
+                prefetch(&cx, keys);
+            }
+            for prepared in &window {
+                let stop = cx.execute(prepared, reply);
+                done += usize::from(!matches!(stop, Some(Stop::Retry | Stop::Deferred)));
+                if stop.is_some() || reply.len() >= batch.reply_bytes_max {
+                    return Progress { done, stop: stop.unwrap_or(Stop::Done) };
+                }
+            }
+        }
+        Progress { done, stop: Stop::Done }
+    }
+}
+
+/// For the commands whose values are worth following: the member, or failing that any hash.
+#[inline]
+fn member_named(command: Option<&Command>, request: &[&[u8]]) -> Option<KeyHash> {
+    let member = request.get(2).filter(|_| command.is_some_and(|it| it.is(Flags::NAMES_MEMBER)));
+    member.map(|member| KeyHash::of(member))
+}
+
+fn prefetch(db: &Db, keys: &mut Vec<(KeyHash, Option<KeyHash>)>) {
+    keys.iter().for_each(|&(hash, _)| _ = db.prefetch(hash, Reach::Bucket));
+    keys.retain(|&(hash, member)| db.prefetch(hash, Reach::Record) && member.is_some());
+    for reach in [Reach::Value, Reach::Member] {
+        keys.retain(|&(hash, member)| db.prefetch(hash, reach(member.unwrap_or_default())));
+    }
+}

@@ -1,0 +1,130 @@
+//! Parks a command whose keys are empty, and serves it when one is filled.
+//!
+//! Waiters are served in order of arrival, after the outermost command and before it unlocks, by
+//! running their own command again on the key that is ready. So nobody can take an element between
+//! its push and its delivery.
+
+use std::sync::Arc;
+use std::task::{self, Poll};
+use std::time::Duration;
+
+use ebbcache_protocol::Reply;
+
+use super::{Args, Context, Engine, Origin, Stop};
+use crate::error::Result;
+use crate::keyspace::Interest;
+use crate::shard::Waiter;
+use crate::value::{Kind, ValueType};
+
+/// What a blocking command waits for.
+pub struct Wait<'a> {
+    pub keys: &'a [&'a [u8]],
+    pub kind: Kind,
+    /// `None` waits for ever.
+    pub timeout: Option<Duration>,
+    /// Whether serving it also writes to another key.
+    pub moves: bool,
+}
+
+/// A client's side of its wait. Dropping it ends the wait.
+pub struct Blocked {
+    engine: Arc<Engine>,
+    waiter: Arc<Waiter>,
+    interests: Vec<Interest>,
+    pub timeout: Option<Duration>,
+}
+
+impl Blocked {
+    /// For `CLIENT UNBLOCK` on another thread.
+    pub fn waiter(&self) -> &Arc<Waiter> {
+        &self.waiter
+    }
+
+    /// The encoded reply, once the wait is over.
+    pub fn poll(&self, task: &task::Context) -> Poll<Vec<u8>> {
+        self.waiter.poll(task)
+    }
+}
+
+impl Waiter {
+    /// Ends the wait with a null reply, unless it is over already.
+    pub fn time_out(&self) -> bool {
+        self.answer_with(Reply::null_array)
+    }
+
+    pub fn answer_with(&self, write: impl FnOnce(&mut Reply)) -> bool {
+        self.answer(|version| {
+            let mut reply = Reply::new(version);
+            write(&mut reply);
+            std::mem::take(reply.buffer_mut())
+        })
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        self.waiter.abandon();
+        self.interests.drain(..).for_each(|interest| self.engine.keyspace.end_interest(interest));
+    }
+}
+
+impl Context<'_> {
+    /// The first of `keys` that exists, for a command that pops from one of several.
+    /// Fails if that one is not a `T`.
+    pub fn first_present<'k, T: ValueType>(
+        &mut self,
+        keys: &[&'k [u8]],
+    ) -> Result<Option<&'k [u8]>> {
+        for &key in keys {
+            // Of a waiter's keys only the ready one is held, and the others are empty.
+            if self.serving.as_ref().is_none_or(|ready| ready == key)
+                && self.peek::<T>(key)?.is_some()
+            {
+                return Ok(Some(key));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes the client wait, after which the handler writes nothing. False inside a transaction
+    /// or script, which cannot wait: the handler then replies as for a timeout.
+    pub fn block(&mut self, args: &Args, wait: Wait, reply: &Reply) -> bool {
+        if self.origin != Origin::Client {
+            return false;
+        }
+        let request = args.request().iter().map(|word| word.to_vec()).collect();
+        let waiter = Arc::new(Waiter::new(request, reply.version(), wait.kind, wait.moves));
+        let interests = wait.keys.iter().map(|key| self.db.wait_on(key, &waiter)).collect();
+        let engine = Arc::clone(&self.session.engine);
+        self.session.blocked = Some(Blocked { engine, waiter, interests, timeout: wait.timeout });
+        self.stop = Some(Stop::Blocked);
+        true
+    }
+
+    #[inline]
+    pub(super) fn serve_waiters(&mut self) {
+        while let Some((database, key)) = self.db.next_ready_key() {
+            self.serve_key(database, key);
+        }
+    }
+
+    #[cold]
+    fn serve_key(&mut self, database: usize, key: Vec<u8>) {
+        let selected = self.selected();
+        self.select(database);
+        (self.origin, self.serving) = (Origin::Exec, Some(key.clone()));
+        while let Some(waiter) = self.db.next_waiter(&key) {
+            let request: Vec<&[u8]> = waiter.request.iter().map(Vec::as_slice).collect();
+            let command = self.registry().lookup(&request).expect("it was looked up before");
+            waiter.answer_with(|reply| {
+                if let Err(error) = self.run_handler(command, &request, reply) {
+                    reply.clear();
+                    self.stats().command(command.id).failed.add(1);
+                    self.write_error(&error, reply);
+                }
+            });
+        }
+        (self.origin, self.serving) = (Origin::Client, None);
+        self.select(selected);
+    }
+}

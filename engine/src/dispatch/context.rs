@@ -1,0 +1,366 @@
+//! The dispatcher, and what it hands to a handler: the accessor, the session and the host.
+
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
+
+use ebbcache_protocol::Reply;
+
+use super::batch::Prepared;
+use super::{
+    Admission, Args, Call, Command, Flags, Host, Locking, Origin, Registry, Replies, Session, Stop,
+};
+use crate::error::{CommandError, Result};
+use crate::keyspace::{Db, Room, ShardSet, Wanted};
+use crate::stats::Count;
+
+/// About what storing one argument costs beyond its bytes.
+const OVERHEAD_PER_WORD: usize = 8;
+
+pub struct Context<'a> {
+    pub(super) db: Db<'a>,
+    pub session: &'a mut Session,
+    host: &'a dyn Host,
+    registry: &'static Registry,
+    /// Of the command that is running.
+    pub(super) origin: Origin,
+    /// The key for whose waiter a blocking command is being run again.
+    pub(super) serving: Option<Vec<u8>>,
+    /// Whether the script that is running began with memory full and has not yet written.
+    script_lacks_room: bool,
+    /// Ends the batch after this command.
+    pub(super) stop: Option<Stop>,
+}
+
+impl<'a> Deref for Context<'a> {
+    type Target = Db<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Db<'a> {
+        &self.db
+    }
+}
+
+impl DerefMut for Context<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.db
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        self.session.database = self.db.selected();
+    }
+}
+
+/// The room to make for a request that may grow the data set.
+#[inline]
+pub(super) fn bytes_to_store(request: &[&[u8]]) -> usize {
+    request.iter().map(|word| word.len() + OVERHEAD_PER_WORD).sum()
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(
+        mut db: Db<'a>,
+        session: &'a mut Session,
+        host: &'a dyn Host,
+        registry: &'static Registry,
+    ) -> Self {
+        db.select(session.database);
+        let origin = Origin::Client;
+        Self {
+            db,
+            session,
+            host,
+            registry,
+            origin,
+            serving: None,
+            script_lacks_room: false,
+            stop: None,
+        }
+    }
+
+    /// The host, for the handlers that it declared itself.
+    pub fn host<H: Host>(&self) -> &'a H {
+        (self.host as &dyn Any).downcast_ref().expect("a host's commands run under that host")
+    }
+
+    pub fn registry(&self) -> &'static Registry {
+        self.registry
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// Returns to the host after this command, before the next request runs.
+    pub fn end_batch(&mut self) {
+        self.stop.get_or_insert(Stop::Done);
+    }
+
+    /// Makes sure of room for `bytes` more. Call it before changing anything: the command may be
+    /// stopped here and run again from the start.
+    #[inline]
+    pub fn reserve(&mut self, bytes: usize) -> Result {
+        if bytes <= self.session.room.granted || self.db.has_room(bytes) {
+            Ok(())
+        } else if self.origin == Origin::Client {
+            Err(CommandError::NeedsRoom(bytes))
+        } else {
+            self.db.make_room_at_once(bytes)
+        }
+    }
+
+    /// Refuses, before it is built, a reply of `count` parts of at least `bytes_each`.
+    pub fn check_reply_size(&self, count: usize, bytes_each: usize) -> Result {
+        let fits = count.checked_mul(bytes_each).is_some_and(|bytes| bytes <= self.reply_limit());
+        if fits { Ok(()) } else { Err(CommandError::REPLY_TOO_LARGE) }
+    }
+
+    /// Whether the script that is starting found memory full with nothing to evict. Its first
+    /// write is then refused if it could grow, unless it calls `allow_writes_without_room`.
+    pub fn script_lacks_room(&self) -> bool {
+        self.script_lacks_room
+    }
+
+    pub fn allow_writes_without_room(&mut self) {
+        self.script_lacks_room = false;
+    }
+
+    /// Runs one request from the client, and says whether the batch must stop.
+    #[inline]
+    pub(super) fn execute(&mut self, prepared: &Prepared<'a>, reply: &mut Reply) -> Option<Stop> {
+        let start = reply.len();
+        self.db.begin_command();
+        match self.admit_and_run(prepared, reply) {
+            Ok(None) => {}
+            Ok(Some(Stop::Retry)) => return Some(Stop::Retry),
+            Ok(stop) => {
+                self.session.stand_down();
+                return stop;
+            }
+            Err(error) => self.reject_from_client(prepared.command, error, reply),
+        }
+        self.session.stand_down();
+        if self.session.replies != Replies::On {
+            self.silence(start, reply);
+        }
+        self.stop.take()
+    }
+
+    #[cold]
+    fn silence(&mut self, start: usize, reply: &mut Reply) {
+        reply.truncate(start);
+        if let Replies::Skip(left) = self.session.replies {
+            self.session.replies = if left > 1 { Replies::Skip(left - 1) } else { Replies::On };
+        }
+    }
+
+    /// Fails if the request is refused before it runs; gives a `Stop` if it has to wait.
+    #[inline]
+    fn admit_and_run(
+        &mut self,
+        prepared: &Prepared<'a>,
+        reply: &mut Reply,
+    ) -> Result<Option<Stop>> {
+        let mut call = self.check(prepared.command, prepared.request, Origin::Client)?;
+        let command = call.command;
+        if let Some(transaction) = &self.session.transaction {
+            if !command.is(Flags::UNQUEUED) {
+                call.origin = Origin::Queueing;
+            } else if let Locking::Transaction = command.locking {
+                call.nested_flags = transaction.flags;
+            }
+        }
+        match self.host.admit(&call) {
+            Admission::Run => {}
+            Admission::Refuse(error) => return Err(error),
+            Admission::Defer => return Ok(Some(Stop::Deferred)),
+        }
+        let grows =
+            (command.flags | call.nested_flags).intersects(Flags::DENYOOM | Flags::RUNS_SCRIPT);
+        if grows && !self.make_room_for(&call)? {
+            return Ok(Some(Stop::Retry));
+        }
+        if call.origin == Origin::Queueing {
+            return self.enqueue(&call, prepared.shards, reply).map(|()| None);
+        }
+        let wanted = self.locks_for(&call, prepared.shards);
+        if !self.db.lock(wanted, command.may_push_to_lists(), &mut self.session.place) {
+            self.stats().count(Count::LockWaits, 1);
+            return Ok(Some(Stop::Retry));
+        }
+        if let Some(key) = prepared.first_key {
+            self.db.hashed = key;
+        }
+        let needs_room = self.run(&call, reply);
+        self.serve_waiters();
+        self.db.unlock();
+        self.session.reserving = needs_room.unwrap_or(0);
+        Ok(needs_room.map(|_| Stop::Retry))
+    }
+
+    #[inline]
+    fn check<'r>(
+        &self,
+        command: Option<&'static Command>,
+        request: &'r [&'r [u8]],
+        origin: Origin,
+    ) -> Result<Call<'r>> {
+        let command = command.ok_or_else(|| self.registry.unknown(request))?;
+        if !command.arity.allows(request.len()) {
+            return Err(CommandError::wrong_arity(command.name));
+        }
+        let (database, nested_flags) = (self.selected(), Flags::empty());
+        Ok(Call { command, request, origin, database, nested_flags })
+    }
+
+    /// False if the room is not there yet.
+    #[inline]
+    fn make_room_for(&mut self, call: &Call) -> Result<bool> {
+        let need = match &self.session.transaction {
+            Some(transaction) if call.origin == Origin::Client => transaction.need,
+            // The room for queued commands is made by `EXEC`; this only finds out if it can be.
+            Some(_) => 0,
+            None if call.command.is(Flags::RUNS_SCRIPT) => bytes_to_store(&call.request[2..]),
+            None => bytes_to_store(call.request).max(self.session.reserving),
+        };
+        self.script_lacks_room = false;
+        let room = &mut self.session.room;
+        if self.db.has_room(need) || (need > 0 && room.granted >= need) {
+            room.granted = room.granted.max(need);
+            return Ok(true);
+        }
+        match self.db.make_room(need, room) {
+            Room::Made => Ok(true),
+            Room::NotYet => {
+                self.db.keyspace().leave_line(&mut self.session.place);
+                Ok(false)
+            }
+            Room::Impossible
+                if (call.command.flags | call.nested_flags).contains(Flags::DENYOOM) =>
+            {
+                Err(CommandError::OUT_OF_MEMORY)
+            }
+            Room::Impossible => {
+                self.script_lacks_room = true;
+                Ok(true)
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn locks_for(&self, call: &Call, shards: ShardSet) -> Wanted {
+        match call.command.locking {
+            Locking::Keys => Wanted { shards, token: false },
+            Locking::All => {
+                Wanted { shards: ShardSet::all(self.keyspace().shard_count()), token: false }
+            }
+            Locking::Discovering(discovers) => {
+                Wanted { shards, token: discovers(self, call.request) }
+            }
+            Locking::Transaction => self.locks_for_transaction(),
+        }
+    }
+
+    /// Runs a handler under the locks already held. Gives the bytes that it needs room for, if it
+    /// stopped for that.
+    #[inline]
+    fn run(&mut self, call: &Call, reply: &mut Reply) -> Option<usize> {
+        let (command, start, started) = (call.command, reply.len(), self.stopwatch.last());
+        self.db.touches = !self.session.no_touch;
+        let outer = std::mem::replace(&mut self.origin, call.origin);
+        let result = self.run_handler(command, call.request, reply);
+        self.origin = outer;
+        if let Err(error) = result {
+            reply.truncate(start);
+            if let CommandError::NeedsRoom(bytes) = error {
+                return Some(bytes);
+            }
+            self.stats().command(command.id).failed.add(1);
+            self.write_error(&error, reply);
+        }
+        let nanos = self.db.stopwatch.read() - started;
+        self.stats().command(command.id).nanos.record(nanos);
+        self.host.executed(call, nanos);
+        None
+    }
+
+    #[inline]
+    pub(super) fn run_handler(
+        &mut self,
+        command: &Command,
+        request: &[&[u8]],
+        reply: &mut Reply,
+    ) -> Result {
+        let handler = command.handler.expect("a parent's arity asks for a subcommand");
+        let args = Args::new(request, command.name_words);
+        if !command.is(Flags::READONLY) {
+            return handler(self, args, reply);
+        }
+        // Only a read can be taken back once its reply turns out too large.
+        reply.set_limit(reply.len().saturating_add(self.reply_limit()));
+        let result = handler(self, args, reply);
+        reply.set_limit(usize::MAX);
+        if reply.overflowed() { Err(CommandError::REPLY_TOO_LARGE) } else { result }
+    }
+
+    /// Runs a request from inside a transaction or script, and writes its reply or its error.
+    /// Its keys must have been declared, unless the outer command holds the wide token.
+    pub fn call(&mut self, request: &[&[u8]], origin: Origin, reply: &mut Reply) {
+        self.call_command(self.registry.lookup(request), request, origin, reply);
+    }
+
+    /// As `call`, for a request that has been looked up.
+    pub fn call_command(
+        &mut self,
+        command: Option<&'static Command>,
+        request: &[&[u8]],
+        origin: Origin,
+        reply: &mut Reply,
+    ) {
+        self.db.begin_command();
+        match self.check(command, request, origin).and_then(|call| self.admit_nested(call)) {
+            Ok(call) => _ = self.run(&call, reply),
+            Err(error) => self.reject(command, &error, reply),
+        }
+    }
+
+    fn admit_nested<'r>(&mut self, call: Call<'r>) -> Result<Call<'r>> {
+        if let Admission::Refuse(error) = self.host.admit(&call) {
+            return Err(error);
+        }
+        if call.origin == Origin::Script && call.command.is(Flags::DENYOOM) {
+            if self.script_lacks_room {
+                return Err(CommandError::OUT_OF_MEMORY);
+            }
+            let need = bytes_to_store(call.request);
+            if !self.db.has_room(need) {
+                self.db.make_room_at_once(need)?;
+            }
+        }
+        self.script_lacks_room &= !(call.origin == Origin::Script && call.command.is(Flags::WRITE));
+        if let Locking::All = call.command.locking {
+            self.db.reach_all();
+        }
+        Ok(call)
+    }
+
+    #[cold]
+    pub(super) fn reject(
+        &self,
+        command: Option<&Command>,
+        error: &CommandError,
+        reply: &mut Reply,
+    ) {
+        if let Some(command) = command {
+            self.stats().command(command.id).rejected.add(1);
+        }
+        self.write_error(error, reply);
+    }
+
+    pub(super) fn write_error(&self, error: &CommandError, reply: &mut Reply) {
+        self.stats().count_error(error.as_bytes());
+        reply.error(error.as_bytes());
+    }
+}

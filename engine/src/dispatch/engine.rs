@@ -1,0 +1,56 @@
+//! The engine as a whole, and one thread's handle on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Registry;
+use crate::keyspace::{Db, Keyspace, Local, Maintenance, Observer};
+use crate::stats::{Totals, WorkerStats};
+use crate::table::KeyHash;
+
+pub struct Engine {
+    pub keyspace: Keyspace,
+    pub registry: &'static Registry,
+    seed: u64,
+    stats: Mutex<Vec<Arc<WorkerStats>>>,
+}
+
+impl Engine {
+    /// `seed` drives all sampling and random choices.
+    pub fn new(keyspace: Keyspace, registry: &'static Registry, seed: u64) -> Arc<Self> {
+        Arc::new(Self { keyspace, registry, seed, stats: Mutex::default() })
+    }
+
+    /// The statistics of all workers since the start.
+    pub fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        self.stats.lock().iter().for_each(|worker| totals.add(worker));
+        totals
+    }
+}
+
+/// Runs commands and housekeeping on one thread.
+pub struct Worker {
+    pub(super) engine: Arc<Engine>,
+    pub(super) local: Local,
+    /// The keys of the batch being prefetched, each with the member that it names, if any.
+    pub(super) prefetching: Vec<(KeyHash, Option<KeyHash>)>,
+}
+
+impl Worker {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        let stats = Arc::new(WorkerStats::new(engine.registry.commands().len()));
+        let mut all_stats = engine.stats.lock();
+        all_stats.push(Arc::clone(&stats));
+        let local = Local::new(engine.seed.wrapping_add(all_stats.len() as u64), stats);
+        drop(all_stats);
+        Self { engine, local, prefetching: Vec::new() }
+    }
+
+    /// Does one slice of housekeeping, and returns how long to pause before the next.
+    pub fn maintain(&mut self, maintenance: &mut Maintenance, observer: &dyn Observer) -> Duration {
+        maintenance.run_slice(&mut Db::new(&self.engine.keyspace, &mut self.local, observer))
+    }
+}

@@ -1,0 +1,47 @@
+//! The server's side of a command, as the engine sees it.
+
+use std::any::Any;
+
+use super::Command;
+use crate::error::CommandError;
+use crate::keyspace::Observer;
+
+/// Where a request came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Client,
+    /// From the client, inside `MULTI`, to be queued.
+    Queueing,
+    Exec,
+    Script,
+}
+
+/// A request whose command is known and whose arity is right.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub command: &'static Command,
+    pub request: &'a [&'a [u8]],
+    pub origin: Origin,
+    /// The selected database.
+    pub database: usize,
+    /// For `EXEC`, whether a queued command writes, and whether one runs a script.
+    pub nested_flags: super::Flags,
+}
+
+pub enum Admission {
+    Run,
+    Refuse(CommandError),
+    /// Stops the batch before this request, with `Stop::Deferred`. Not for nested calls.
+    Defer,
+}
+
+/// One client's connection. The server's own handlers get it back with `Context::host`.
+pub trait Host: Observer + Any {
+    /// Asked before a command runs or is queued, and again each time that it is retried.
+    fn admit(&self, _call: &Call) -> Admission {
+        Admission::Run
+    }
+
+    /// Told after a command has run, while its shards are still held.
+    fn executed(&self, _call: &Call, _nanos: u64) {}
+}

@@ -1,0 +1,25 @@
+//! From a request to its handler: declarations, lookup, admission, locking and statistics.
+//! Sockets, transactions and scripts all come through here.
+
+mod args;
+mod batch;
+mod blocking;
+mod context;
+mod declaration;
+mod engine;
+mod host;
+mod keys;
+mod registry;
+mod session;
+mod transaction;
+
+pub use args::{Args, Keyword};
+pub use batch::{Batch, Progress, Stop};
+pub use blocking::{Blocked, Wait};
+pub use context::Context;
+pub use declaration::{Arity, Command, Family, Flags, Group, Handler, Locking};
+pub use engine::{Engine, Worker};
+pub use host::{Admission, Call, Host, Origin};
+pub use keys::{Access, KeySpec, Keys};
+pub use registry::Registry;
+pub use session::{Replies, Session};

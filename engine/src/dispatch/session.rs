@@ -1,0 +1,86 @@
+//! What the engine keeps for one client between commands.
+
+use std::sync::Arc;
+
+use super::Engine;
+use super::blocking::Blocked;
+use super::transaction::Transaction;
+use crate::keyspace::{Interest, Place, RoomClaim};
+use crate::shard::Watch;
+
+/// The modes of `CLIENT REPLY`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Replies {
+    #[default]
+    On,
+    Off,
+    /// Off for this many commands, the present one included.
+    Skip(u8),
+}
+
+pub struct Session {
+    pub(super) engine: Arc<Engine>,
+    pub(super) database: usize,
+    /// `CLIENT NO-TOUCH`.
+    pub no_touch: bool,
+    pub replies: Replies,
+    pub(super) transaction: Option<Box<Transaction>>,
+    pub(super) watch: Option<Arc<Watch>>,
+    pub(super) watched: Vec<Interest>,
+    pub(super) blocked: Option<Blocked>,
+    pub(super) place: Place,
+    pub(super) room: RoomClaim,
+    /// What the handler of the request being retried asked to `reserve`.
+    pub(super) reserving: usize,
+}
+
+impl Session {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self {
+            engine,
+            database: 0,
+            no_touch: false,
+            replies: Replies::On,
+            transaction: None,
+            watch: None,
+            watched: Vec::new(),
+            blocked: None,
+            place: Place::default(),
+            room: RoomClaim::default(),
+            reserving: 0,
+        }
+    }
+
+    /// The selected database, between batches.
+    pub fn database(&self) -> usize {
+        self.database
+    }
+
+    /// Inside `MULTI`, the number of commands queued and the bytes that they hold.
+    pub fn queued(&self) -> Option<(usize, usize)> {
+        self.transaction.as_ref().map(|transaction| (transaction.len(), transaction.bytes()))
+    }
+
+    pub fn watched_keys(&self) -> usize {
+        self.watched.len()
+    }
+
+    /// After `Stop::Blocked`, the wait.
+    pub fn take_blocked(&mut self) -> Option<Blocked> {
+        self.blocked.take()
+    }
+
+    /// Gives up the place in line and the room claimed for a request that is not retried at once.
+    pub fn stand_down(&mut self) {
+        self.engine.keyspace.leave_line(&mut self.place);
+        self.engine.keyspace.release_room(&mut self.room);
+        self.reserving = 0;
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.stand_down();
+        self.watched.drain(..).for_each(|interest| self.engine.keyspace.end_interest(interest));
+    }
+}

@@ -1,0 +1,142 @@
+//! Queues commands after `MULTI`, and runs them under all their locks at once.
+
+use std::sync::Arc;
+
+use ebbcache_protocol::Reply;
+use smallvec::SmallVec;
+
+use super::context::bytes_to_store;
+use super::{Call, Command, Context, Flags, Locking, Origin};
+use crate::error::{CommandError, Result};
+use crate::keyspace::{ShardSet, Wanted};
+
+#[derive(Default)]
+pub struct Transaction {
+    /// The words of all queued requests, end to end.
+    text: Vec<u8>,
+    word_ends: Vec<usize>,
+    /// Each command, with where its words end in `word_ends`.
+    commands: Vec<(&'static Command, usize)>,
+    wanted: Wanted,
+    /// Those of all queued commands.
+    pub(super) flags: Flags,
+    /// The room that the queued commands need.
+    pub(super) need: usize,
+    /// Whether a command was refused, so that `EXEC` must be too.
+    doomed: bool,
+}
+
+impl Transaction {
+    pub fn len(&self) -> usize {
+        self.commands.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(&self.word_ends[..]) + size_of_val(&self.commands[..])
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn enqueue(&mut self, call: &Call, shards: ShardSet, reply: &mut Reply) -> Result {
+        let command = call.command;
+        if command.is(Flags::NO_MULTI) {
+            return Err(CommandError::new("ERR Command not allowed inside a transaction"));
+        }
+        let mut wanted = self.locks_for(call, shards);
+        // By the time that it runs, an earlier command may have loaded another script.
+        wanted.token |= command.is(Flags::RUNS_SCRIPT);
+        let transaction = self.session.transaction.as_mut().expect("only queued inside MULTI");
+        reply.simple("QUEUED");
+        if transaction.doomed {
+            return Ok(());
+        }
+        for word in call.request {
+            transaction.text.extend_from_slice(word);
+            transaction.word_ends.push(transaction.text.len());
+        }
+        transaction.commands.push((command, transaction.word_ends.len()));
+        transaction.wanted.shards = transaction.wanted.shards.union(wanted.shards);
+        transaction.wanted.token |= wanted.token;
+        transaction.flags |= command.flags;
+        if command.is(Flags::DENYOOM) {
+            transaction.need += bytes_to_store(call.request);
+        }
+        Ok(())
+    }
+
+    pub(super) fn locks_for_transaction(&self) -> Wanted {
+        let queued = self.session.transaction.as_ref().map(|it| it.wanted).unwrap_or_default();
+        let watched = self.keyspace().shards_of_interests(&self.session.watched);
+        Wanted { shards: queued.shards.union(watched), ..queued }
+    }
+
+    /// Refuses a client's request. Inside `MULTI` that dooms the transaction.
+    #[cold]
+    pub(super) fn reject_from_client(
+        &mut self,
+        command: Option<&Command>,
+        mut error: CommandError,
+        reply: &mut Reply,
+    ) {
+        if command.is_some_and(|command| matches!(command.locking, Locking::Transaction)) {
+            self.end_transaction();
+            let cause = error.as_bytes().strip_prefix(b"ERR ").unwrap_or(error.as_bytes());
+            error =
+                CommandError::quoting("EXECABORT Transaction discarded because of: ", cause, "");
+        } else if let Some(transaction) = &mut self.session.transaction {
+            **transaction = Transaction { doomed: true, ..Transaction::default() };
+        }
+        self.reject(command, &error, reply);
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.session.transaction.is_some()
+    }
+
+    pub(crate) fn begin_transaction(&mut self) {
+        self.session.transaction = Some(Box::default());
+    }
+
+    /// Drops the queued commands and the watches.
+    pub fn end_transaction(&mut self) {
+        self.session.transaction = None;
+        self.unwatch();
+    }
+
+    pub(crate) fn watch(&mut self, key: &[u8]) {
+        let watch = Arc::clone(self.session.watch.get_or_insert_default());
+        self.session.watched.extend(self.db.watch(key, &watch));
+    }
+
+    pub(crate) fn unwatch(&mut self) {
+        self.session.watch = None;
+        self.session.watched.drain(..).for_each(|interest| self.db.end_interest(interest));
+    }
+
+    pub(crate) fn run_transaction(&mut self, reply: &mut Reply) -> Result {
+        let no_multi = CommandError::new("ERR EXEC without MULTI");
+        let transaction = self.session.transaction.take().ok_or(no_multi)?;
+        self.session.watched.iter().for_each(|interest| self.db.check_expiry(interest));
+        let spoiled = self.session.watch.as_ref().is_some_and(|watch| watch.is_spoiled());
+        self.unwatch();
+        if transaction.doomed {
+            return Err(CommandError::new(
+                "EXECABORT Transaction discarded because of previous errors.",
+            ));
+        }
+        if spoiled {
+            reply.null_array();
+            return Ok(());
+        }
+        let mut start = 0;
+        let word = |&end: &usize| &transaction.text[std::mem::replace(&mut start, end)..end];
+        let words: SmallVec<[&[u8]; 32]> = transaction.word_ends.iter().map(word).collect();
+        reply.array(transaction.len());
+        let mut first = 0;
+        for &(command, end) in &transaction.commands {
+            let request = &words[std::mem::replace(&mut first, end)..end];
+            self.call_command(Some(command), request, Origin::Exec, reply);
+        }
+        Ok(())
+    }
+}

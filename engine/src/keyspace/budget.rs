@@ -1,0 +1,93 @@
+//! The process's memory totals, and the thread that frees what is too big to free in passing.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam::channel::{self, Sender};
+use crossbeam::utils::CachePadded;
+
+use crate::shard::{Database, Footprint};
+
+/// Freeing this much takes about 0.1 ms.
+const FREE_IN_PASSING_MAX: usize = 2 << 20;
+
+pub struct Budget {
+    charged: CachePadded<AtomicUsize>,
+    committed: CachePadded<AtomicUsize>,
+    /// Stands in for `maxmemory` while some arena can address no more.
+    ceiling: AtomicUsize,
+    awaiting_free: Arc<AtomicUsize>,
+    to_free: Sender<(Box<dyn Send>, usize)>,
+}
+
+impl Budget {
+    pub fn new(base_bytes: usize) -> Self {
+        let (to_free, garbage) = channel::unbounded::<(Box<dyn Send>, usize)>();
+        let awaiting_free = Arc::new(AtomicUsize::new(0));
+        let awaiting = Arc::clone(&awaiting_free);
+        let free_all = move || {
+            for (garbage, bytes) in garbage {
+                drop(garbage);
+                awaiting.fetch_sub(bytes, Relaxed);
+            }
+        };
+        std::thread::Builder::new().name("free".into()).spawn(free_all).expect("a thread starts");
+        Self {
+            charged: AtomicUsize::new(base_bytes).into(),
+            committed: AtomicUsize::new(base_bytes).into(),
+            ceiling: AtomicUsize::new(usize::MAX),
+            awaiting_free,
+            to_free,
+        }
+    }
+
+    /// At least the sum over all databases, and at most 0.2% more.
+    #[inline]
+    pub fn footprint(&self) -> Footprint {
+        Footprint { charged: self.charged.load(Relaxed), committed: self.committed.load(Relaxed) }
+    }
+
+    #[inline]
+    pub fn awaiting_free(&self) -> usize {
+        self.awaiting_free.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn limit(&self, maxmemory: usize) -> usize {
+        self.ceiling.load(Relaxed).min(if maxmemory == 0 { usize::MAX } else { maxmemory })
+    }
+
+    /// Lets memory grow no further.
+    pub fn cap(&self) {
+        self.ceiling.fetch_min(self.footprint().charged, Relaxed);
+    }
+
+    pub fn uncap(&self) {
+        self.ceiling.store(usize::MAX, Relaxed);
+    }
+
+    /// Brings the totals up to date after a change to `database`.
+    #[inline]
+    pub fn settle(&self, database: &mut Database) {
+        let actual = database.footprint();
+        if !database.credit.covers(actual) {
+            self.exchange(&mut database.credit, actual.rounded_up());
+        }
+    }
+
+    /// Makes `credit`, which the totals include, `new`.
+    pub fn exchange(&self, credit: &mut Footprint, new: Footprint) {
+        self.charged.fetch_add(new.charged.wrapping_sub(credit.charged), Relaxed);
+        self.committed.fetch_add(new.committed.wrapping_sub(credit.committed), Relaxed);
+        *credit = new;
+    }
+
+    /// Frees `garbage`, which takes up `bytes`, without holding up the caller.
+    pub fn free(&self, garbage: Box<dyn Send>, bytes: usize) {
+        if bytes > FREE_IN_PASSING_MAX {
+            self.awaiting_free.fetch_add(bytes, Relaxed);
+            self.to_free.send((garbage, bytes)).expect("the freeing thread outlives the budget");
+        }
+    }
+}

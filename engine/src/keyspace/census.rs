@@ -1,0 +1,107 @@
+//! Counts keys by database and by shard, for `INFO` and for metrics.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Db, Keyspace};
+use crate::shard::Shard;
+
+/// How long a scrape waits for shards that a slow command holds.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Default)]
+pub struct DatabaseCensus {
+    pub keys: usize,
+    /// Keys with a deadline.
+    pub expiring: usize,
+    deadline_sum: u128,
+}
+
+impl DatabaseCensus {
+    pub fn average_ttl_ms(&self, now: u64) -> u64 {
+        let deadline = self.deadline_sum.checked_div(self.expiring as u128).unwrap_or(0);
+        (deadline as u64).saturating_sub(now)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct ShardCensus {
+    databases: Vec<(usize, DatabaseCensus)>,
+    /// Bytes in records.
+    pub record_bytes: usize,
+    /// Bytes between records that compaction could give back.
+    pub hole_bytes: usize,
+    /// Bytes in the tables that find keys and deadlines.
+    pub index_bytes: usize,
+    /// Time spent in this shard's expiry cycle since the start.
+    pub cycle_nanos: u64,
+}
+
+impl ShardCensus {
+    fn of(shard: &Shard, cycle_nanos: u64) -> Self {
+        let mut census = Self { cycle_nanos, ..Self::default() };
+        for (index, database) in shard.databases().filter(|(_, database)| database.len() > 0) {
+            let (keys, (expiring, deadline_sum)) = (database.len(), database.expiring());
+            census.databases.push((index, DatabaseCensus { keys, expiring, deadline_sum }));
+            census.record_bytes += database.arena().live_bytes();
+            census.hole_bytes += database.arena().hole_bytes();
+            census.index_bytes += database.table().heap_bytes() + database.wheel().heap_bytes();
+        }
+        census
+    }
+
+    pub fn keys(&self) -> usize {
+        self.databases.iter().map(|(_, database)| database.keys).sum()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Census {
+    pub shards: Vec<ShardCensus>,
+}
+
+impl Census {
+    /// The databases that have keys, by number.
+    pub fn databases(&self) -> BTreeMap<usize, DatabaseCensus> {
+        let mut sums = BTreeMap::<usize, DatabaseCensus>::new();
+        for (index, slice) in self.shards.iter().flat_map(|shard| &shard.databases) {
+            let sum = sums.entry(*index).or_default();
+            sum.keys += slice.keys;
+            sum.expiring += slice.expiring;
+            sum.deadline_sum += slice.deadline_sum;
+        }
+        sums
+    }
+}
+
+impl Keyspace {
+    /// Counts one shard at a time, from a thread that may wait. A shard that stays busy keeps the
+    /// figures that `census` had.
+    pub fn update_census(&self, census: &mut Census) {
+        census.shards.resize_with(self.shard_count(), ShardCensus::default);
+        let started = Instant::now();
+        for (index, counted) in census.shards.iter_mut().enumerate() {
+            let mut hand = self.locks.hand();
+            loop {
+                if hand.try_add(index) {
+                    *counted = ShardCensus::of(hand.shard(index), self.cycle_nanos[index].get());
+                    break;
+                }
+                if started.elapsed() > PATIENCE {
+                    break;
+                }
+                std::thread::yield_now();
+            }
+        }
+    }
+}
+
+impl Db<'_> {
+    /// For a command that holds every shard.
+    pub fn census(&self) -> Census {
+        let cycles = self.keyspace.cycle_nanos.iter().enumerate();
+        let shards =
+            cycles.map(|(index, nanos)| ShardCensus::of(self.hand.shard(index), nanos.get()));
+        Census { shards: shards.collect() }
+    }
+}

@@ -1,0 +1,125 @@
+//! Steps over whole databases. The commands that use them hold every shard.
+
+use rand::RngExt;
+
+use super::{Db, Entry, Lookup};
+use crate::shard::{Database, Footprint, Key};
+use crate::stats::Count;
+
+/// Tries before `random_key` stops drawing among keys that keep turning out to be expired.
+const RANDOM_KEY_TRIES: usize = 100;
+
+impl Db<'_> {
+    /// The selected database, in each shard that has some of it.
+    fn slices(&self) -> impl Iterator<Item = &Database> {
+        (0..self.keyspace.shard_count()).filter_map(|s| self.hand.shard(s).database(self.index))
+    }
+
+    /// Expired keys count until they are reclaimed.
+    pub fn key_count(&self) -> usize {
+        self.slices().map(Database::len).sum()
+    }
+
+    /// Empties the databases for which `chosen` is true. Their memory is freed in the background.
+    pub fn flush(&mut self, chosen: impl Fn(usize) -> bool) {
+        let (mut garbage, mut bytes) = (Vec::new(), 0);
+        self.tell_interested_in(&chosen, false);
+        for shard in 0..self.keyspace.shard_count() {
+            let shard = self.hand.shard_mut(shard);
+            let indexes: Vec<_> = shard.databases().map(|(index, _)| index).collect();
+            for index in indexes.into_iter().filter(|&index| chosen(index)) {
+                let mut database = shard.slot(index).take().expect("it was just listed");
+                self.local.stats.count(Count::Changes, database.len() as u64);
+                bytes += database.credit.committed;
+                self.keyspace.budget.exchange(&mut database.credit, Footprint::default());
+                garbage.push(database);
+            }
+        }
+        self.keyspace.budget.free(Box::new(garbage), bytes);
+        self.observer.keys_replaced();
+    }
+
+    pub fn swap_databases(&mut self, first: usize, second: usize) {
+        if first == second {
+            return;
+        }
+        let chosen = |index| index == first || index == second;
+        self.tell_interested_in(&chosen, false);
+        for shard in 0..self.keyspace.shard_count() {
+            let shard = self.hand.shard_mut(shard);
+            let taken = shard.slot(first).take();
+            *shard.slot(first) = std::mem::replace(shard.slot(second), taken);
+        }
+        self.tell_interested_in(&chosen, true);
+        self.observer.keys_replaced();
+    }
+
+    /// Treats as changed each key of the chosen databases that exists and is watched or,
+    /// if `waiters_too`, waited on.
+    fn tell_interested_in(&mut self, chosen: &impl Fn(usize) -> bool, waiters_too: bool) {
+        for shard in 0..self.keyspace.shard_count() {
+            let shard = self.hand.shard(shard);
+            let keys = shard.watchers.keys().chain(shard.waiters.keys().filter(|_| waiters_too));
+            let keys = keys.filter(|&(index, key)| {
+                let exists = |database: &Database| {
+                    let found = database.find(Key::new(key));
+                    // A key that arrives already expired changes nothing.
+                    found.is_some_and(|it| {
+                        !waiters_too || database.record(it).deadline() >= self.now
+                    })
+                };
+                chosen(index) && shard.database(index).is_some_and(exists)
+            });
+            for (index, key) in keys.map(|(index, key)| (index, key.to_vec())).collect::<Vec<_>>() {
+                self.within(index, |db| db.tell_interested(Key::new(&key)));
+            }
+        }
+    }
+
+    /// Visits about `count` keys from `cursor` on, leaving out the expired ones, and returns the
+    /// next cursor, 0 at the end. A cursor is a shard and a position in hash order: below 2^40.
+    pub fn scan(&mut self, cursor: u64, count: usize, mut visit: impl FnMut(Entry)) -> u64 {
+        let (mut shard, mut position) = ((cursor >> 32) as usize, cursor as u32);
+        let (mut seen, mut expired) = (0, Vec::new());
+        while shard < self.keyspace.shard_count() && seen < count {
+            let next = self.hand.shard(shard).database(self.index).and_then(|database| {
+                database.scan(position, count - seen, |handle| {
+                    seen += 1;
+                    let entry = Entry::new(database, handle);
+                    match entry.deadline() {
+                        Some(deadline) if deadline < self.now => expired.push(entry.key().to_vec()),
+                        _ => visit(entry),
+                    }
+                })
+            });
+            (shard, position) = next.map_or((shard + 1, 0), |position| (shard, position));
+        }
+        expired.iter().for_each(|key| _ = self.entry(key, Lookup::empty()));
+        let has_keys =
+            |shard| self.hand.shard(shard).database(self.index).is_some_and(|d| d.len() > 0);
+        let more = (shard..self.keyspace.shard_count()).any(has_keys);
+        if more { (shard as u64) << 32 | u64::from(position) } else { 0 }
+    }
+
+    pub fn random_key(&mut self) -> Option<Vec<u8>> {
+        let mut rng = self.rng();
+        for _ in 0..RANDOM_KEY_TRIES {
+            let mut skip = rng.random_range(0..self.key_count().max(1));
+            let database = self.slices().find(|database| {
+                skip.checked_sub(database.len()).map(|rest| skip = rest).is_none()
+            })?;
+            let key = database.record(database.table().random(&mut rng)?).key().to_vec();
+            if self.entry(&key, Lookup::empty()).is_some() {
+                return Some(key);
+            }
+        }
+        let (mut found, mut cursor) = (None, 0);
+        loop {
+            cursor =
+                self.scan(cursor, RANDOM_KEY_TRIES, |entry| found = Some(entry.key().to_vec()));
+            if found.is_some() || cursor == 0 {
+                return found;
+            }
+        }
+    }
+}

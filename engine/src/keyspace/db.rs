@@ -1,0 +1,284 @@
+//! The accessor: the only way from a command to a key.
+//!
+//! Its read side (`read.rs`) does lazy expiry, hit and miss counts and the access stamp. Its write
+//! side (`write.rs`) does memory accounting, `WATCH`, wake-ups and notifications. So no handler
+//! can forget one. This file holds its state and its locks.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+use super::eviction::Evictor;
+use super::lock::{Hand, Place, Wanted};
+use super::{Keyspace, Observer};
+use crate::clock::Stopwatch;
+use crate::config::Config;
+use crate::memory::{CACHE_LINE, Handle};
+use crate::shard::{Database, Key, Shard};
+use crate::stats::WorkerStats;
+use crate::table::KeyHash;
+use crate::value::View;
+
+/// A step back in time longer than this is the clock being set, and is followed.
+const CLOCK_SKEW_MAX_MS: u64 = 1000;
+
+/// What a worker keeps from one command to the next.
+pub struct Local {
+    pub(super) config: Config,
+    config_version: u64,
+    pub(super) rng: SmallRng,
+    pub(super) scratch: Vec<u8>,
+    pub(super) evictor: Evictor,
+    pub(super) stats: Arc<WorkerStats>,
+    /// Keys with waiters that were written, each with its database.
+    pub(super) ready: VecDeque<(usize, Vec<u8>)>,
+}
+
+impl Local {
+    pub fn new(seed: u64, stats: Arc<WorkerStats>) -> Self {
+        Self {
+            config: Config::default(),
+            config_version: u64::MAX,
+            rng: SmallRng::seed_from_u64(seed),
+            scratch: Vec::new(),
+            evictor: Evictor::default(),
+            stats,
+            ready: VecDeque::new(),
+        }
+    }
+}
+
+pub struct Db<'a> {
+    pub(super) keyspace: &'a Keyspace,
+    pub(super) hand: Hand<'a, Shard>,
+    pub(super) local: &'a mut Local,
+    pub(super) observer: &'a dyn Observer,
+    pub(crate) stopwatch: Stopwatch<'a>,
+    /// The selected database.
+    pub(super) index: usize,
+    pub(super) now: u64,
+    /// Whether accesses stamp keys; `CLIENT NO-TOUCH` turns it off.
+    pub(crate) touches: bool,
+    /// The key that this command stamped last, so that looking again is not a second use.
+    pub(super) stamped: KeyHash,
+    /// A key of the request that has been hashed already.
+    pub(crate) hashed: Key<'a>,
+}
+
+/// How far along the way to a value a prefetch reaches. Each step needs the last one's memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Bucket,
+    Record,
+    /// The rest of a long record, or the bucket of a member of a large value.
+    Value(KeyHash),
+    Member(KeyHash),
+}
+
+impl<'a> Db<'a> {
+    pub(crate) fn new(
+        keyspace: &'a Keyspace,
+        local: &'a mut Local,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let stopwatch = keyspace.clock.start();
+        let mut db = Self {
+            keyspace,
+            hand: keyspace.locks.hand(),
+            local,
+            observer,
+            now: stopwatch.now_ms(),
+            stopwatch,
+            index: 0,
+            touches: true,
+            stamped: KeyHash::default(),
+            hashed: Key::new(&[]),
+        };
+        db.refresh_config();
+        db
+    }
+
+    #[inline]
+    pub fn keyspace(&self) -> &'a Keyspace {
+        self.keyspace
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.local.config
+    }
+
+    #[inline]
+    pub fn stats(&self) -> &WorkerStats {
+        &self.local.stats
+    }
+
+    /// UNIX milliseconds, frozen for a command, transaction or script.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    /// The number of the selected database.
+    #[inline]
+    pub fn selected(&self) -> usize {
+        self.index
+    }
+
+    /// `index` must be below the number of databases.
+    #[inline]
+    pub fn select(&mut self, index: usize) {
+        self.index = index;
+    }
+
+    /// Runs `work` with another database selected.
+    pub fn within<R>(&mut self, index: usize, work: impl FnOnce(&mut Self) -> R) -> R {
+        let selected = std::mem::replace(&mut self.index, index);
+        let result = work(self);
+        self.index = selected;
+        result
+    }
+
+    /// A generator of the caller's own, to use while it borrows values.
+    pub fn rng(&mut self) -> SmallRng {
+        SmallRng::from_rng(&mut self.local.rng)
+    }
+
+    /// Called before each command, nested ones too.
+    #[inline]
+    pub(crate) fn begin_command(&mut self) {
+        self.stamped = KeyHash::default();
+        self.refresh_config();
+    }
+
+    #[inline]
+    fn refresh_config(&mut self) {
+        let version = self.keyspace.config_version.load(Ordering::Acquire);
+        if version != self.local.config_version {
+            self.local.config = *self.keyspace.config.read();
+            self.local.config_version = version;
+            self.local.evictor = Evictor::default();
+        }
+    }
+
+    /// Takes the locks and fixes the time, or reports contention with empty hands.
+    /// A command that may `push_to_lists` also takes the token if a `BLMOVE` waits nearby.
+    #[inline]
+    pub(crate) fn lock(&mut self, wanted: Wanted, push_to_lists: bool, place: &mut Place) -> bool {
+        if !self.hand.take(wanted, place) {
+            return false;
+        }
+        if push_to_lists && wanted.shards.into_iter().any(|s| self.hand.shard(s).movers > 0) {
+            self.hand.release();
+            if !self.hand.take(Wanted { token: true, ..wanted }, place) {
+                return false;
+            }
+        }
+        self.keyspace.locks.leave_line(place);
+        self.now = self.stopwatch.now_ms();
+        wanted.shards.for_each(|shard| self.agree_on_time(shard));
+        true
+    }
+
+    /// Keeps time from going back within a shard when two workers' readings cross.
+    #[inline]
+    fn agree_on_time(&mut self, shard: usize) {
+        let seen = &mut self.hand.shard_mut(shard).now;
+        if seen.wrapping_sub(self.now) < CLOCK_SKEW_MAX_MS {
+            self.now = *seen;
+        } else {
+            *seen = self.now;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn unlock(&mut self) {
+        self.hand.release();
+    }
+
+    /// Runs housekeeping on a shard that is not held, unless it is busy.
+    pub(super) fn visit<R>(
+        &mut self,
+        shard: usize,
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> Option<R> {
+        if self.hand.held().shards.contains(shard) || !self.hand.try_add(shard) {
+            return None;
+        }
+        let selected = self.index;
+        let result = work(self);
+        self.index = selected;
+        self.hand.release_one(shard);
+        Some(result)
+    }
+
+    /// Makes sure that a shard is held; only the token allows one that was not declared.
+    #[inline]
+    pub(super) fn reach(&mut self, shard: usize) -> &mut Shard {
+        if !self.hand.held().shards.contains(shard) {
+            self.hand.discover(shard, || self.observer.while_waiting());
+        }
+        self.hand.shard_mut(shard)
+    }
+
+    pub(crate) fn reach_all(&mut self) {
+        (0..self.keyspace.shard_count()).for_each(|shard| _ = self.reach(shard));
+    }
+
+    #[inline]
+    pub(super) fn key<'k>(&self, bytes: &'k [u8]) -> Key<'k> {
+        if std::ptr::eq(bytes, self.hashed.bytes) {
+            Key { bytes, hash: self.hashed.hash }
+        } else {
+            Key::new(bytes)
+        }
+    }
+
+    /// The selected database in the key's shard, which is held.
+    #[inline]
+    pub(super) fn database(&self, key: Key) -> Option<&Database> {
+        self.hand.shard(self.keyspace.shard_of(key.hash)).database(self.index)
+    }
+
+    #[inline]
+    pub(super) fn database_mut(&mut self, key: Key) -> &mut Database {
+        self.hand.shard_mut(self.keyspace.shard_of(key.hash)).database_mut(self.index)
+    }
+
+    /// Starts loading what a lookup will read, and says whether a further step would help.
+    #[inline]
+    pub(crate) fn prefetch(&self, hash: KeyHash, reach: Reach) -> bool {
+        let step = |shard: &Shard| prefetch_step(shard.database(self.index)?, hash, reach);
+        self.keyspace.locks.glance(self.keyspace.shard_of(hash), step).flatten().is_some()
+    }
+}
+
+#[inline]
+fn prefetch_step(database: &Database, hash: KeyHash, reach: Reach) -> Option<()> {
+    if reach == Reach::Bucket {
+        database.table().prefetch(hash);
+        return Some(());
+    }
+    let handle: Handle = database.table().find(hash, |_| true)?;
+    let (Reach::Value(member) | Reach::Member(member)) = reach else {
+        database.arena().prefetch(handle, 0);
+        database.arena().prefetch(handle, CACHE_LINE - 4);
+        return Some(());
+    };
+    let record = database.record(handle);
+    match database.value(record).body {
+        View::Large(large) => {
+            large.prefetch(member, matches!(reach, Reach::Member(_)));
+            Some(())
+        }
+        View::Packed(_) => {
+            let rest = (2 * CACHE_LINE - 4..record.len().min(8 * CACHE_LINE) + CACHE_LINE - 4)
+                .step_by(CACHE_LINE);
+            rest.for_each(|offset| database.arena().prefetch(handle, offset));
+            None
+        }
+    }
+}

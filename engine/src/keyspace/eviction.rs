@@ -1,0 +1,201 @@
+//! Chooses keys to evict, by sampling.
+//!
+//! A worker samples the shards in turn, each shard's databases in proportion to their size, into
+//! one pool of best candidates. So keys compete across shards, and no shard is emptied for a large
+//! value that happens to land in it. A candidate is checked again before it goes.
+
+use rand::RngExt;
+use smallvec::SmallVec;
+
+use super::Db;
+use crate::config::{Policy, Ranking};
+use crate::event::Event;
+use crate::memory::Handle;
+use crate::shard::{Database, Key, Record};
+use crate::stats::Count;
+use crate::table::KeyHash;
+use crate::value::NEVER;
+
+const POOL_LEN: usize = 48;
+/// Keys sampled in one visit to a shard, so that their cache misses overlap.
+const SAMPLE_LEN: usize = 32;
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    /// The highest goes first. It does not change with time alone.
+    score: u64,
+    hash: KeyHash,
+    handle: Handle,
+    database: u32,
+}
+
+#[derive(Default)]
+pub struct Evictor {
+    /// By ascending score.
+    pool: Vec<Candidate>,
+    /// Keys sampled and not yet spent on an eviction.
+    samples_in_hand: usize,
+    next_shard: usize,
+}
+
+/// The result of one try at freeing memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reclaimed {
+    /// About this many bytes; none if the candidate had changed.
+    Bytes(usize),
+    /// A shard that might have something was busy.
+    Unknown,
+    Nothing,
+}
+
+impl Db<'_> {
+    /// Removes some expired keys, or else evicts one, from shards that are not held.
+    pub(super) fn reclaim(&mut self) -> Reclaimed {
+        let mut none_found = Reclaimed::Nothing;
+        for _ in 0..self.keyspace.shard_count() {
+            let evictor = &self.local.evictor;
+            if !evictor.pool.is_empty() && evictor.samples_in_hand >= self.config().eviction_samples
+            {
+                break;
+            }
+            let shard = self.next_shard();
+            match self.visit(shard, |db| db.expire_or_sample(shard)) {
+                Some(Some(bytes)) => return Reclaimed::Bytes(bytes),
+                None if !self.hand.held().shards.contains(shard) => none_found = Reclaimed::Unknown,
+                _ => {}
+            }
+        }
+        let Some(candidate) = self.local.evictor.pool.pop() else { return none_found };
+        let shard = self.keyspace.shard_of(candidate.hash);
+        Reclaimed::Bytes(self.visit(shard, |db| db.evict(shard, candidate)).flatten().unwrap_or(0))
+    }
+
+    pub(super) fn next_shard(&mut self) -> usize {
+        let next = &mut self.local.evictor.next_shard;
+        *next = (*next + 1) % self.keyspace.shard_count();
+        *next
+    }
+
+    /// Returns the bytes freed, if the shard had timers to handle.
+    fn expire_or_sample(&mut self, shard: usize) -> Option<usize> {
+        let charged = |db: &Self| -> usize {
+            db.hand.shard(shard).databases().map(|(_, it)| it.footprint().charged).sum()
+        };
+        let before = charged(self);
+        if self.expire_step(shard) {
+            return Some(before.saturating_sub(charged(self)));
+        }
+        self.sample(shard);
+        None
+    }
+
+    fn sample(&mut self, shard: usize) {
+        let (policy, mut rng) = (self.config().policy, self.rng());
+        let eligible = |database: &Database| match policy {
+            Policy::NoEviction => 0,
+            Policy::AllKeys(_) => database.len(),
+            Policy::Volatile(_) => database.expiring().0,
+        };
+        let databases = self.hand.shard(shard).databases();
+        let total: usize = databases.clone().map(|(_, database)| eligible(database)).sum();
+        if total == 0 {
+            return;
+        }
+        let mut sample = SmallVec::<[(usize, &Database, Handle); 2 * SAMPLE_LEN]>::new();
+        while sample.len() < SAMPLE_LEN.min(total) {
+            let mut skip = rng.random_range(0..total);
+            let chosen = databases.clone().find(|(_, database)| {
+                skip.checked_sub(eligible(database)).map(|rest| skip = rest).is_none()
+            });
+            let (index, database) = chosen.expect("the counts add up to the total");
+            let add = |handle| {
+                database.arena().prefetch(handle, 0);
+                sample.push((index, database, handle));
+            };
+            match policy {
+                Policy::Volatile(ranking) => {
+                    let soonest = ranking == Ranking::SoonestDeadline && rng.random_ratio(1, 4);
+                    random_volatile(database, soonest, &mut rng).into_iter().for_each(add);
+                }
+                _ => database.table().sample(&mut rng).for_each(add),
+            }
+        }
+        let mut candidates = SmallVec::<[Candidate; 2 * SAMPLE_LEN]>::new();
+        let pool = &self.local.evictor.pool;
+        let threshold = if pool.len() < POOL_LEN { 0 } else { pool[0].score };
+        for &(index, database, handle) in &sample {
+            let record = database.record(handle);
+            // Weighting chance by the shard's size keeps the shards level.
+            let score =
+                self.score(record).unwrap_or_else(|| rng.random_range(0..total as u64) << 8);
+            if score >= threshold {
+                let hash = KeyHash::of(record.key());
+                candidates.push(Candidate { score, hash, handle, database: index as u32 });
+            }
+        }
+        let sampled = sample.len();
+        drop((sample, databases));
+        let evictor = &mut self.local.evictor;
+        evictor.samples_in_hand = evictor.samples_in_hand.min(SAMPLE_LEN * 2) + sampled;
+        evictor.pool.extend(candidates);
+        evictor.pool.sort_unstable_by_key(|candidate| candidate.score);
+        evictor.pool.drain(..evictor.pool.len().saturating_sub(POOL_LEN));
+    }
+
+    /// `None` if the policy picks at random.
+    #[inline]
+    fn score(&self, record: Record) -> Option<u64> {
+        const TIME_BITS: u32 = 48;
+        let usage = record.usage();
+        let oldness = (1 << TIME_BITS) - 1 - self.now.saturating_sub(usage.idle_ms(self.now));
+        match self.config().policy.ranking()? {
+            Ranking::LeastRecentlyUsed | Ranking::LeastRecentlyModified => Some(oldness),
+            Ranking::LeastFrequentlyUsed => {
+                Some(u64::from(!usage.frequency(self.now, self.config())) << TIME_BITS | oldness)
+            }
+            Ranking::SoonestDeadline => Some(NEVER - record.deadline()),
+            Ranking::Random => None,
+        }
+    }
+
+    /// Returns the bytes freed, unless the candidate has gone or been used since it was sampled.
+    fn evict(&mut self, shard: usize, candidate: Candidate) -> Option<usize> {
+        self.index = candidate.database as usize;
+        let database = self.hand.shard(shard).database(self.index)?;
+        let handle = database.table().find(candidate.hash, |found| found == candidate.handle)?;
+        let record = database.record(handle);
+        let volatile_only = matches!(self.config().policy, Policy::Volatile(_));
+        if self.score(record).is_some_and(|score| score < candidate.score)
+            || (volatile_only && record.deadline() == NEVER)
+        {
+            return None;
+        }
+        let (bytes, name) = (database.bytes_of(record), SmallVec::<[u8; 128]>::from(record.key()));
+        self.remove_record(Key::new(&name), handle, Event::EVICTED);
+        self.stats().count(Count::EvictedKeys, 1);
+        let samples = self.config().eviction_samples;
+        let evictor = &mut self.local.evictor;
+        evictor.samples_in_hand = evictor.samples_in_hand.saturating_sub(samples);
+        Some(bytes)
+    }
+}
+
+/// A key with a deadline of its own: the wheel also holds hashes whose fields alone have them.
+fn random_volatile(
+    database: &Database,
+    soonest: bool,
+    rng: &mut rand::rngs::SmallRng,
+) -> Option<Handle> {
+    let wheel = database.wheel();
+    let handle = match wheel.soonest() {
+        first if soonest => first[rng.random_range(0..first.len())],
+        _ => wheel.random(rng)?,
+    };
+    let all_have_deadlines = wheel.len() == database.expiring().0;
+    let has_deadline = |handle: &Handle| database.record(*handle).deadline() != NEVER;
+    if all_have_deadlines || has_deadline(&handle) {
+        return Some(handle);
+    }
+    // Among very many such hashes, searching in order is quicker than drawing on.
+    rng.random_ratio(1, 1024).then(|| wheel.iter().find(has_deadline)).flatten()
+}

@@ -1,0 +1,87 @@
+//! Removes what has expired: one key when a lookup meets it, or a few whose timers have fired.
+//!
+//! Lookups check deadlines themselves, so falling behind wastes memory but never serves stale
+//! data. That is why a cycle may stop after any step and resume later.
+
+use smallvec::SmallVec;
+
+use super::Db;
+use crate::event::Event;
+use crate::memory::Handle;
+use crate::shard::Key;
+use crate::stats::Count;
+use crate::table::KeyHash;
+use crate::value::hash::Hash;
+
+/// Keys in one step: enough to overlap their cache misses, few enough to hold a shard briefly.
+const STEP_KEYS: usize = 32;
+const STEP_FIELDS_PER_KEY: usize = 32;
+
+impl Db<'_> {
+    /// Removes a key that is past its deadline, or else up to `most_fields` fields that are past
+    /// theirs. Returns the record that is left.
+    #[cold]
+    pub(super) fn expire(
+        &mut self,
+        key: Key,
+        handle: Handle,
+        most_fields: usize,
+    ) -> Option<Handle> {
+        let (now, deadline) = (self.now, self.database_mut(key).record(handle).deadline());
+        if deadline < now {
+            self.stats().count(Count::ExpiredKeys, 1);
+            self.stats().expiry_lag_ms.record(now - deadline);
+            self.remove_record(key, handle, Event::EXPIRED);
+            return None;
+        }
+        let (removed, _, edit) =
+            self.run_editor::<Hash, _>(key, handle, |hash| hash.remove_expired(now, most_fields));
+        self.stats().count(Count::ExpiredFields, removed as u64);
+        self.store_edit::<Hash>(key, Some(handle), edit, &[Event::FIELDS_EXPIRED]);
+        self.database_mut(key).find(key)
+    }
+
+    /// Handles a few fired timers in each database of a held shard. False if there were none.
+    pub(super) fn expire_step(&mut self, shard: usize) -> bool {
+        let databases = self.hand.shard(shard).databases();
+        let fired = databases.filter(|(_, database)| !database.wheel().fired(self.now).is_empty());
+        let indexes: SmallVec<[usize; 16]> = fired.map(|(index, _)| index).collect();
+        for &index in &indexes {
+            self.within(index, |db| db.expire_fired(shard));
+        }
+        !indexes.is_empty()
+    }
+
+    fn expire_fired(&mut self, shard: usize) {
+        let now = self.now;
+        let database = self.hand.shard_mut(shard).database_mut(self.index);
+        // The wheel removes fastest from the end.
+        let fired = database.wheel().fired(now).iter().rev().take(STEP_KEYS);
+        let mut batch: SmallVec<[(Handle, KeyHash); STEP_KEYS]> =
+            fired.map(|&handle| (handle, KeyHash::default())).collect();
+        for &(handle, _) in &batch {
+            database.arena().prefetch(handle, 0);
+            database.arena().prefetch(handle, 48);
+        }
+        for (handle, hash) in &mut batch {
+            *hash = KeyHash::of(database.record(*handle).key());
+            database.table().prefetch(*hash);
+        }
+        let mut name = SmallVec::<[u8; 128]>::new();
+        for (handle, hash) in batch {
+            let database = self.hand.shard_mut(shard).database_mut(self.index);
+            let record = database.record(handle);
+            let mut left = Some(handle);
+            if record.deadline().min(database.value(record).field_deadline()) < now {
+                name.clear();
+                name.extend_from_slice(record.key());
+                left = self.expire(Key { bytes: &name, hash }, handle, STEP_FIELDS_PER_KEY);
+            }
+            if let Some(handle) = left {
+                let database = self.hand.shard_mut(shard).database_mut(self.index);
+                database.refile(handle, now);
+                self.keyspace.budget.settle(database);
+            }
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! The shard locks, and the rule that keeps them from deadlock.
+//!
+//! A command takes all its shards before it starts. If one stays busy for a brief spin, it lets
+//! go of them all and reports contention, so nobody waits while holding a lock. The one exception
+//! is the holder of the single *wide token*, which takes further shards as it discovers them.
+//! Whoever holds those is running or about to give up, so that wait ends.
+//!
+//! Fairness: a command that has to wait draws a ticket and claims its locks with it. A lock is
+//! only taken by a ticket at least as old as its claim, so the oldest waiter always gets through.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crossbeam::utils::CachePadded;
+
+use super::sync::{AtomicBool, AtomicU64, SPINS, spin_loop};
+
+pub const SHARDS_MAX: usize = 128;
+/// As a claim, nobody's. As a ticket, that of a command that has not waited.
+const NO_TICKET: u64 = u64::MAX;
+/// Older than every ticket drawn.
+const FIRST_TICKET: u64 = 0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShardSet([u64; SHARDS_MAX / 64]);
+
+impl ShardSet {
+    pub fn all(count: usize) -> Self {
+        let bits = u128::MAX >> (SHARDS_MAX - count);
+        Self([bits as u64, (bits >> 64) as u64])
+    }
+
+    #[inline]
+    pub fn insert(&mut self, shard: usize) {
+        self.0[shard / 64 % 2] |= 1 << (shard % 64);
+    }
+
+    #[inline]
+    pub fn contains(&self, shard: usize) -> bool {
+        self.0[shard / 64 % 2] & 1 << (shard % 64) != 0
+    }
+
+    #[inline]
+    pub fn union(self, other: Self) -> Self {
+        Self([self.0[0] | other.0[0], self.0[1] | other.0[1]])
+    }
+}
+
+/// Ascending.
+impl Iterator for ShardSet {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let (base, word) = match &mut self.0 {
+            [0, 0] => return None,
+            [0, high] => (64, high),
+            [low, _] => (0, low),
+        };
+        let shard = base + word.trailing_zeros() as usize;
+        *word &= *word - 1;
+        Some(shard)
+    }
+}
+
+/// The locks that a command needs before it starts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted {
+    pub shards: ShardSet,
+    pub token: bool,
+}
+
+/// A client's place in line. It must try again promptly, or `leave_line`.
+#[derive(Default)]
+pub struct Place {
+    ticket: Option<u64>,
+    claimed: Wanted,
+}
+
+struct Gate {
+    locked: AtomicBool,
+    claim: AtomicU64,
+}
+
+impl Gate {
+    fn new() -> Self {
+        Self { locked: AtomicBool::new(false), claim: AtomicU64::new(NO_TICKET) }
+    }
+
+    #[inline]
+    fn try_enter(&self, ticket: u64) -> bool {
+        ticket <= self.claim.load(Relaxed) && !self.locked.swap(true, Acquire)
+    }
+
+    #[inline]
+    fn enter_soon(&self, ticket: u64) -> bool {
+        self.try_enter(ticket) || self.spin(ticket)
+    }
+
+    #[cold]
+    fn spin(&self, ticket: u64) -> bool {
+        (0..SPINS).any(|_| {
+            spin_loop();
+            !self.locked.load(Relaxed) && self.try_enter(ticket)
+        })
+    }
+
+    #[inline]
+    fn leave(&self) {
+        self.locked.store(false, Release);
+    }
+
+    fn withdraw(&self, ticket: u64) {
+        _ = self.claim.compare_exchange(ticket, NO_TICKET, Relaxed, Relaxed);
+    }
+}
+
+#[repr(C)]
+struct Slot<T> {
+    gate: Gate,
+    shard: UnsafeCell<T>,
+}
+
+pub struct Locks<T> {
+    slots: Box<[CachePadded<Slot<T>>]>,
+    token: CachePadded<Gate>,
+    tickets: AtomicU64,
+}
+
+// SAFETY: a shard is reached only through the one `Hand` that has entered its gate.
+unsafe impl<T: Send> Sync for Locks<T> {}
+
+impl<T> Locks<T> {
+    pub fn new(shards: impl Iterator<Item = T>) -> Self {
+        let slot = |shard| Slot { gate: Gate::new(), shard: UnsafeCell::new(shard) };
+        let slots: Box<[_]> = shards.map(slot).map(CachePadded::new).collect();
+        assert!(slots.len() <= SHARDS_MAX);
+        Self { slots, token: Gate::new().into(), tickets: AtomicU64::new(FIRST_TICKET + 1) }
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline]
+    pub fn hand(&self) -> Hand<'_, T> {
+        Hand { locks: self, held: Wanted::default() }
+    }
+
+    /// Looks at a shard if it is free this instant.
+    #[inline]
+    pub fn glance<R>(&self, shard: usize, look: impl FnOnce(&T) -> R) -> Option<R> {
+        let slot = &self.slots[shard];
+        slot.gate.try_enter(NO_TICKET).then(|| {
+            // SAFETY: the gate was just entered, and the borrow ends before it is left.
+            let result = look(unsafe { &*slot.shard.get() });
+            slot.gate.leave();
+            result
+        })
+    }
+
+    fn gates(&self, wanted: Wanted) -> impl Iterator<Item = &Gate> {
+        let shards = wanted.shards.map(|shard| &self.slots[shard].gate);
+        wanted.token.then_some(&*self.token).into_iter().chain(shards)
+    }
+
+    #[inline]
+    pub fn leave_line(&self, place: &mut Place) {
+        if let Some(ticket) = place.ticket.take() {
+            self.gates(std::mem::take(&mut place.claimed)).for_each(|gate| gate.withdraw(ticket));
+        }
+    }
+}
+
+/// The locks that one thread holds.
+pub struct Hand<'a, T> {
+    locks: &'a Locks<T>,
+    held: Wanted,
+}
+
+impl<T> Hand<'_, T> {
+    #[inline]
+    pub fn held(&self) -> Wanted {
+        self.held
+    }
+
+    /// With empty hands, takes all that is wanted, or takes nothing and joins the line.
+    /// After success, `leave_line` once no further lock will be asked for.
+    #[inline]
+    pub fn take(&mut self, wanted: Wanted, place: &mut Place) -> bool {
+        self.take_with(wanted, place.ticket.unwrap_or(NO_TICKET)) || self.claim(wanted, place)
+    }
+
+    #[cold]
+    fn claim(&mut self, wanted: Wanted, place: &mut Place) -> bool {
+        let ticket = *place.ticket.get_or_insert_with(|| self.locks.tickets.fetch_add(1, Relaxed));
+        place.claimed.shards = place.claimed.shards.union(wanted.shards);
+        place.claimed.token |= wanted.token;
+        self.locks.gates(wanted).for_each(|gate| _ = gate.claim.fetch_min(ticket, Relaxed));
+        self.take_with(wanted, ticket)
+    }
+
+    #[inline]
+    fn take_with(&mut self, wanted: Wanted, ticket: u64) -> bool {
+        if wanted.token && !self.locks.token.enter_soon(ticket) {
+            return false;
+        }
+        self.held.token = wanted.token;
+        for shard in wanted.shards {
+            if !self.locks.slots[shard].gate.enter_soon(ticket) {
+                self.release();
+                return false;
+            }
+            self.held.shards.insert(shard);
+        }
+        true
+    }
+
+    /// Takes one more shard, ahead of the line, unless it stays busy for a brief spin.
+    /// For short housekeeping, which skips a busy shard.
+    pub fn try_add(&mut self, shard: usize) -> bool {
+        let entered = self.locks.slots[shard].gate.enter_soon(FIRST_TICKET);
+        if entered {
+            self.held.shards.insert(shard);
+        }
+        entered
+    }
+
+    /// Takes one more shard, calling `meanwhile` until it is free. Only the token allows this.
+    #[cold]
+    pub fn discover(&mut self, shard: usize, mut meanwhile: impl FnMut()) {
+        assert!(self.held.token, "a command reached a key that it did not declare");
+        if self.try_add(shard) {
+            return;
+        }
+        let gate = &self.locks.slots[shard].gate;
+        gate.claim.store(FIRST_TICKET, Relaxed);
+        while !self.try_add(shard) {
+            meanwhile();
+        }
+        gate.withdraw(FIRST_TICKET);
+    }
+
+    #[inline]
+    pub fn shard(&self, shard: usize) -> &T {
+        assert!(self.held.shards.contains(shard));
+        // SAFETY: this hand has entered the gate, and leaves it only through `&mut self`.
+        unsafe { &*self.locks.slots[shard].shard.get() }
+    }
+
+    #[inline]
+    pub fn shard_mut(&mut self, shard: usize) -> &mut T {
+        assert!(self.held.shards.contains(shard));
+        // SAFETY: as for `shard`, and `&mut self` excludes every other borrow through this hand.
+        unsafe { &mut *self.locks.slots[shard].shard.get() }
+    }
+
+    /// Lets go of a shard that `try_add` took.
+    pub fn release_one(&mut self, shard: usize) {
+        assert!(self.held.shards.contains(shard));
+        self.held.shards.0[shard / 64] &= !(1 << (shard % 64));
+        self.locks.slots[shard].gate.leave();
+    }
+
+    #[inline]
+    pub fn release(&mut self) {
+        let held = std::mem::take(&mut self.held);
+        held.shards.for_each(|shard| self.locks.slots[shard].gate.leave());
+        if held.token {
+            self.locks.token.leave();
+        }
+    }
+}
+
+impl<T> Drop for Hand<'_, T> {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,131 @@
+//! A worker's housekeeping for the shards that it is home to: `activeExpireCycle`, compaction,
+//! eviction down to a lowered limit, and the sweep that ages recency stamps.
+//!
+//! A cycle starts `hz` times a second and works in slices, between which the worker serves its
+//! clients, until nothing is left or its share of the period is spent.
+
+use std::time::Duration;
+
+use super::Db;
+use super::eviction::Reclaimed;
+use crate::memory::trim_idle_pages;
+use crate::shard::COARSEN_PERIOD_MS;
+
+/// The longest that a client waits for housekeeping, give or take one step.
+const SLICE_NANOS: u64 = 300_000;
+/// Holes worth less than this are left alone while memory is not short.
+const HOLES_TOLERATED: usize = 4 << 10;
+const COARSEN_STEP_KEYS: usize = 256;
+
+struct HomeShard {
+    index: usize,
+    /// When the sweep of recency stamps last began.
+    coarsened_at: u64,
+    /// The database and position that the sweep under way has reached.
+    coarsening: Option<(usize, u32)>,
+}
+
+pub struct Maintenance {
+    shards: Vec<HomeShard>,
+    next: usize,
+    /// The time worked in this cycle.
+    spent_nanos: u64,
+    /// Whether this worker has capped the budget because an arena is full.
+    capped: bool,
+}
+
+impl Maintenance {
+    /// For worker `worker` of `workers`.
+    pub fn new(worker: usize, workers: usize, shard_count: usize) -> Self {
+        let home = |index| HomeShard { index, coarsened_at: 0, coarsening: None };
+        let shards = (worker..shard_count).step_by(workers).map(home).collect();
+        Self { shards, next: 0, spent_nanos: 0, capped: false }
+    }
+
+    /// Works for one slice, and returns how long to pause before the next.
+    pub(crate) fn run_slice(&mut self, db: &mut Db) -> Duration {
+        let period_nanos = 1_000_000_000 / u64::from(db.config().hz);
+        let budget_nanos = period_nanos * (45 + 5 * u64::from(db.config().expire_effort)) / 100;
+        let (mut idle_shards, mut any_busy) = (0, false);
+        while idle_shards < self.shards.len() && db.stopwatch.last() < SLICE_NANOS {
+            self.next = (self.next + 1) % self.shards.len();
+            let shard = &mut self.shards[self.next];
+            let worked = db.visit(shard.index, |db| shard.step(db));
+            any_busy |= worked.is_none();
+            let evicted = evict_excess(db);
+            idle_shards = if worked == Some(true) || evicted { 0 } else { idle_shards + 1 };
+            db.stopwatch.read();
+        }
+        self.spent_nanos += db.stopwatch.last();
+        if idle_shards < self.shards.len() && self.spent_nanos < budget_nanos {
+            return Duration::ZERO;
+        }
+        self.finish_cycle(db);
+        let rest = period_nanos.saturating_sub(std::mem::take(&mut self.spent_nanos));
+        Duration::from_nanos(if any_busy { rest / 8 } else { rest })
+    }
+
+    fn finish_cycle(&mut self, db: &mut Db) {
+        let keyspace = db.keyspace;
+        for _ in 0..keyspace.ended_interests.len() {
+            keyspace.ended_interests.pop().into_iter().for_each(|it| keyspace.end_interest(it));
+        }
+        let any_full = self.shards.iter().any(|&HomeShard { index, .. }| {
+            let is_full = |db: &mut Db| {
+                db.hand.shard(index).databases().any(|(_, database)| database.arena().is_full())
+            };
+            db.visit(index, is_full).unwrap_or(self.capped)
+        });
+        match (std::mem::replace(&mut self.capped, any_full), any_full) {
+            (_, true) => keyspace.budget.cap(),
+            (true, false) => keyspace.budget.uncap(),
+            (false, false) => {}
+        }
+        if self.shards.first().is_some_and(|shard| shard.index == 0) {
+            trim_idle_pages();
+        }
+    }
+}
+
+/// Evicts a few keys if memory is over the limit, and says whether it did.
+fn evict_excess(db: &mut Db) -> bool {
+    let reclaim = |_: &usize| {
+        db.keyspace.used_memory() > db.limit() && matches!(db.reclaim(), Reclaimed::Bytes(_))
+    };
+    (0..32).take_while(reclaim).count() > 0
+}
+
+impl HomeShard {
+    /// Does a few microseconds of work, and says whether there was any.
+    fn step(&mut self, db: &mut Db) -> bool {
+        let before = db.stopwatch.last();
+        let expired = db.expire_step(self.index);
+        db.keyspace.cycle_nanos[self.index].add(db.stopwatch.read() - before);
+        // Pages that expiry or eviction is about to empty are not worth compacting.
+        expired
+            || (db.keyspace.used_memory() <= db.limit().saturating_add(db.limit() / 64)
+                || db.config().policy.ranking().is_none())
+                && db.compact_step(self.index, HOLES_TOLERATED).is_some()
+            || self.coarsen_step(db)
+    }
+
+    fn coarsen_step(&mut self, db: &mut Db) -> bool {
+        let now = db.now;
+        if self.coarsening.is_none() && now.abs_diff(self.coarsened_at) >= COARSEN_PERIOD_MS {
+            (self.coarsened_at, self.coarsening) = (now, Some((0, 0)));
+        }
+        let Some((from, position)) = self.coarsening.take() else { return false };
+        let shard = db.hand.shard_mut(self.index);
+        let Some((index, _)) = shard.databases().find(|&(index, _)| index >= from) else {
+            return false;
+        };
+        let (database, mut handles) = (shard.database_mut(index), Vec::new());
+        let position = if index == from { position } else { 0 };
+        let next = database.scan(position, COARSEN_STEP_KEYS, |handle| handles.push(handle));
+        for handle in handles {
+            database.set_usage(handle, database.record(handle).usage().coarsen(now));
+        }
+        self.coarsening = Some(next.map_or((index + 1, 0), |position| (index, position)));
+        true
+    }
+}

@@ -1,0 +1,158 @@
+//! All the shards behind their locks, and everything that is done to them: access, expiry,
+//! eviction and compaction.
+
+mod budget;
+mod census;
+mod databases;
+mod db;
+mod eviction;
+mod expiry;
+mod interests;
+mod lock;
+mod maintenance;
+mod read;
+mod room;
+mod write;
+
+/// What `lock` is built on. Its model test supplies these names from `shuttle`.
+mod sync {
+    pub use std::hint::spin_loop;
+    pub use std::sync::atomic::{AtomicBool, AtomicU64};
+
+    /// A few microseconds: several ordinary commands.
+    pub const SPINS: usize = 200;
+}
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use crossbeam::queue::SegQueue;
+use parking_lot::RwLock;
+
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::event::Event;
+use crate::shard::Shard;
+use crate::stats::Counter;
+use crate::table::KeyHash;
+use budget::Budget;
+pub use census::{Census, DatabaseCensus, ShardCensus};
+pub use db::{Db, Local, Reach};
+pub use interests::Interest;
+use lock::{Locks, SHARDS_MAX};
+pub use lock::{Place, ShardSet, Wanted};
+pub use maintenance::Maintenance;
+pub use read::{Entry, Lookup};
+pub use room::{Room, RoomClaim};
+pub use write::Ttl;
+
+/// Enough that two workers seldom want the same shard.
+const SHARDS_PER_WORKER: usize = 8;
+
+/// Hears what happens to keys, while their shards are still held.
+pub trait Observer {
+    /// Called for the classes in `Config::events`.
+    fn key_event(&self, _database: usize, _event: Event, _key: &[u8]) {}
+    /// Called for every write, expiry and eviction, while `Keyspace::report_changes` is on.
+    /// `by_command` is false for the last two.
+    fn key_changed(&self, _key: &[u8], _by_command: bool) {}
+    /// A database was flushed, or two were swapped.
+    fn keys_replaced(&self) {}
+    /// Called again and again while the holder of the wide token waits for a shard.
+    fn while_waiting(&self) {
+        std::thread::yield_now();
+    }
+}
+
+pub struct Keyspace {
+    locks: Locks<Shard>,
+    budget: Budget,
+    clock: Clock,
+    databases: usize,
+    config: RwLock<Config>,
+    config_version: AtomicU64,
+    reports_changes: AtomicBool,
+    /// Interests that ended while their shard was busy.
+    ended_interests: SegQueue<Interest>,
+    /// Nanoseconds in each shard's expiry cycle.
+    cycle_nanos: Box<[Counter]>,
+}
+
+impl Keyspace {
+    pub fn new(workers: usize, databases: usize, config: Config, clock: Clock) -> Self {
+        let shards = (workers * SHARDS_PER_WORKER).next_power_of_two().min(SHARDS_MAX);
+        Self {
+            locks: Locks::new((0..shards).map(|_| Shard::default())),
+            budget: Budget::new(shards * size_of::<Shard>()),
+            clock,
+            databases,
+            config: RwLock::new(config),
+            config_version: AtomicU64::new(0),
+            reports_changes: AtomicBool::new(false),
+            ended_interests: SegQueue::new(),
+            cycle_nanos: (0..shards).map(|_| Counter::default()).collect(),
+        }
+    }
+
+    pub fn shard_count(&self) -> usize {
+        self.locks.count()
+    }
+
+    pub fn database_count(&self) -> usize {
+        self.databases
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    #[inline]
+    pub(crate) fn shard_of(&self, hash: KeyHash) -> usize {
+        hash.shard(self.locks.count())
+    }
+
+    /// Takes effect from each worker's next command.
+    pub fn configure(&self, config: Config) {
+        *self.config.write() = config;
+        self.config_version.fetch_add(1, Ordering::Release);
+    }
+
+    /// Turns `Observer::key_changed` on or off.
+    pub fn report_changes(&self, on: bool) {
+        self.reports_changes.store(on, Ordering::Relaxed);
+    }
+
+    /// The bytes that count toward `maxmemory`.
+    pub fn used_memory(&self) -> usize {
+        self.budget.footprint().charged
+    }
+
+    /// The bytes allocated for the data set, holes and what awaits freeing included.
+    pub fn committed_memory(&self) -> usize {
+        self.budget.footprint().committed + self.budget.awaiting_free()
+    }
+
+    pub fn bytes_awaiting_free(&self) -> usize {
+        self.budget.awaiting_free()
+    }
+
+    pub(crate) fn leave_line(&self, place: &mut Place) {
+        self.locks.leave_line(place);
+    }
+
+    /// Recounts every total. Nothing else may be running.
+    pub fn validate(&self) {
+        let mut hand = self.locks.hand();
+        let base = self.shard_count() * size_of::<Shard>();
+        let (mut charged, mut committed) = (base, base);
+        for shard in 0..self.shard_count() {
+            assert!(hand.try_add(shard), "a shard was left locked");
+            for (_, database) in hand.shard(shard).databases() {
+                database.validate();
+                charged += database.credit.charged;
+                committed += database.credit.committed;
+            }
+        }
+        let totals = self.budget.footprint();
+        assert_eq!((totals.charged, totals.committed), (charged, committed));
+    }
+}

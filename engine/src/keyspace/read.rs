@@ -1,0 +1,160 @@
+//! The accessor's read side: lazy expiry, hit and miss counts, and the access stamp.
+
+use bitflags::bitflags;
+
+use super::Db;
+use crate::config::Ranking;
+use crate::error::Result;
+use crate::event::Event;
+use crate::memory::Handle;
+use crate::shard::{Database, Key, Record, Usage};
+use crate::stats::Count;
+use crate::value::string::ByteString;
+use crate::value::{AnyView, NEVER, ValueType, View};
+
+bitflags! {
+    /// What a lookup does besides finding the key.
+    #[derive(Clone, Copy)]
+    pub struct Lookup: u8 {
+        /// Counts a hit or a miss, and announces a miss.
+        const COUNT = 1;
+        /// Marks the key as used.
+        const STAMP = 2;
+        /// Both: an ordinary read.
+        const READ = 3;
+    }
+}
+
+/// A key that exists.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    database: &'a Database,
+    record: Record<'a>,
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub(super) fn new(database: &'a Database, handle: Handle) -> Self {
+        Self { database, record: database.record(handle) }
+    }
+
+    pub fn key(self) -> &'a [u8] {
+        self.record.key()
+    }
+
+    #[inline]
+    pub fn value(self) -> AnyView<'a> {
+        self.database.value(self.record)
+    }
+
+    /// In UNIX milliseconds. The key is there up to and including it.
+    #[inline]
+    pub fn deadline(self) -> Option<u64> {
+        Some(self.record.deadline()).filter(|&deadline| deadline != NEVER)
+    }
+
+    pub fn usage(self) -> Usage {
+        self.record.usage()
+    }
+
+    /// Its record, its large value, and its share of the table and the wheel.
+    pub fn bytes(self) -> usize {
+        let wheel = self.record.timer().map_or(0, |_| size_of::<Handle>());
+        let table = self.database.table().heap_bytes() / self.database.len();
+        self.database.bytes_of(self.record) + table.min(8) + wheel
+    }
+}
+
+impl Db<'_> {
+    /// Reads a value, counting a hit or a miss and stamping the key.
+    #[inline]
+    pub fn get<T: ValueType>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>> {
+        self.get_with(key, Lookup::READ)
+    }
+
+    /// Reads a value on the way to a write, which Redis counts as neither hit nor miss.
+    #[inline]
+    pub fn peek<T: ValueType>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>> {
+        self.get_with(key, Lookup::STAMP)
+    }
+
+    #[inline]
+    pub fn get_with<T: ValueType>(
+        &mut self,
+        key: &[u8],
+        lookup: Lookup,
+    ) -> Result<Option<View<'_, T>>> {
+        self.entry(key, lookup).map(|entry| entry.value().typed()).transpose()
+    }
+
+    #[inline]
+    pub fn get_string(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
+        Ok(self.get::<ByteString>(key)?.map(View::<ByteString>::bytes))
+    }
+
+    /// Reads several values of one type at once. It stops at the first of another type.
+    pub fn get_all<T: ValueType>(
+        &mut self,
+        keys: &[&[u8]],
+        lookup: Lookup,
+    ) -> Result<Vec<Option<View<'_, T>>>> {
+        for key in keys {
+            self.get_with::<T>(key, lookup)?;
+        }
+        keys.iter().map(|key| self.again(key).map(|e| e.value().typed()).transpose()).collect()
+    }
+
+    /// Finds a key of any type.
+    #[inline]
+    pub fn entry(&mut self, key: &[u8], lookup: Lookup) -> Option<Entry<'_>> {
+        let key = self.key(key);
+        let found = self.find(key);
+        if lookup.contains(Lookup::COUNT) {
+            self.stats().count(if found.is_some() { Count::Hits } else { Count::Misses }, 1);
+            if found.is_none() {
+                self.announce(Event::MISS, key.bytes);
+            }
+        }
+        let handle = found?;
+        if lookup.contains(Lookup::STAMP) {
+            self.stamp(key, handle, false);
+        }
+        Some(Entry::new(self.database(key)?, handle))
+    }
+
+    /// Finds a key that this command has already looked up, without borrowing exclusively.
+    pub fn again(&self, key: &[u8]) -> Option<Entry<'_>> {
+        let key = self.key(key);
+        let database = self.database(key)?;
+        Some(Entry::new(database, database.find(key)?))
+    }
+
+    /// The key's record, once whatever has expired in it is gone.
+    #[inline]
+    pub(super) fn find(&mut self, key: Key) -> Option<Handle> {
+        let (index, now) = (self.index, self.now);
+        let database = self.reach(self.keyspace.shard_of(key.hash)).database(index)?;
+        let handle = database.find(key)?;
+        let record = database.record(handle);
+        let Some(timer) = record.timer() else { return Some(handle) };
+        if timer.deadline.min(database.value(record).field_deadline()) >= now {
+            return Some(handle);
+        }
+        self.expire(key, handle, usize::MAX)
+    }
+
+    /// Marks the key as used, and returns its usage.
+    #[inline]
+    pub(super) fn stamp(&mut self, key: Key, handle: Handle, modified: bool) -> Usage {
+        let first_use = std::mem::replace(&mut self.stamped, key.hash) != key.hash;
+        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let database = shard.database_mut(self.index);
+        let (mut usage, config) = (database.record(handle).usage(), &self.local.config);
+        let by_writes = config.policy.ranking() == Some(Ranking::LeastRecentlyModified);
+        if if by_writes { modified || first_use } else { self.touches && first_use } {
+            usage = usage.used(self.now, modified || !by_writes, config, &mut self.local.rng);
+            database.set_usage(handle, usage);
+        }
+        usage
+    }
+}

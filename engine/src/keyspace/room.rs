@@ -1,0 +1,195 @@
+//! Keeps memory under `maxmemory`: makes room before a write, with empty hands.
+//!
+//! A writer frees about what it needs and no more. A larger excess, as when the limit is lowered,
+//! is left to maintenance, so no client waits for it.
+
+use super::eviction::Reclaimed;
+use super::{Db, Keyspace};
+use crate::config::Policy;
+use crate::error::{CommandError, Result};
+use crate::shard::Footprint;
+use crate::stats::Count;
+use crate::value::NEVER;
+
+/// How long a writer makes room before its worker serves the other clients.
+const SLICE_NANOS: u64 = 500_000;
+/// A need this large is claimed, so that other writers do not use up the room being made.
+const CLAIM_MIN: usize = 64 << 10;
+/// A writer frees this much beyond twice its need, if memory is that far over.
+const EXTRA_BYTES: usize = 1 << 10;
+/// A transaction or script may take memory this fraction over the limit once it has begun.
+const RESERVE_DIVISOR: usize = 20;
+const RESERVE_MIN: usize = 64 << 10;
+/// What a reply may hold beyond its bytes in memory, for framing.
+const REPLY_ALLOWANCE: usize = 16 << 20;
+const REPLY_LIMIT_WITHOUT_MAXMEMORY: usize = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Room {
+    Made,
+    /// Ask again after a pause.
+    NotYet,
+    Impossible,
+}
+
+/// A client's progress in making room, which lasts until its command has run.
+#[derive(Default)]
+pub struct RoomClaim {
+    /// The part of the need that the budget's totals include.
+    claimed: Footprint,
+    freed: usize,
+    /// The need that has been met.
+    pub granted: usize,
+}
+
+impl Keyspace {
+    #[inline]
+    pub(crate) fn release_room(&self, claim: &mut RoomClaim) {
+        if claim.claimed.charged > 0 {
+            self.budget.exchange(&mut claim.claimed, Footprint::default());
+        }
+        (claim.freed, claim.granted) = (0, 0);
+    }
+}
+
+impl Db<'_> {
+    #[inline]
+    pub(super) fn limit(&self) -> usize {
+        self.keyspace.budget.limit(self.config().maxmemory)
+    }
+
+    /// Whether `need` more bytes fit as things stand.
+    #[inline]
+    pub(crate) fn has_room(&self, need: usize) -> bool {
+        let (budget, limit) = (&self.keyspace.budget, self.limit());
+        limit == usize::MAX || {
+            let used = budget.footprint();
+            let most = used.charged.max(used.committed + budget.awaiting_free());
+            most.saturating_add(need) <= limit
+        }
+    }
+
+    pub(crate) fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
+        let (budget, limit) = (&self.keyspace.budget, self.limit());
+        if need > claim.claimed.charged {
+            if !self.could_fit(need - claim.claimed.charged) {
+                return Room::Impossible;
+            }
+            if need >= CLAIM_MIN {
+                budget.exchange(&mut claim.claimed, Footprint { charged: need, committed: need });
+            }
+        }
+        let unclaimed = need.saturating_sub(claim.claimed.charged);
+        let (started, mut steps) = (self.stopwatch.last(), 0_u32);
+        let enough = need + need.min(CLAIM_MIN) + EXTRA_BYTES;
+        // The totals move in steps, so a small need is met by counting what was freed.
+        let goal = (budget.footprint().charged + unclaimed).saturating_sub(limit).min(enough);
+        let freed_before = if unclaimed == 0 { 0 } else { claim.freed };
+        while budget.footprint().charged + unclaimed > limit
+            && claim.freed - freed_before < if unclaimed == 0 { enough } else { goal }
+        {
+            match self.reclaim() {
+                Reclaimed::Bytes(bytes) => claim.freed += bytes,
+                Reclaimed::Unknown => return Room::NotYet,
+                Reclaimed::Nothing => return Room::Impossible,
+            }
+            steps += 1;
+            if steps.is_multiple_of(32) && self.stopwatch.read() - started > SLICE_NANOS {
+                return Room::NotYet;
+            }
+        }
+        // What is freed in the background, or lies in holes, is still resident.
+        let room_in_holes = |used: Footprint| used.committed + unclaimed > limit.max(used.charged);
+        let mut compacted = 0;
+        while compacted < need && room_in_holes(budget.footprint()) {
+            let Some(bytes) = self.compact_somewhere() else { break };
+            compacted += bytes.max(1);
+            if compacted < need && self.stopwatch.read() - started > SLICE_NANOS {
+                return Room::NotYet;
+            }
+        }
+        let awaiting = budget.awaiting_free();
+        if awaiting > 0 && budget.footprint().committed + awaiting > limit + limit / RESERVE_DIVISOR
+        {
+            return Room::NotYet;
+        }
+        claim.granted = need;
+        Room::Made
+    }
+
+    /// False if evicting all that the policy allows would not be enough, so that nothing is
+    /// evicted in vain.
+    fn could_fit(&mut self, need: usize) -> bool {
+        let limit = self.limit();
+        let excess = self.keyspace.used_memory().saturating_add(need).saturating_sub(limit);
+        if need > limit - limit / 64 {
+            return false;
+        }
+        if need < CLAIM_MIN || matches!(self.config().policy, Policy::AllKeys(_)) {
+            return true;
+        }
+        let evicts = self.config().policy != Policy::NoEviction;
+        let (mut missing, goes_before) = (excess.min(need), if evicts { NEVER } else { self.now });
+        for shard in 0..self.keyspace.shard_count() {
+            let counted = self.visit(shard, |db| {
+                for (_, database) in db.hand.shard(shard).databases() {
+                    for record in database.wheel().iter().map(|handle| database.record(handle)) {
+                        if missing == 0 || (!evicts && record.deadline() >= goes_before) {
+                            break;
+                        }
+                        if record.deadline() < goes_before {
+                            missing = missing.saturating_sub(database.bytes_of(record));
+                        }
+                    }
+                }
+            });
+            if missing == 0 || counted.is_none() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Compacts a page in the next shard that has too many holes; returns the bytes given back.
+    fn compact_somewhere(&mut self) -> Option<usize> {
+        (0..self.keyspace.shard_count()).find_map(|_| {
+            let shard = self.next_shard();
+            self.visit(shard, |db| db.compact_step(shard, 0)).flatten()
+        })
+    }
+
+    /// Compacts a page of a held shard, if a database has over `tolerance` bytes of holes beyond
+    /// its allowance. Returns the bytes of holes removed.
+    pub(super) fn compact_step(&mut self, shard: usize, tolerance: usize) -> Option<usize> {
+        let shard = self.hand.shard_mut(shard);
+        let excesses = shard.databases().map(|(index, it)| (it.footprint().excess(), index));
+        let (_, index) = excesses.max().filter(|&(excess, _)| excess > tolerance)?;
+        let database = shard.database_mut(index);
+        let holes = database.arena().hole_bytes();
+        database.compact();
+        self.keyspace.budget.settle(database);
+        self.local.stats.count(Count::CompactedPages, 1);
+        Some(holes - database.arena().hole_bytes())
+    }
+
+    /// Makes room in the middle of a transaction or script, which cannot start again: from the
+    /// shards that it does not hold, and failing that from the reserve.
+    pub(crate) fn make_room_at_once(&mut self, need: usize) -> Result {
+        let limit = self.limit();
+        let most = limit.saturating_add((limit / RESERVE_DIVISOR).max(RESERVE_MIN));
+        let fits = |db: &Self| db.keyspace.used_memory().saturating_add(need) <= most;
+        if !fits(self) && self.could_fit(need) {
+            while !fits(self) && matches!(self.reclaim(), Reclaimed::Bytes(_)) {}
+        }
+        if fits(self) { Ok(()) } else { Err(CommandError::OUT_OF_MEMORY) }
+    }
+
+    /// The most that one command may reply. Whatever is stored can always be read.
+    pub fn reply_limit(&self) -> usize {
+        let limit = match self.config().maxmemory {
+            0 => REPLY_LIMIT_WITHOUT_MAXMEMORY,
+            maxmemory => maxmemory,
+        };
+        limit.max(self.keyspace.used_memory()).saturating_add(REPLY_ALLOWANCE)
+    }
+}

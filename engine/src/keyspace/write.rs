@@ -1,0 +1,283 @@
+//! The accessor's write side: memory accounting, `WATCH`, wake-ups and notifications.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::atomic::Ordering;
+
+use super::Db;
+use crate::config::EventClasses;
+use crate::error::{CommandError, Result};
+use crate::event::Event;
+use crate::memory::Handle;
+use crate::shard::{Key, Metadata, Usage};
+use crate::stats::Count;
+use crate::value::{Body, Edit, Editing, Editor, Large, NEVER, Value, ValueType, View};
+
+/// What becomes of the deadline when a key is given a new value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    Clear,
+    Keep,
+    /// In UNIX milliseconds.
+    Until(u64),
+}
+
+/// A key's value and metadata on their way to another name or database.
+pub struct Taken {
+    value: Value<'static>,
+    metadata: Metadata,
+}
+
+impl Db<'_> {
+    /// Gives the key a value, whatever it held. An empty collection deletes it.
+    #[inline]
+    pub fn set(&mut self, key: &[u8], value: Value, ttl: Ttl, event: Event) {
+        if value.view().is_emptied() {
+            self.remove(key);
+            return;
+        }
+        let key = self.key(key);
+        let old = self.find(key);
+        let usage = old.map_or(Usage::new(self.now), |old| self.stamp(key, old, true));
+        let deadline = match (ttl, old) {
+            (Ttl::Until(deadline), _) => deadline,
+            (Ttl::Keep, Some(old)) => self.database_mut(key).record(old).deadline(),
+            _ => NEVER,
+        };
+        self.replace(key, old, value, Metadata { deadline, usage }, event);
+    }
+
+    #[inline]
+    fn replace(
+        &mut self,
+        key: Key,
+        old: Option<Handle>,
+        value: Value,
+        metadata: Metadata,
+        event: Event,
+    ) {
+        let (now, kind) = (self.now, value.kind);
+        let database = self.database_mut(key);
+        let old_kind = old.map(|old| database.record(old).kind());
+        let replaced = database.put(old, key, value, metadata, now);
+        self.discard(replaced);
+        self.changed(key, true);
+        if self.config().events.is_empty() {
+            return;
+        }
+        self.announce(if old.is_some() { Event::OVERWRITTEN } else { Event::NEW }, key.bytes);
+        if old_kind.is_some_and(|old_kind| old_kind != kind) {
+            self.announce(Event::TYPE_CHANGED, key.bytes);
+        }
+        self.announce(event, key.bytes);
+    }
+
+    /// Edits the key's value, if it has one. `event` is announced if the editor changed anything,
+    /// and an emptied collection is deleted. Changes stay even if `edit` fails, so it checks first.
+    #[inline]
+    pub fn update<T: ValueType, R>(
+        &mut self,
+        key: &[u8],
+        event: Event,
+        edit: impl FnOnce(&mut Editor<T>) -> Result<R>,
+    ) -> Result<Option<R>> {
+        let key = self.key(key);
+        self.find(key).map(|handle| self.edit(key, handle, event, edit)).transpose()
+    }
+
+    /// As `update`, but a missing key starts out empty, and is created if the editor changes it.
+    /// `edit` is told whether the key existed.
+    #[inline]
+    pub fn upsert<T: ValueType, R>(
+        &mut self,
+        key: &[u8],
+        event: Event,
+        edit: impl FnOnce(&mut Editor<T>, bool) -> Result<R>,
+    ) -> Result<R> {
+        let key = self.key(key);
+        if let Some(handle) = self.find(key) {
+            return self.edit(key, handle, event, |editor| match editor.view() {
+                View::Large(large) if T::is_full(large) => Err(CommandError::VALUE_FULL),
+                _ => edit(editor, true),
+            });
+        }
+        let local = &mut *self.local;
+        local.scratch.clear();
+        let empty = Editing::Packed(&mut []);
+        let mut editor = Editor::new(empty, &mut local.scratch, &local.config.packing);
+        let result = edit(&mut editor, false);
+        let (events, edit) = (editor.events, editor.finish());
+        self.store_edit::<T>(key, None, edit, events.unwrap_or(&[event]));
+        result
+    }
+
+    #[inline]
+    fn edit<T: ValueType, R>(
+        &mut self,
+        key: Key,
+        handle: Handle,
+        event: Event,
+        edit: impl FnOnce(&mut Editor<T>) -> Result<R>,
+    ) -> Result<R> {
+        if self.database_mut(key).record(handle).kind() != T::KIND {
+            self.stamp(key, handle, false);
+            return Err(CommandError::WRONG_TYPE);
+        }
+        let (result, events, edit) = self.run_editor(key, handle, edit);
+        self.stamp(key, handle, !matches!(edit, Edit::Nothing));
+        self.store_edit::<T>(key, Some(handle), edit, events.unwrap_or(&[event]));
+        result
+    }
+
+    /// The record must hold a `T`.
+    #[inline]
+    pub(super) fn run_editor<T: ValueType, R>(
+        &mut self,
+        key: Key,
+        handle: Handle,
+        edit: impl FnOnce(&mut Editor<T>) -> R,
+    ) -> (R, Option<&'static [Event]>, Edit) {
+        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let (database, local) = (shard.database_mut(self.index), &mut *self.local);
+        let outcome = database.edit(handle, |stored| {
+            let stored = match stored {
+                Editing::Packed(bytes) => Editing::Packed(bytes),
+                Editing::Large(large) => Editing::Large(
+                    (large as &mut dyn Any).downcast_mut().expect("one type to a kind"),
+                ),
+            };
+            let mut editor = Editor::new(stored, &mut local.scratch, &local.config.packing);
+            (edit(&mut editor), editor.events, editor.finish())
+        });
+        if let (_, _, Edit::Nothing) = outcome {
+            // A large value may have reorganised itself without changing.
+            self.keyspace.budget.settle(database);
+        }
+        outcome
+    }
+
+    pub(super) fn store_edit<T: ValueType>(
+        &mut self,
+        key: Key,
+        old: Option<Handle>,
+        edit: Edit,
+        events: &[Event],
+    ) {
+        let now = self.now;
+        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let scratch = &mut self.local.scratch;
+        let body = match (edit, old) {
+            (Edit::Nothing, _) => return,
+            (Edit::InPlace, Some(_)) => None,
+            (Edit::InPlace | Edit::Packed, _) => Some(Body::Packed(Cow::Borrowed(scratch))),
+            (Edit::Large(large), _) => Some(Body::Large(large)),
+        };
+        let database = shard.database_mut(self.index);
+        let record = old.map(|old| database.record(old));
+        let metadata = record.map_or(Metadata { deadline: NEVER, usage: Usage::new(now) }, |r| {
+            Metadata { deadline: r.deadline(), usage: r.usage() }
+        });
+        let value = body.map(|body| Value { kind: T::KIND, body });
+        let view = value.as_ref().map(Value::view).or(record.map(|r| database.value(r)));
+        let emptied = view.is_some_and(|view| view.is_emptied());
+        let garbage = match (value, old) {
+            (_, None) if emptied => return,
+            (_, Some(old)) if emptied => database.remove(old, key.hash),
+            (Some(value), _) => database.put(old, key, value, metadata, now),
+            (None, Some(old)) if T::HAS_FIELD_DEADLINES => {
+                database.set_deadline(old, key, metadata.deadline, now, &mut Vec::new());
+                None
+            }
+            (None, _) => None,
+        };
+        self.discard(garbage);
+        self.changed(key, events != [Event::FIELDS_EXPIRED]);
+        if !self.config().events.is_empty() {
+            let (created, deleted) =
+                (old.is_none().then_some(Event::NEW), emptied.then_some(Event::DEL));
+            let events = created.into_iter().chain(events.iter().copied()).chain(deleted);
+            events.for_each(|event| self.announce(event, key.bytes));
+        }
+    }
+
+    /// Gives a key that exists a deadline in UNIX milliseconds, or takes its deadline away.
+    /// One that is not in the future deletes the key.
+    pub fn set_deadline(&mut self, key: &[u8], deadline: Option<u64>) {
+        if deadline.is_some_and(|deadline| deadline <= self.now) {
+            self.remove(key);
+            return;
+        }
+        let key = self.key(key);
+        let Some(handle) = self.find(key) else { return };
+        self.stamp(key, handle, true);
+        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let (database, scratch) = (shard.database_mut(self.index), &mut self.local.scratch);
+        database.set_deadline(handle, key, deadline.unwrap_or(NEVER), self.now, scratch);
+        self.changed(key, true);
+        self.announce(if deadline.is_some() { Event::EXPIRE } else { Event::PERSIST }, key.bytes);
+    }
+
+    /// Deletes the key, and says whether it existed.
+    pub fn remove(&mut self, key: &[u8]) -> bool {
+        let key = self.key(key);
+        self.find(key).map(|handle| self.remove_record(key, handle, Event::DEL)).is_some()
+    }
+
+    pub(super) fn remove_record(&mut self, key: Key, handle: Handle, event: Event) {
+        let large = self.database_mut(key).remove(handle, key.hash);
+        self.discard(large);
+        self.changed(key, event.class == EventClasses::GENERIC);
+        self.announce(event, key.bytes);
+    }
+
+    /// Removes the key so that `put` can store it elsewhere. A large value is not copied.
+    pub fn take(&mut self, key: &[u8], event: Event) -> Option<Taken> {
+        let key = self.key(key);
+        let handle = self.find(key)?;
+        let usage = self.stamp(key, handle, true);
+        let database = self.database_mut(key);
+        let record = database.record(handle);
+        let (kind, deadline, packed) = (record.kind(), record.deadline(), record.value().to_vec());
+        let body =
+            database.remove(handle, key.hash).map_or(Body::Packed(packed.into()), Body::Large);
+        self.changed(key, true);
+        self.announce(event, key.bytes);
+        Some(Taken { value: Value { kind, body }, metadata: Metadata { deadline, usage } })
+    }
+
+    pub fn put(&mut self, key: &[u8], taken: Taken, event: Event) {
+        let key = self.key(key);
+        let old = self.find(key);
+        self.replace(key, old, taken.value, taken.metadata, event);
+    }
+
+    #[inline]
+    fn discard(&self, large: Option<Box<dyn Large>>) {
+        if let Some(large) = large {
+            let bytes = large.total_bytes();
+            self.keyspace.budget.free(large, bytes);
+        }
+    }
+
+    /// Follows every change to a key.
+    #[inline]
+    fn changed(&mut self, key: Key, by_command: bool) {
+        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        self.keyspace.budget.settle(shard.database_mut(self.index));
+        self.local.stats.count(Count::Changes, 1);
+        if !(shard.watchers.is_empty() && shard.waiters.is_empty()) {
+            self.tell_interested(key);
+        }
+        if self.keyspace.reports_changes.load(Ordering::Relaxed) {
+            self.observer.key_changed(key.bytes, by_command);
+        }
+    }
+
+    /// Sends a keyspace notification, if its class is on.
+    #[inline]
+    pub fn announce(&self, event: Event, key: &[u8]) {
+        if self.config().events.intersects(event.class) {
+            self.observer.key_event(self.index, event, key);
+        }
+    }
+}

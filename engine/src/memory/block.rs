@@ -1,0 +1,104 @@
+//! An owned run of bytes whose length is what it really costs.
+
+use std::alloc::{self, Layout};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use super::CACHE_LINE;
+use super::pool::{self, GRAIN};
+
+/// From this length on, a block is whole pages that can go back to the system.
+const POOLED_MIN: usize = 16 << 10;
+
+/// Initialised bytes with unspecified contents; those of whole cache lines start on one.
+pub struct Block {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a block is the only owner of its bytes, like a `Box<[u8]>`.
+unsafe impl Send for Block {}
+
+impl Block {
+    /// The length of the block that `new(len)` makes.
+    pub fn fit(len: usize) -> usize {
+        if len <= 64 {
+            len.next_multiple_of(16)
+        } else {
+            // The heap has four size classes to each doubling.
+            len.next_multiple_of((1 << (len.ilog2() - 2)).min(GRAIN))
+        }
+    }
+
+    pub fn new(len: usize) -> Self {
+        let len = Self::fit(len);
+        let start = match len {
+            0 => return Self::default(),
+            POOLED_MIN.. => pool::take(len),
+            // SAFETY: the layout's size is not zero.
+            _ => NonNull::new(unsafe { alloc::alloc_zeroed(heap_layout(len)) })
+                .unwrap_or_else(|| alloc::handle_alloc_error(heap_layout(len))),
+        };
+        Self { start, len }
+    }
+
+    /// Gives back whatever whole pages lie beyond the first `len` bytes.
+    pub fn shrink_towards(&mut self, len: usize) {
+        let len = len.next_multiple_of(GRAIN).max(POOLED_MIN);
+        if len < self.len {
+            // SAFETY: a block longer than `POOLED_MIN` is pooled, both lengths are multiples of
+            // `GRAIN`, and the next line ends all access to the tail.
+            unsafe { pool::give_back(self.start.add(len), self.len - len) };
+            self.len = len;
+        }
+    }
+}
+
+fn heap_layout(len: usize) -> Layout {
+    let align = if len.is_multiple_of(CACHE_LINE) { CACHE_LINE } else { 8 };
+    Layout::from_size_align(len, align).expect("heap blocks are small")
+}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self { start: NonNull::<u64>::dangling().cast(), len: 0 }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        match self.len {
+            0 => {}
+            // SAFETY: `new` took this run from the pool, and `shrink_towards` keeps it this long.
+            POOLED_MIN.. => unsafe { pool::give_back(self.start, self.len) },
+            // SAFETY: `new` allocated it with this layout; heap blocks never change length.
+            _ => unsafe { alloc::dealloc(self.start.as_ptr(), heap_layout(self.len)) },
+        }
+    }
+}
+
+impl Deref for Block {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `new` obtained `len` initialised bytes, which this block alone owns.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Block {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and `&mut self` excludes other borrows.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Clone for Block {
+    fn clone(&self) -> Self {
+        let mut copy = Self::new(self.len);
+        copy[..self.len].copy_from_slice(self);
+        copy
+    }
+}

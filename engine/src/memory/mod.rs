@@ -1,0 +1,30 @@
+//! Where the bytes of the data set live: blocks from the system, and arenas of records in them.
+
+mod arena;
+mod block;
+mod free_lists;
+mod page;
+mod pool;
+
+pub use arena::Arena;
+pub use block::Block;
+pub use page::{FREE_MARK, Handle};
+pub use pool::trim_idle_pages;
+
+/// The size of a cache line on the processors that matter here.
+pub const CACHE_LINE: usize = 64;
+
+/// Asks the processor to start loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch is a hint that never faults and changes no register or flag.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}

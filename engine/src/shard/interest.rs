@@ -1,0 +1,139 @@
+//! Clients that watch keys or wait on them. They stay with the database's number when databases
+//! are flushed or swapped.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Waker};
+
+use ebbcache_protocol::Resp;
+use hashbrown::HashTable;
+use parking_lot::Mutex;
+
+use super::database::Key;
+use crate::table::KeyHash;
+use crate::value::Kind;
+
+/// Shared by a client and the keys that it watches.
+#[derive(Default)]
+pub struct Watch(AtomicBool);
+
+impl Watch {
+    pub fn spoil(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Exact while the shards of the watched keys are held.
+    pub fn is_spoiled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// A blocked command. Whoever moves it out of `Waiting` decides its fate, so a reply, a timeout
+/// and a disconnect never both happen.
+pub struct Waiter {
+    pub(crate) request: Vec<Vec<u8>>,
+    pub(crate) version: Resp,
+    pub(crate) kind: Kind,
+    /// Whether serving it writes to a second key.
+    pub(crate) moves: bool,
+    state: Mutex<WaiterState>,
+}
+
+enum WaiterState {
+    Waiting(Option<Waker>),
+    Answered(Vec<u8>),
+    Gone,
+}
+
+impl Waiter {
+    pub(crate) fn new(request: Vec<Vec<u8>>, version: Resp, kind: Kind, moves: bool) -> Self {
+        Self { request, version, kind, moves, state: Mutex::new(WaiterState::Waiting(None)) }
+    }
+
+    /// If it still waits, ends the wait with the encoded reply that `answer` makes.
+    pub fn answer(&self, answer: impl FnOnce(Resp) -> Vec<u8>) -> bool {
+        let mut state = self.state.lock();
+        let WaiterState::Waiting(waker) = &mut *state else { return false };
+        let waker = waker.take();
+        *state = WaiterState::Answered(answer(self.version));
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+        true
+    }
+
+    /// The encoded reply, once there is one.
+    pub(crate) fn poll(&self, task: &Context) -> Poll<Vec<u8>> {
+        let mut state = self.state.lock();
+        match std::mem::replace(&mut *state, WaiterState::Gone) {
+            WaiterState::Answered(reply) => Poll::Ready(reply),
+            _ => {
+                *state = WaiterState::Waiting(Some(task.waker().clone()));
+                Poll::Pending
+            }
+        }
+    }
+
+    pub(crate) fn abandon(&self) {
+        *self.state.lock() = WaiterState::Gone;
+    }
+}
+
+struct Line<T> {
+    database: usize,
+    key: Box<[u8]>,
+    clients: VecDeque<Arc<T>>,
+}
+
+/// For each key, the interested clients in order of arrival.
+pub struct Interests<T> {
+    lines: HashTable<Line<T>>,
+}
+
+impl<T> Default for Interests<T> {
+    fn default() -> Self {
+        Self { lines: HashTable::new() }
+    }
+}
+
+fn is_for<T>(database: usize, key: Key) -> impl Fn(&Line<T>) -> bool {
+    move |line| line.database == database && *line.key == *key.bytes
+}
+
+impl<T> Interests<T> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    pub fn add(&mut self, database: usize, key: Key, client: Arc<T>) {
+        let rehash = |line: &Line<T>| KeyHash::of(&line.key).spread();
+        let line = self.lines.entry(key.hash.spread(), is_for(database, key), rehash);
+        let new = || Line { database, key: key.bytes.into(), clients: VecDeque::new() };
+        line.or_insert_with(new).into_mut().clients.push_back(client);
+    }
+
+    /// Whether the client was there.
+    pub fn remove(&mut self, database: usize, key: Key, client: &Arc<T>) -> bool {
+        let Ok(mut line) = self.lines.find_entry(key.hash.spread(), is_for(database, key)) else {
+            return false;
+        };
+        let clients = &mut line.get_mut().clients;
+        let place = clients.iter().position(|other| Arc::ptr_eq(other, client));
+        let removed = place.and_then(|place| clients.remove(place)).is_some();
+        if clients.is_empty() {
+            line.remove();
+        }
+        removed
+    }
+
+    pub fn of(&self, database: usize, key: Key) -> impl Iterator<Item = &Arc<T>> {
+        let line = self.lines.find(key.hash.spread(), is_for(database, key));
+        line.into_iter().flat_map(|line| &line.clients)
+    }
+
+    /// Every key of interest, with its database.
+    pub fn keys(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.lines.iter().map(|line| (line.database, &*line.key))
+    }
+}

@@ -1,0 +1,53 @@
+//! A shard: the keys of every database that hash to it. Single-threaded; the keyspace locks it.
+
+mod database;
+mod footprint;
+mod interest;
+mod record;
+mod usage;
+mod wheel;
+
+pub use database::{Database, Key, Metadata};
+pub use footprint::Footprint;
+pub use interest::{Interests, Waiter, Watch};
+pub use record::Record;
+pub use usage::{COARSEN_PERIOD_MS, Usage};
+
+#[derive(Default)]
+#[repr(C)] // What every command reads comes first, to share the lock's cache line.
+pub struct Shard {
+    /// The latest time that a command here has seen.
+    pub now: u64,
+    /// Made on first write.
+    databases: Vec<Option<Box<Database>>>,
+    /// The number of waiting `BLMOVE`s, whose destinations may be in any shard.
+    pub movers: usize,
+    pub watchers: Interests<Watch>,
+    pub waiters: Interests<Waiter>,
+}
+
+impl Shard {
+    #[inline]
+    pub fn database(&self, index: usize) -> Option<&Database> {
+        self.databases.get(index)?.as_deref()
+    }
+
+    #[inline]
+    pub fn database_mut(&mut self, index: usize) -> &mut Database {
+        self.slot(index).get_or_insert_with(Box::default)
+    }
+
+    #[inline]
+    pub fn slot(&mut self, index: usize) -> &mut Option<Box<Database>> {
+        if index >= self.databases.len() {
+            self.databases.resize_with(index + 1, || None);
+        }
+        &mut self.databases[index]
+    }
+
+    /// The databases that have been written to, with their numbers.
+    pub fn databases(&self) -> impl Iterator<Item = (usize, &Database)> + Clone {
+        let slots = self.databases.iter().enumerate();
+        slots.filter_map(|(index, slot)| Some((index, slot.as_deref()?)))
+    }
+}

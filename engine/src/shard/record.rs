@@ -1,0 +1,174 @@
+//! The bytes of one key in its arena.
+//!
+//! ```text
+//! | flags | lengths | usage | deadline | wheel chunk | key len | value len | key | value |
+//!     1        2        4    \_ 8 ___ if timed _ 4 _/ \_ 4 _ if long _ 2 _/
+//!
+//! flags:   bits 0-2 kind, 3 outside, 4 timed; 5-7 are kept for a snapshot epoch (one bit) and
+//!          a count of reads (two bits: never read, and the hit class of an adaptive policy)
+//! lengths: 7 bits of key and 9 of value, or all ones for "long"
+//! value:   the packed value, or if it is outside, its 4-byte index in the database
+//! ```
+
+use super::usage::Usage;
+use crate::value::{Kind, NEVER};
+
+const HEADER_LEN: usize = 7;
+const TIMER_LEN: usize = 12;
+const LONG_LENGTHS_LEN: usize = 6;
+const USAGE: std::ops::Range<usize> = 3..HEADER_LEN;
+
+/// No kind has all its bits set, so a record never begins like a hole.
+const KIND_MASK: u8 = 0b111;
+const OUTSIDE: u8 = 1 << 3;
+const TIMED: u8 = 1 << 4;
+const LONG: u16 = u16::MAX;
+const SHORT_KEY_MAX: usize = 126;
+const SHORT_VALUE_MAX: usize = 511;
+
+/// Present while the key, or a field of it, has a deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timer {
+    /// The key's own deadline, or `NEVER`.
+    pub deadline: u64,
+    /// Where the wheel has it filed.
+    pub chunk: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    /// Exactly the record.
+    bytes: &'a [u8],
+    key_start: usize,
+    value_start: usize,
+}
+
+#[inline]
+fn array<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    bytes[at..at + N].try_into().expect("the range has that length")
+}
+
+impl<'a> Record<'a> {
+    /// Reads the record that `bytes` begins with.
+    #[inline]
+    pub fn at(bytes: &'a [u8]) -> Self {
+        let [flags, low, high, ..] = array::<HEADER_LEN>(bytes, 0);
+        let mut key_start = HEADER_LEN + if flags & TIMED == 0 { 0 } else { TIMER_LEN };
+        let (key_len, value_len) = match u16::from_le_bytes([low, high]) {
+            LONG => {
+                let [a, b, c, d, e, f] = array(bytes, key_start);
+                key_start += LONG_LENGTHS_LEN;
+                (u32::from_le_bytes([a, b, c, d]) as usize, u16::from_le_bytes([e, f]).into())
+            }
+            lengths => (usize::from(lengths & 0x7F), usize::from(lengths >> 7)),
+        };
+        let value_start = key_start + key_len;
+        Self { bytes: &bytes[..value_start + value_len], key_start, value_start }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn key(self) -> &'a [u8] {
+        &self.bytes[self.key_start..self.value_start]
+    }
+
+    #[inline]
+    pub fn value(self) -> &'a [u8] {
+        &self.bytes[self.value_start..]
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        Kind::ALL[usize::from(self.bytes[0] & KIND_MASK)]
+    }
+
+    /// The index of the value, if the database owns it outside the record.
+    #[inline]
+    pub fn outside(self) -> Option<usize> {
+        (self.bytes[0] & OUTSIDE != 0).then(|| u32::from_le_bytes(array(self.value(), 0)) as usize)
+    }
+
+    #[inline]
+    pub fn usage(self) -> Usage {
+        Usage(u32::from_le_bytes(array(self.bytes, USAGE.start)))
+    }
+
+    #[inline]
+    pub fn timer(self) -> Option<Timer> {
+        (self.bytes[0] & TIMED != 0).then(|| Timer {
+            deadline: u64::from_le_bytes(array(self.bytes, HEADER_LEN)),
+            chunk: u32::from_le_bytes(array(self.bytes, HEADER_LEN + 8)),
+        })
+    }
+
+    #[inline]
+    pub fn deadline(self) -> u64 {
+        self.timer().map_or(NEVER, |timer| timer.deadline)
+    }
+}
+
+#[inline]
+pub fn set_usage(record: &mut [u8], usage: Usage) {
+    record[USAGE].copy_from_slice(&usage.0.to_le_bytes());
+}
+
+/// The record must be timed.
+#[inline]
+pub fn set_timer(record: &mut [u8], timer: Timer) {
+    record[HEADER_LEN..][..8].copy_from_slice(&timer.deadline.to_le_bytes());
+    record[HEADER_LEN + 8..][..4].copy_from_slice(&timer.chunk.to_le_bytes());
+}
+
+/// A record about to be written.
+pub struct Draft<'a> {
+    pub kind: Kind,
+    pub outside: bool,
+    pub timed: bool,
+    pub usage: Usage,
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+}
+
+impl Draft<'_> {
+    #[inline]
+    fn is_long(&self) -> bool {
+        self.key.len() > SHORT_KEY_MAX || self.value.len() > SHORT_VALUE_MAX
+    }
+
+    #[inline]
+    fn key_start(&self) -> usize {
+        HEADER_LEN
+            + usize::from(self.timed) * TIMER_LEN
+            + usize::from(self.is_long()) * LONG_LENGTHS_LEN
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.key_start() + self.key.len() + self.value.len()
+    }
+
+    /// Writes all but the timer.
+    #[inline]
+    pub fn write(&self, record: &mut [u8]) {
+        let (head, rest) = record[..self.len()].split_at_mut(self.key_start());
+        let mut lengths = (self.value.len() << 7 | self.key.len()) as u16;
+        if self.is_long() {
+            let value_len = u16::try_from(self.value.len()).expect("packed values are short");
+            let long = head.last_chunk_mut::<LONG_LENGTHS_LEN>().expect("it is a long header");
+            long[..4].copy_from_slice(&(self.key.len() as u32).to_le_bytes());
+            long[4..].copy_from_slice(&value_len.to_le_bytes());
+            lengths = LONG;
+        }
+        head[0] =
+            self.kind as u8 | (u8::from(self.outside) * OUTSIDE) | (u8::from(self.timed) * TIMED);
+        head[1..3].copy_from_slice(&lengths.to_le_bytes());
+        set_usage(head, self.usage);
+        let (key, value) = rest.split_at_mut(self.key.len());
+        key.copy_from_slice(self.key);
+        value.copy_from_slice(self.value);
+    }
+}

@@ -1,0 +1,236 @@
+//! Counts kept per worker, so that the command path writes no shared memory. Readers sum them.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+/// Scripts can invent error codes; those past this many are counted as `OTHER`.
+const ERROR_CODES_MAX: usize = 128;
+
+/// Written by one thread and read by any.
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.0.store(self.get().wrapping_add(amount), Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Counts values in buckets a quarter of a doubling wide.
+pub struct Histogram {
+    sum: Counter,
+    buckets: [Counter; Distribution::BUCKETS],
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self { sum: Counter::default(), buckets: std::array::from_fn(|_| Counter::default()) }
+    }
+}
+
+impl Histogram {
+    #[inline]
+    pub fn record(&self, value: u64) {
+        let shift = (value | 4).ilog2() - 2;
+        let bucket = (shift * 4) as usize + (value >> shift) as usize;
+        self.buckets[bucket.min(Distribution::BUCKETS - 1)].add(1);
+        self.sum.add(value);
+    }
+}
+
+/// The sum of some histograms.
+#[derive(Clone)]
+pub struct Distribution {
+    pub sum: u64,
+    pub counts: [u64; Self::BUCKETS],
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        Self { sum: 0, counts: [0; Self::BUCKETS] }
+    }
+}
+
+impl Distribution {
+    pub const BUCKETS: usize = 144;
+
+    /// The values in `bucket` are below this.
+    pub fn upper_bound(bucket: usize) -> u64 {
+        let shift = (bucket / 4).saturating_sub(1);
+        ((bucket - shift * 4 + 1) as u64) << shift
+    }
+
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// The upper bound of the bucket that holds the given percentile.
+    pub fn percentile(&self, percent: f64) -> u64 {
+        let wanted = ((self.count() as f64 * percent / 100.0).ceil() as u64).max(1);
+        let mut seen = 0;
+        let bucket = self.counts.iter().position(|count| {
+            seen += count;
+            seen >= wanted
+        });
+        bucket.map_or(0, Self::upper_bound)
+    }
+
+    fn add(&mut self, histogram: &Histogram) {
+        self.sum += histogram.sum.get();
+        self.counts.iter_mut().zip(&histogram.buckets).for_each(|(sum, n)| *sum += n.get());
+    }
+
+    fn subtract(&mut self, earlier: &Self) {
+        self.sum -= earlier.sum;
+        self.counts.iter_mut().zip(earlier.counts).for_each(|(count, before)| *count -= before);
+    }
+}
+
+#[derive(Default)]
+pub struct CommandStats {
+    pub nanos: Histogram,
+    /// Refused before running.
+    pub rejected: Counter,
+    /// Ran and replied with an error.
+    pub failed: Counter,
+}
+
+/// What the keyspace counts.
+#[derive(Clone, Copy)]
+pub enum Count {
+    Hits,
+    Misses,
+    ExpiredKeys,
+    ExpiredFields,
+    EvictedKeys,
+    Changes,
+    CompactedPages,
+    LockWaits,
+}
+
+const COUNTS: usize = Count::LockWaits as usize + 1;
+
+pub struct WorkerStats {
+    counts: [Counter; COUNTS],
+    /// Milliseconds from a key's deadline to its removal.
+    pub expiry_lag_ms: Histogram,
+    commands: Box<[OnceLock<Box<CommandStats>>]>,
+    errors: Mutex<BTreeMap<Vec<u8>, u64>>,
+}
+
+impl WorkerStats {
+    pub fn new(commands: usize) -> Self {
+        Self {
+            counts: Default::default(),
+            expiry_lag_ms: Histogram::default(),
+            commands: (0..commands).map(|_| OnceLock::new()).collect(),
+            errors: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub fn count(&self, count: Count, amount: u64) {
+        self.counts[count as usize].add(amount);
+    }
+
+    #[inline]
+    pub fn command(&self, id: usize) -> &CommandStats {
+        self.commands[id].get_or_init(Box::default)
+    }
+
+    /// Counts an error reply under its first word.
+    pub fn count_error(&self, text: &[u8]) {
+        let word = text.split(|&byte| byte == b' ').next().unwrap_or_default();
+        let is_code = word.len() <= 32 && word.iter().all(u8::is_ascii_alphanumeric);
+        let code = if is_code && !word.is_empty() { word } else { b"ERR" };
+        let mut errors = self.errors.lock();
+        let has_room = errors.len() < ERROR_CODES_MAX;
+        match errors.get_mut(code) {
+            Some(count) => *count += 1,
+            None if has_room => _ = errors.insert(code.to_vec(), 1),
+            None => *errors.entry(b"OTHER".to_vec()).or_default() += 1,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct CommandTotals {
+    pub nanos: Distribution,
+    pub rejected: u64,
+    pub failed: u64,
+}
+
+/// The sum over all workers since the start.
+#[derive(Clone, Default)]
+pub struct Totals {
+    counts: [u64; COUNTS],
+    pub expiry_lag_ms: Distribution,
+    /// By command id.
+    pub commands: BTreeMap<usize, CommandTotals>,
+    /// By error code.
+    pub errors: BTreeMap<Vec<u8>, u64>,
+}
+
+impl Totals {
+    pub fn get(&self, count: Count) -> u64 {
+        self.counts[count as usize]
+    }
+
+    pub(crate) fn add(&mut self, worker: &WorkerStats) {
+        self.counts.iter_mut().zip(&worker.counts).for_each(|(sum, n)| *sum += n.get());
+        self.expiry_lag_ms.add(&worker.expiry_lag_ms);
+        for (id, stats) in worker.commands.iter().enumerate() {
+            let Some(stats) = stats.get() else { continue };
+            let totals = self.commands.entry(id).or_default();
+            totals.nanos.add(&stats.nanos);
+            totals.rejected += stats.rejected.get();
+            totals.failed += stats.failed.get();
+        }
+        for (code, count) in worker.errors.lock().iter() {
+            *self.errors.entry(code.clone()).or_default() += count;
+        }
+    }
+
+    /// What happened after `earlier` was taken.
+    pub fn since(mut self, earlier: &Self) -> Self {
+        self.counts.iter_mut().zip(earlier.counts).for_each(|(count, before)| *count -= before);
+        self.expiry_lag_ms.subtract(&earlier.expiry_lag_ms);
+        self.commands.retain(|id, totals| {
+            if let Some(before) = earlier.commands.get(id) {
+                totals.nanos.subtract(&before.nanos);
+                totals.rejected -= before.rejected;
+                totals.failed -= before.failed;
+            }
+            totals.nanos.count() + totals.rejected + totals.failed > 0
+        });
+        self.errors.retain(|code, count| {
+            *count -= earlier.errors.get(code).unwrap_or(&0);
+            *count > 0
+        });
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_falls_in_a_bucket_whose_bound_is_just_above_it() {
+        for value in (0..5000).chain([1 << 20, (1 << 30) - 1]) {
+            let (histogram, mut sum) = (Histogram::default(), Distribution::default());
+            histogram.record(value);
+            sum.add(&histogram);
+            assert!((value + 1..=value + value / 4 + 1).contains(&sum.percentile(50.0)), "{value}");
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! A map from bytes to bytes on an arena and a table: the body of large hashes and sets.
+//!
+//! An entry is `| key length | value length | key | value |`. A length is one byte, or `LONG`
+//! and four more.
+
+use rand::rngs::SmallRng;
+
+use super::{KeyHash, Records, Table};
+use crate::memory::{Arena, FREE_MARK, Handle};
+
+const LONG: u8 = FREE_MARK - 1;
+/// Entries that an iterator loads ahead of the one it yields.
+const LOOK_AHEAD: usize = 16;
+
+/// Handles stay valid until their entry is removed, resized by `set_value`, or `compact`ed.
+/// A clone has the same handles.
+#[derive(Clone, Default)]
+pub struct ByteMap {
+    arena: Arena,
+    table: Table,
+}
+
+struct Entries<'a>(&'a Arena);
+
+impl Records for Entries<'_> {
+    #[inline]
+    fn hash(&self, entry: Handle) -> KeyHash {
+        KeyHash::of(decode(self.0.bytes(entry)).0)
+    }
+
+    #[inline]
+    fn prefetch(&self, entry: Handle) {
+        self.0.prefetch(entry, 0);
+    }
+}
+
+#[inline]
+fn read_length(bytes: &[u8]) -> (usize, &[u8]) {
+    match *bytes {
+        [LONG, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
+        _ => (bytes[0].into(), &bytes[1..]),
+    }
+}
+
+#[inline]
+fn write_length(bytes: &mut [u8], len: usize) -> &mut [u8] {
+    bytes[0] = len.min(LONG.into()) as u8;
+    if bytes[0] != LONG {
+        return &mut bytes[1..];
+    }
+    bytes[1..5].copy_from_slice(&(len as u32).to_le_bytes());
+    &mut bytes[5..]
+}
+
+#[inline]
+fn decode(entry: &[u8]) -> (&[u8], &[u8]) {
+    let (key_len, rest) = read_length(entry);
+    let (value_len, rest) = read_length(rest);
+    rest[..key_len + value_len].split_at(key_len)
+}
+
+#[inline]
+fn encoded_len(key_len: usize, value_len: usize) -> usize {
+    let with_length = |len: usize| len + if len < LONG.into() { 1 } else { 5 };
+    with_length(key_len) + with_length(value_len)
+}
+
+#[inline]
+fn entry_len(entry: &[u8]) -> usize {
+    let (key, value) = decode(entry);
+    encoded_len(key.len(), value.len())
+}
+
+impl ByteMap {
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.arena.heap_bytes() + self.table.heap_bytes()
+    }
+
+    /// Whether it must not grow any further; see `Arena::is_full`.
+    pub fn is_full(&self) -> bool {
+        self.arena.is_full()
+    }
+
+    /// Starts loading the bucket for `hash`.
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: KeyHash) {
+        self.table.prefetch(hash);
+    }
+
+    /// Starts loading the entry that probably has `hash`.
+    #[inline]
+    pub fn prefetch_entry(&self, hash: KeyHash) {
+        if let Some(entry) = self.table.find(hash, |_| true) {
+            self.prefetch(entry);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, entry: Handle) {
+        self.arena.prefetch(entry, 0);
+        self.arena.prefetch(entry, 32);
+    }
+
+    #[inline]
+    pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Handle> {
+        self.table.find(hash, |entry| self.entry(entry).0 == key)
+    }
+
+    /// The key and the value.
+    #[inline]
+    pub fn entry(&self, entry: Handle) -> (&[u8], &[u8]) {
+        decode(self.arena.bytes(entry))
+    }
+
+    #[inline]
+    pub fn value_mut(&mut self, entry: Handle) -> &mut [u8] {
+        let (key, value) = self.entry(entry);
+        let (end, len) = (encoded_len(key.len(), value.len()), value.len());
+        &mut self.arena.bytes_mut(entry)[end - len..end]
+    }
+
+    /// Adds a key that is absent, and returns its entry and its value to fill in.
+    #[inline]
+    pub fn insert(&mut self, hash: KeyHash, key: &[u8], value_len: usize) -> (Handle, &mut [u8]) {
+        let entry = self.arena.allocate(encoded_len(key.len(), value_len));
+        self.write_key(entry, key, value_len);
+        self.table.insert(hash, entry, &Entries(&self.arena));
+        (entry, self.value_mut(entry))
+    }
+
+    /// Makes room for another value of `key`, whose entry is `old`. Returns the entry, which may
+    /// have moved, and the value to fill in.
+    #[inline]
+    pub fn set_value(
+        &mut self,
+        hash: KeyHash,
+        key: &[u8],
+        old: Handle,
+        value_len: usize,
+    ) -> (Handle, &mut [u8]) {
+        let (old_len, len) = (entry_len(self.arena.bytes(old)), encoded_len(key.len(), value_len));
+        let in_place = self.arena.resize(old, old_len, len);
+        let entry = if in_place { old } else { self.arena.allocate(len) };
+        self.write_key(entry, key, value_len);
+        if !in_place {
+            self.table.replace(hash, old, entry);
+            self.arena.free(old, old_len);
+        }
+        (entry, self.value_mut(entry))
+    }
+
+    #[inline]
+    fn write_key(&mut self, entry: Handle, key: &[u8], value_len: usize) {
+        let rest = write_length(write_length(self.arena.bytes_mut(entry), key.len()), value_len);
+        rest[..key.len()].copy_from_slice(key);
+    }
+
+    pub fn remove(&mut self, hash: KeyHash, entry: Handle) {
+        self.table.remove(hash, entry, &Entries(&self.arena));
+        self.arena.free(entry, entry_len(self.arena.bytes(entry)));
+    }
+
+    /// Empties one page if holes have come to outweigh half of the entries; call it after
+    /// `remove` and `set_value`. `moved(arena, old, new)` can read any entry with `entry_in`.
+    #[inline]
+    pub fn compact(&mut self, mut moved: impl FnMut(&Arena, Handle, Handle)) {
+        if self.arena.hole_bytes() > self.arena.live_bytes() / 2 + 256 {
+            self.arena.compact(entry_len, |arena, old, new| {
+                self.table.replace(Entries(arena).hash(new), old, new);
+                moved(arena, old, new);
+            });
+        }
+    }
+
+    /// The key and the value, during `compact`.
+    #[inline]
+    pub fn entry_in(arena: &Arena, entry: Handle) -> (&[u8], &[u8]) {
+        decode(arena.bytes(entry))
+    }
+
+    /// Every key and value, in an order that holds until the map changes.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let mut ahead = self.table.iter().skip(LOOK_AHEAD);
+        self.table.iter().map(move |entry| {
+            if let Some(ahead) = ahead.next() {
+                self.prefetch(ahead);
+            }
+            self.entry(entry)
+        })
+    }
+
+    /// Visits about `count` entries from `cursor` on, and returns the next cursor, 0 at the end.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a [u8], &'a [u8]),
+    ) -> u64 {
+        let Ok(position) = cursor.try_into() else { return 0 };
+        let next = self.table.scan(position, count, &Entries(&self.arena), |entry| {
+            let (key, value) = self.entry(entry);
+            visit(key, value);
+        });
+        next.map_or(0, u64::from)
+    }
+
+    pub fn random(&self, rng: &mut SmallRng) -> Option<Handle> {
+        self.table.random(rng)
+    }
+
+    pub fn validate(&self) {
+        self.table.validate(&self.arena.validate(entry_len), &Entries(&self.arena));
+    }
+}

@@ -1,0 +1,256 @@
+//! Maps hashes to record handles, in about 6.5 bytes an entry.
+//!
+//! A directory indexed by the leading bits of the hash leads to a segment. Segments grow, shrink,
+//! split and merge one at a time, so there is no rehash pause and no doubling spike. They keep
+//! hash order, so a scan cursor is simply a position in that order.
+
+mod bucket;
+mod byte_map;
+mod hash;
+mod segment;
+
+use rand::RngExt;
+use rand::rngs::SmallRng;
+
+use crate::memory::{Handle, prefetch};
+use bucket::{Bucket, SLOTS};
+pub use byte_map::ByteMap;
+pub use hash::KeyHash;
+use segment::Segment;
+
+/// A segment splits past this many entries, which bounds a rebuild to about 0.1 ms.
+const SEGMENT_ENTRIES_MAX: usize = 9000;
+
+/// The records that a table's handles lead to. The table keeps no hashes, so it asks.
+pub trait Records {
+    fn hash(&self, record: Handle) -> KeyHash;
+    fn prefetch(&self, record: Handle);
+}
+
+#[derive(Clone, Default)]
+pub struct Table {
+    /// `1 << depth` indexes into `segments`; empty while the table is.
+    directory: Vec<u32>,
+    depth: u32,
+    segments: Vec<Segment>,
+    len: usize,
+    heap_bytes: usize,
+}
+
+impl Table {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.heap_bytes
+    }
+
+    #[inline]
+    fn directory_slot(&self, position: u64) -> usize {
+        (position >> (32 - self.depth)) as usize
+    }
+
+    #[inline]
+    fn segment_index(&self, position: u32) -> Option<usize> {
+        self.directory.get(self.directory_slot(position.into())).map(|&index| index as usize)
+    }
+
+    #[inline]
+    fn segment(&self, position: u32) -> Option<&Segment> {
+        Some(&self.segments[self.segment_index(position)?])
+    }
+
+    /// Starts loading the bucket where `find` will begin.
+    #[inline]
+    pub fn prefetch(&self, hash: KeyHash) {
+        if let Some(segment) = self.segment(hash.position()) {
+            prefetch(segment.buckets().as_ptr().wrapping_add(segment.home(hash.position())));
+        }
+    }
+
+    /// The first entry that may have this hash and that `accepts`.
+    #[inline]
+    pub fn find(&self, hash: KeyHash, accepts: impl FnMut(Handle) -> bool) -> Option<Handle> {
+        let segment = self.segment(hash.position())?;
+        let (bucket, slot) = segment.find(hash, accepts)?;
+        Some(segment.buckets()[bucket].handles[slot])
+    }
+
+    /// Adds a record that is already written and whose key is not in the table.
+    #[inline]
+    pub fn insert(&mut self, hash: KeyHash, record: Handle, records: &impl Records) {
+        self.len += 1;
+        let Some(index) = self.segment_index(hash.position()) else {
+            self.directory.push(0);
+            return self.add_segment(Segment::new(0, 0, &[(hash, record)]));
+        };
+        self.segments[index].insert(hash, record);
+        if self.segments[index].is_crowded() {
+            self.grow(index, records);
+        }
+    }
+
+    pub fn replace(&mut self, hash: KeyHash, old: Handle, new: Handle) {
+        let index = self.segment_index(hash.position()).expect("the table has the entry");
+        self.segments[index].replace(hash, old, new);
+    }
+
+    #[inline]
+    pub fn remove(&mut self, hash: KeyHash, record: Handle, records: &impl Records) {
+        let index = self.segment_index(hash.position()).expect("the table has the entry");
+        self.segments[index].remove(hash, record);
+        self.len -= 1;
+        if self.len == 0 {
+            *self = Self::default();
+        } else if self.segments[index].is_sparse() {
+            self.shrink(index, records);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, index: usize, records: &impl Records) {
+        let Segment { start, depth, .. } = self.segments[index];
+        let entries = self.take_segment(index, records);
+        if entries.len() <= SEGMENT_ENTRIES_MAX {
+            return self.add_segment(Segment::new(start, depth, &entries));
+        }
+        if depth == self.depth {
+            self.directory = self.directory.iter().flat_map(|&index| [index; 2]).collect();
+            self.depth += 1;
+        }
+        let middle = start | 1 << (31 - depth);
+        let (low, high): (Vec<_>, Vec<_>) =
+            entries.iter().partition(|(hash, _)| hash.position() < middle);
+        self.add_segment(Segment::new(start, depth + 1, &low));
+        self.add_segment(Segment::new(middle, depth + 1, &high));
+    }
+
+    #[cold]
+    fn shrink(&mut self, index: usize, records: &impl Records) {
+        let Segment { mut start, mut depth, .. } = self.segments[index];
+        let mut entries = self.take_segment(index, records);
+        while depth > 0 {
+            let half = 1 << (32 - depth);
+            let sibling = self.segment_index(start ^ half).expect("the directory is whole");
+            let Segment { len, depth: sibling_depth, .. } = self.segments[sibling];
+            if sibling_depth != depth || entries.len() + len > SEGMENT_ENTRIES_MAX / 2 {
+                break;
+            }
+            entries.extend(self.take_segment(sibling, records));
+            (start, depth) = (start & !half, depth - 1);
+        }
+        self.add_segment(Segment::new(start, depth, &entries));
+    }
+
+    /// Removes a segment and returns its entries. Its directory slots dangle until one is added.
+    fn take_segment(&mut self, index: usize, records: &impl Records) -> Vec<(KeyHash, Handle)> {
+        let segment = self.segments.swap_remove(index);
+        self.heap_bytes -= segment.heap_bytes();
+        if index < self.segments.len() {
+            self.point_directory_at(index);
+        }
+        let mut entries = Vec::with_capacity(segment.len);
+        let buckets = segment.buckets();
+        for (index, bucket) in buckets.iter().enumerate() {
+            if let Some(ahead) = buckets.get(index + 3) {
+                ahead.entries().for_each(|record| records.prefetch(record));
+            }
+            entries.extend(bucket.entries().map(|record| (records.hash(record), record)));
+        }
+        entries
+    }
+
+    fn add_segment(&mut self, segment: Segment) {
+        if self.segments.is_empty() {
+            self.segments.reserve_exact(1);
+        }
+        self.segments.push(segment);
+        self.point_directory_at(self.segments.len() - 1);
+        self.heap_bytes = self.count_heap_bytes();
+    }
+
+    fn count_heap_bytes(&self) -> usize {
+        self.segments.iter().map(Segment::heap_bytes).sum::<usize>()
+            + size_of_val(&self.segments[..])
+            + size_of_val(&self.directory[..])
+    }
+
+    fn point_directory_at(&mut self, index: usize) {
+        let positions = self.segments[index].positions();
+        let slots = self.directory_slot(positions.start)..self.directory_slot(positions.end);
+        self.directory[slots].fill(index as u32);
+    }
+
+    /// Every entry, in an order that holds until the table changes.
+    pub fn iter(&self) -> impl Iterator<Item = Handle> {
+        self.segments.iter().flat_map(Segment::buckets).flat_map(Bucket::entries)
+    }
+
+    /// Visits about `count` entries from `position` on, and returns where to go on, unless that
+    /// is the end. An entry that stays in the table is visited exactly once by a whole scan.
+    pub fn scan(
+        &self,
+        mut position: u32,
+        count: usize,
+        records: &impl Records,
+        mut visit: impl FnMut(Handle),
+    ) -> Option<u32> {
+        let mut visited = 0;
+        while visited < count {
+            let segment = self.segment(position)?;
+            let (buckets, first) = (segment.buckets(), segment.home(position));
+            let homes = (count - visited).div_ceil(SLOTS).min(buckets.len() - first);
+            let wanted = u64::from(position)..segment.first_position(first + homes);
+            // Entries that overflowed lie in the buckets that follow their homes.
+            let mut index = first;
+            for step in 1..=buckets.len() {
+                let next = segment.after(index);
+                buckets[next].entries().for_each(|record| records.prefetch(record));
+                for record in buckets[index].entries() {
+                    if wanted.contains(&records.hash(record).position().into()) {
+                        visit(record);
+                        visited += 1;
+                    }
+                }
+                if step >= homes && !buckets[index].has_overflow() {
+                    break;
+                }
+                index = next;
+            }
+            position = wanted.end.try_into().ok()?;
+        }
+        Some(position)
+    }
+
+    fn random_bucket(&self, rng: &mut SmallRng) -> Option<&Bucket> {
+        let position = rng.random();
+        self.segment(position).map(|segment| &segment.buckets()[segment.home(position)])
+    }
+
+    /// The entries of a random bucket: a fair sample for the price of one cache miss.
+    pub fn sample(&self, rng: &mut SmallRng) -> impl Iterator<Item = Handle> {
+        self.random_bucket(rng).into_iter().flat_map(Bucket::entries)
+    }
+
+    pub fn random(&self, rng: &mut SmallRng) -> Option<Handle> {
+        loop {
+            let (bucket, slot) = (self.random_bucket(rng)?, rng.random_range(0..SLOTS));
+            if bucket.tags[slot] != 0 {
+                return Some(bucket.handles[slot]);
+            }
+        }
+    }
+
+    /// Recounts every total, and checks that the table finds exactly the records `expected`.
+    pub fn validate(&self, expected: &[Handle], records: &impl Records) {
+        assert_eq!((self.len, self.iter().count()), (expected.len(), expected.len()));
+        assert_eq!(self.len, self.segments.iter().map(|segment| segment.len).sum());
+        assert_eq!(self.heap_bytes, self.count_heap_bytes());
+        for &record in expected {
+            assert!(self.find(records.hash(record), |found| found == record).is_some());
+        }
+    }
+}

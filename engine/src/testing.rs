@@ -1,0 +1,157 @@
+//! An engine in the test's own process, on a clock that the test moves.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::task::{Poll, Waker};
+
+use ebbcache_protocol::quoting::split_words;
+use ebbcache_protocol::{Frame, Reply, Resp};
+use parking_lot::Mutex;
+
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::dispatch::{Batch, Blocked, Engine, Host, Registry, Session, Stop, Worker};
+use crate::event::Event;
+use crate::keyspace::{Keyspace, Maintenance, Observer};
+use crate::stats::Count;
+
+/// The time at which every test starts, in UNIX milliseconds; a whole minute.
+pub const START_MS: u64 = 1_800_000_000_000;
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::new(&[crate::command::FAMILIES]));
+
+#[derive(Default)]
+struct Recorder(Mutex<Vec<String>>);
+
+impl Observer for Recorder {
+    fn key_event(&self, _database: usize, event: Event, key: &[u8]) {
+        self.0.lock().push(format!("{} {}", event.name, key.escape_ascii()));
+    }
+}
+
+impl Host for Recorder {}
+
+/// One client of an engine.
+pub struct TestCache {
+    pub engine: Arc<Engine>,
+    now_ms: Arc<AtomicU64>,
+    config: Config,
+    worker: Worker,
+    maintenance: Maintenance,
+    session: Session,
+    host: Recorder,
+    version: Resp,
+    blocked: Option<Blocked>,
+}
+
+impl TestCache {
+    pub fn new(version: Resp) -> Self {
+        let now_ms = Arc::new(AtomicU64::new(START_MS));
+        let keyspace = Keyspace::new(1, 16, Config::default(), Clock::Manual(Arc::clone(&now_ms)));
+        Self::client_of(Engine::new(keyspace, &REGISTRY, 7), now_ms, Config::default(), version)
+    }
+
+    fn client_of(
+        engine: Arc<Engine>,
+        now_ms: Arc<AtomicU64>,
+        config: Config,
+        version: Resp,
+    ) -> Self {
+        Self {
+            worker: Worker::new(Arc::clone(&engine)),
+            maintenance: Maintenance::new(0, 1, engine.keyspace.shard_count()),
+            session: Session::new(Arc::clone(&engine)),
+            host: Recorder::default(),
+            blocked: None,
+            engine,
+            now_ms,
+            config,
+            version,
+        }
+    }
+
+    /// Another client, with a worker of its own; it can be sent to another thread.
+    pub fn connect(&self) -> Self {
+        Self::client_of(
+            Arc::clone(&self.engine),
+            Arc::clone(&self.now_ms),
+            self.config,
+            self.version,
+        )
+    }
+
+    pub fn configure(&mut self, change: impl FnOnce(&mut Config)) {
+        change(&mut self.config);
+        self.engine.keyspace.configure(self.config);
+    }
+
+    /// The reply's bytes; none if the command blocked.
+    pub fn run(&mut self, words: &[impl AsRef<[u8]>]) -> Vec<u8> {
+        let words: Vec<&[u8]> = words.iter().map(AsRef::as_ref).collect();
+        let batch = Batch { words: &words, ends: &[words.len()], reply_bytes_max: usize::MAX };
+        let mut reply = Reply::new(self.version);
+        while self.worker.run(&mut self.session, &self.host, batch, &mut reply).stop == Stop::Retry
+        {
+            std::thread::yield_now();
+        }
+        self.blocked = self.session.take_blocked();
+        reply.as_bytes().to_vec()
+    }
+
+    fn run_line(&mut self, line: &str) -> Vec<u8> {
+        self.run(&split_words(line.as_bytes()).expect("the quotes are balanced"))
+    }
+
+    /// Runs a command written as in `redis-cli`, and parses its reply.
+    pub fn ask(&mut self, line: &str) -> Frame {
+        let reply = self.run_line(line);
+        let (frame, len) = Frame::parse(&reply).expect("valid RESP").expect("a whole reply");
+        assert_eq!(len, reply.len(), "{line} sent more than one reply");
+        frame
+    }
+
+    #[track_caller]
+    pub fn integer(&mut self, line: &str) -> i64 {
+        match self.ask(line) {
+            Frame::Integer(value) => value,
+            other => panic!("{line} replied {other:?}"),
+        }
+    }
+
+    /// Runs a command written as in `redis-cli`; `expected` is empty if it should block.
+    #[track_caller]
+    pub fn check(&mut self, line: &str, expected: &str) {
+        let reply = self.run_line(line).escape_ascii().to_string();
+        assert_eq!(reply, expected.as_bytes().escape_ascii().to_string(), "{line}");
+    }
+
+    /// The reply to the command that blocked, if it has been served.
+    pub fn served(&mut self) -> Option<String> {
+        let task = std::task::Context::from_waker(Waker::noop());
+        let Poll::Ready(reply) = self.blocked.as_ref()?.poll(&task) else { return None };
+        self.blocked = None;
+        Some(String::from_utf8(reply).expect("tests block on text"))
+    }
+
+    pub fn advance_ms(&self, ms: u64) {
+        self.now_ms.fetch_add(ms, Ordering::Relaxed);
+    }
+
+    /// Runs housekeeping until it has nothing left to do.
+    pub fn maintain(&mut self) {
+        while self.worker.maintain(&mut self.maintenance, &self.host).is_zero() {}
+    }
+
+    /// The events since the last call, as `name key`, of the classes in `Config::events`.
+    pub fn events(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.host.0.lock())
+    }
+
+    pub fn count(&self, count: Count) -> u64 {
+        self.engine.totals().get(count)
+    }
+
+    pub fn validate(&self) {
+        self.engine.keyspace.validate();
+    }
+}

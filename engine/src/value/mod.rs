@@ -1,0 +1,178 @@
+//! The value types. Each is packed inside its key's record while small, and owned outside it,
+//! in an indexed form, once large.
+//!
+//! A type is named by its large form `T`. Its reads are methods of `View<T>` and its writes are
+//! methods of `Editor<T>`, so commands never see which encoding they are working on.
+
+mod editor;
+pub mod element;
+pub mod hash;
+pub mod string;
+
+use std::any::Any;
+use std::borrow::Cow;
+
+use crate::config::Packing;
+use crate::error::CommandError;
+use crate::table::KeyHash;
+pub use editor::{Edit, Editing, Editor};
+
+/// The most that is packed inside a record, whatever the settings allow.
+pub const PACKED_BYTES_MAX: usize = 32 << 10;
+/// The deadline of something that does not expire. Real ones are UNIX milliseconds.
+pub const NEVER: u64 = u64::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    String,
+    List,
+    Set,
+    SortedSet,
+    Hash,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [Self::String, Self::List, Self::Set, Self::SortedSet, Self::Hash];
+
+    /// As `TYPE` says it.
+    pub fn name(self) -> &'static str {
+        ["string", "list", "set", "zset", "hash"][self as usize]
+    }
+}
+
+/// What the keyspace needs of any value that it owns outside a record.
+pub trait Large: Any + Send {
+    /// All that it has allocated, itself apart. Asked on every write, so it takes constant time.
+    fn heap_bytes(&self) -> usize;
+    /// An emptied collection is deleted.
+    fn is_emptied(&self) -> bool;
+    /// Whether it can address no more.
+    fn is_full(&self) -> bool {
+        false
+    }
+    /// As `OBJECT ENCODING` says it.
+    fn encoding(&self) -> &'static str;
+    fn duplicate(&self) -> Box<dyn Large>;
+    /// Starts loading what a search for `member` reads: the bucket, or in a later call the entry.
+    fn prefetch(&self, _member: KeyHash, _entry: bool) {}
+    /// Recounts every total that it caches.
+    fn validate(&self);
+}
+
+impl dyn Large {
+    pub fn total_bytes(&self) -> usize {
+        size_of_val(self) + self.heap_bytes()
+    }
+}
+
+pub trait ValueType: Large + Sized {
+    const KIND: Kind;
+    const HAS_FIELD_DEADLINES: bool = matches!(Self::KIND, Kind::Hash);
+}
+
+/// A value to read. A new collection is `Packed(&[])`.
+pub enum View<'a, T: ?Sized> {
+    Packed(&'a [u8]),
+    Large(&'a T),
+}
+
+impl<T: ?Sized> Clone for View<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for View<'_, T> {}
+
+/// A value of any type, to read.
+#[derive(Clone, Copy)]
+pub struct AnyView<'a> {
+    pub kind: Kind,
+    pub body: View<'a, dyn Large>,
+}
+
+impl<'a> AnyView<'a> {
+    #[inline]
+    pub fn typed<T: ValueType>(self) -> Result<View<'a, T>, CommandError> {
+        match self.body {
+            _ if self.kind != T::KIND => Err(CommandError::WRONG_TYPE),
+            View::Packed(bytes) => Ok(View::Packed(bytes)),
+            View::Large(large) => {
+                Ok(View::Large((large as &dyn Any).downcast_ref().expect("one type to a kind")))
+            }
+        }
+    }
+
+    /// Whether it is a collection with nothing in it, which no key may hold.
+    #[inline]
+    pub fn is_emptied(self) -> bool {
+        match self.body {
+            View::Packed(bytes) => bytes.is_empty() && self.kind != Kind::String,
+            View::Large(large) => large.is_emptied(),
+        }
+    }
+
+    /// The earliest deadline of a part of the value. Only hash fields have them.
+    #[inline]
+    pub fn field_deadline(self) -> u64 {
+        self.typed::<hash::Hash>().map_or(NEVER, |hash| hash.earliest_deadline())
+    }
+
+    /// As `OBJECT ENCODING` says it.
+    pub fn encoding(self) -> &'static str {
+        match (self.body, self.kind) {
+            (View::Large(large), _) => large.encoding(),
+            (View::Packed(bytes), Kind::String) => string::packed_encoding(bytes),
+            (View::Packed(_), _) => "listpack",
+        }
+    }
+
+    pub fn to_value(self) -> Value<'static> {
+        let body = match self.body {
+            View::Packed(bytes) => Body::Packed(Cow::Owned(bytes.to_vec())),
+            View::Large(large) => Body::Large(large.duplicate()),
+        };
+        Value { kind: self.kind, body }
+    }
+}
+
+/// A value that is in no database.
+pub struct Value<'a> {
+    pub kind: Kind,
+    pub body: Body<'a>,
+}
+
+pub enum Body<'a> {
+    Packed(Cow<'a, [u8]>),
+    Large(Box<dyn Large>),
+}
+
+impl Value<'_> {
+    /// Makes a value from nothing, as the `STORE` commands do.
+    pub fn build<T: ValueType>(packing: &Packing, fill: impl FnOnce(&mut Editor<T>)) -> Self {
+        let mut packed = Vec::new();
+        let mut editor = Editor::new(Editing::Packed(&mut []), &mut packed, packing);
+        fill(&mut editor);
+        let body = match editor.finish() {
+            Edit::Large(large) => Body::Large(large),
+            _ => Body::Packed(Cow::Owned(packed)),
+        };
+        Self { kind: T::KIND, body }
+    }
+
+    #[inline]
+    pub fn view(&self) -> AnyView<'_> {
+        let body = match &self.body {
+            Body::Packed(bytes) => View::Packed(bytes),
+            Body::Large(large) => View::Large(&**large),
+        };
+        AnyView { kind: self.kind, body }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match &self.body {
+            Body::Packed(bytes) => bytes.len(),
+            Body::Large(large) => large.total_bytes(),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Strings, which bitmaps and HyperLogLogs are too.
+
+use std::borrow::Cow;
+
+use ebbcache_protocol::number::parse_i64;
+
+use super::{Body, Editor, Kind, Large, PACKED_BYTES_MAX, Value, ValueType, View};
+use crate::memory::Block;
+
+/// A string that grows past this leaves its record, so that appending stops copying it.
+const GROWING_PACKED_MAX: usize = 2 << 10;
+/// Redis calls strings up to this length `embstr`.
+const EMBEDDED_MAX: usize = 44;
+
+#[derive(Clone)]
+pub struct ByteString {
+    block: Block,
+    len: usize,
+}
+
+impl ByteString {
+    fn with_capacity(bytes: &[u8], capacity: usize) -> Self {
+        let mut block = Block::new(capacity);
+        block[..bytes.len()].copy_from_slice(bytes);
+        Self { block, len: bytes.len() }
+    }
+}
+
+impl ValueType for ByteString {
+    const KIND: Kind = Kind::String;
+}
+
+impl Large for ByteString {
+    fn heap_bytes(&self) -> usize {
+        self.block.len()
+    }
+
+    fn is_emptied(&self) -> bool {
+        false
+    }
+
+    fn encoding(&self) -> &'static str {
+        "raw"
+    }
+
+    fn duplicate(&self) -> Box<dyn Large> {
+        Box::new(Self::with_capacity(&self.block[..self.len], self.len))
+    }
+
+    fn validate(&self) {
+        assert!(self.len <= self.block.len());
+    }
+}
+
+pub(super) fn packed_encoding(bytes: &[u8]) -> &'static str {
+    match parse_i64(bytes) {
+        Some(_) => "int",
+        None if bytes.len() <= EMBEDDED_MAX => "embstr",
+        None => "raw",
+    }
+}
+
+impl<'a> Value<'a> {
+    #[inline]
+    pub fn string(bytes: &'a [u8]) -> Self {
+        let body = if bytes.len() <= PACKED_BYTES_MAX {
+            Body::Packed(Cow::Borrowed(bytes))
+        } else {
+            Body::Large(Box::new(ByteString::with_capacity(bytes, bytes.len())))
+        };
+        Self { kind: Kind::String, body }
+    }
+}
+
+impl<'a> View<'a, ByteString> {
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            View::Packed(bytes) => bytes,
+            View::Large(string) => &string.block[..string.len],
+        }
+    }
+
+    /// How much more memory the string takes once it has grown to `len`.
+    pub fn growth_to(self, len: usize) -> usize {
+        let capacity = match self {
+            View::Packed(bytes) => bytes.len(),
+            View::Large(string) => string.block.len(),
+        };
+        if len > capacity { capacity_for(capacity, len) - capacity } else { 0 }
+    }
+}
+
+/// Growing by a fraction keeps repeated appends linear.
+fn capacity_for(old: usize, len: usize) -> usize {
+    len.max(old + old / 4)
+}
+
+impl Editor<'_, ByteString> {
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.mark_changed();
+        if let View::Packed(_) = self.view() {
+            return self.packed_mut();
+        }
+        let string = self.large_mut().expect("what is not packed is large");
+        &mut string.block[..string.len]
+    }
+
+    /// Extends the string with zeros to at least `len` bytes.
+    #[inline]
+    pub fn grow_to(&mut self, len: usize) {
+        let old = self.view().bytes();
+        let old_len = old.len();
+        match self.view() {
+            _ if len <= old_len => return,
+            View::Packed(_) if len <= GROWING_PACKED_MAX => {
+                self.splice(old_len..old_len, len - old_len);
+            }
+            View::Large(string) if len <= string.block.len() => {}
+            _ => {
+                let grown = ByteString::with_capacity(old, capacity_for(old_len, len));
+                self.set_large(grown);
+            }
+        }
+        if let Some(string) = self.large_mut() {
+            string.len = len;
+        }
+        self.bytes_mut()[old_len..].fill(0);
+    }
+
+    /// Replaces the whole string.
+    #[inline]
+    pub fn assign(&mut self, bytes: &[u8]) {
+        match self.view() {
+            _ if bytes.len() > PACKED_BYTES_MAX => {
+                self.set_large(ByteString::with_capacity(bytes, bytes.len()));
+            }
+            View::Packed(old) => self.splice(0..old.len(), bytes.len()).copy_from_slice(bytes),
+            View::Large(_) => self.set_packed(bytes),
+        }
+    }
+}
