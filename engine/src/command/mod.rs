@@ -2,6 +2,7 @@
 
 mod common;
 mod database;
+mod random;
 mod transaction;
 
 use crate::dispatch::Family;

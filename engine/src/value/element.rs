@@ -18,6 +18,7 @@ const TINY_FIRST: u8 = 0xC0;
 const TINY_LAST: u8 = 0xF5;
 const TINY_MAX: i64 = (TINY_LAST - TINY_FIRST) as i64;
 const LONG: u8 = 0xFE;
+const DIGITS_MAX: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Element<'a> {
@@ -28,7 +29,7 @@ pub enum Element<'a> {
 /// An element's bytes, spelled out.
 pub enum Text<'a> {
     Borrowed(&'a [u8]),
-    Digits([u8; 20], u8),
+    Digits([u8; DIGITS_MAX], u8),
 }
 
 impl Deref for Text<'_> {
@@ -43,8 +44,16 @@ impl Deref for Text<'_> {
     }
 }
 
+impl AsRef<[u8]> for Text<'_> {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+/// The bytes that a signed integer needs.
 #[inline]
-fn integer_width(value: i64) -> usize {
+pub(super) fn integer_width(value: i64) -> usize {
     (65 - (value ^ (value >> 63)).leading_zeros() as usize).div_ceil(8)
 }
 
@@ -139,11 +148,20 @@ impl<'a> Element<'a> {
         match self {
             Self::Bytes(bytes) => Text::Borrowed(bytes),
             Self::Integer(value) => {
-                let (mut buffer, mut digits) = (itoa::Buffer::new(), [0; 20]);
+                let (mut buffer, mut digits) = (itoa::Buffer::new(), [0; DIGITS_MAX]);
                 let text = buffer.format(value).as_bytes();
                 digits[..text.len()].copy_from_slice(text);
                 Text::Digits(digits, text.len() as u8)
             }
+        }
+    }
+
+    /// Whether its text has at most `limit` bytes.
+    #[inline]
+    pub fn is_no_longer_than(self, limit: usize) -> bool {
+        match self {
+            Self::Bytes(bytes) => bytes.len() <= limit,
+            Self::Integer(_) => limit >= DIGITS_MAX || self.text().len() <= limit,
         }
     }
 

@@ -7,6 +7,9 @@
 mod editor;
 pub mod element;
 pub mod hash;
+pub mod lookahead;
+mod rows;
+pub mod set;
 pub mod string;
 
 use std::any::Any;
@@ -123,6 +126,7 @@ impl<'a> AnyView<'a> {
         match (self.body, self.kind) {
             (View::Large(large), _) => large.encoding(),
             (View::Packed(bytes), Kind::String) => string::packed_encoding(bytes),
+            (View::Packed(bytes), Kind::Set) => set::packed_encoding(bytes),
             (View::Packed(_), _) => "listpack",
         }
     }

@@ -1,0 +1,297 @@
+//! Sets: sorted integers, then rows of one element, then a `ByteMap` with empty values.
+
+mod integers;
+
+use rand::RngExt;
+use rand::rngs::SmallRng;
+
+use super::element::Element;
+use super::rows::{self, Rows};
+use super::{Editor, Kind, Large, ValueType, View};
+use crate::memory::Handle;
+use crate::table::{ByteMap, KeyHash};
+use integers::Integers;
+
+#[derive(Clone, Default)]
+pub struct Set {
+    members: ByteMap,
+}
+
+impl Set {
+    #[inline]
+    fn insert(&mut self, member: &[u8]) -> bool {
+        let hash = KeyHash::of(member);
+        let is_new = self.members.find(hash, member).is_none();
+        if is_new {
+            self.members.insert(hash, member, 0);
+        }
+        is_new
+    }
+}
+
+impl ValueType for Set {
+    const KIND: Kind = Kind::Set;
+}
+
+impl Large for Set {
+    fn heap_bytes(&self) -> usize {
+        self.members.heap_bytes()
+    }
+
+    fn is_emptied(&self) -> bool {
+        self.members.len() == 0
+    }
+
+    fn is_full(&self) -> bool {
+        self.members.is_full()
+    }
+
+    fn encoding(&self) -> &'static str {
+        "hashtable"
+    }
+
+    fn duplicate(&self) -> Box<dyn Large> {
+        Box::new(self.clone())
+    }
+
+    #[inline]
+    fn prefetch(&self, member: KeyHash, entry: bool) {
+        if entry {
+            self.members.prefetch_entry(member);
+        } else {
+            self.members.prefetch_bucket(member);
+        }
+    }
+
+    fn validate(&self) {
+        self.members.validate();
+    }
+}
+
+pub(super) fn packed_encoding(bytes: &[u8]) -> &'static str {
+    if rows::columns_of(bytes) == 0 { "intset" } else { "listpack" }
+}
+
+enum Form<'a> {
+    /// A new set starts as this.
+    Integers(Integers<'a>),
+    Rows(Rows<'a>),
+    Map(&'a ByteMap),
+}
+
+enum Members<'a, Entries> {
+    Integers(Integers<'a>, std::ops::Range<usize>),
+    Rows(&'a [u8]),
+    Map(Entries),
+}
+
+impl<'a, Entries: Iterator<Item = (&'a [u8], &'a [u8])>> Iterator for Members<'a, Entries> {
+    type Item = Element<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Element<'a>> {
+        match self {
+            Self::Integers(all, left) => left.next().map(|at| Element::Integer(all.get(at))),
+            Self::Rows(rest) => (!rest.is_empty()).then(|| rows::take(rest)),
+            Self::Map(entries) => entries.next().map(|(member, _)| Element::Bytes(member)),
+        }
+    }
+}
+
+/// A member as the packed forms store it; one from a large set is still text.
+#[inline]
+fn to_store(member: Element) -> Element {
+    match member {
+        Element::Bytes(text) => Element::new(text),
+        integer => integer,
+    }
+}
+
+impl<'a> View<'a, Set> {
+    #[inline]
+    fn form(self) -> Form<'a> {
+        match self {
+            View::Packed(bytes) if rows::columns_of(bytes) == 0 => {
+                Form::Integers(Integers::new(bytes))
+            }
+            View::Packed(bytes) => Form::Rows(Rows::new(bytes)),
+            View::Large(set) => Form::Map(&set.members),
+        }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        match self.form() {
+            Form::Integers(integers) => integers.len(),
+            Form::Rows(rows) => rows.len,
+            Form::Map(map) => map.len(),
+        }
+    }
+
+    #[inline]
+    pub fn contains(self, member: &[u8]) -> bool {
+        self.contains_element(Element::Bytes(member))
+    }
+
+    #[inline]
+    pub fn contains_element(self, member: Element) -> bool {
+        match self.form() {
+            Form::Integers(integers) => {
+                matches!(to_store(member), Element::Integer(it) if integers.search(it).is_ok())
+            }
+            Form::Rows(rows) => rows.find(to_store(member)).is_some(),
+            Form::Map(map) => {
+                let text = member.text();
+                map.find(KeyHash::of(&text), &text).is_some()
+            }
+        }
+    }
+
+    /// Every member. A large set gives them all as `Element::Bytes`, integers too.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Element<'a>> {
+        match self.form() {
+            Form::Integers(integers) => Members::Integers(integers, 0..integers.len()),
+            Form::Rows(rows) => Members::Rows(rows.body()),
+            Form::Map(map) => Members::Map(map.iter()),
+        }
+    }
+
+    /// Visits about `count` members from `cursor` on, and returns the next cursor, 0 at the end.
+    /// A packed set is visited whole.
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Element<'a>)) -> u64 {
+        if let Form::Map(map) = self.form() {
+            return map.scan(cursor, count, |member, _| visit(Element::Bytes(member)));
+        }
+        self.iter().for_each(visit);
+        0
+    }
+
+    /// A number for a random member, good until the set changes. The set must not be empty.
+    #[inline]
+    pub fn random_place(self, rng: &mut SmallRng) -> u32 {
+        let Form::Map(map) = self.form() else { return rng.random_range(0..self.len() as u32) };
+        let entry = map.random(rng).expect("the set is not empty");
+        map.prefetch(entry);
+        bytemuck::cast(entry)
+    }
+
+    /// The member at a place from `random_place`.
+    #[inline]
+    pub fn at(self, place: u32) -> Element<'a> {
+        match self.form() {
+            Form::Integers(integers) => Element::Integer(integers.get(place as usize)),
+            Form::Rows(rows) => Element::decode(rows.from(rows.place(place as usize))).0,
+            Form::Map(map) => Element::Bytes(map.entry(bytemuck::cast(place)).0),
+        }
+    }
+}
+
+impl Editor<'_, Set> {
+    /// Says whether the member is new.
+    #[inline]
+    pub fn insert(&mut self, member: Element) -> bool {
+        let Some(set) = self.large_mut() else { return self.insert_packed(to_store(member)) };
+        let is_new = set.insert(&member.text());
+        if is_new {
+            self.mark_changed();
+        }
+        is_new
+    }
+
+    fn insert_packed(&mut self, member: Element) -> bool {
+        match (self.view().form(), member) {
+            (Form::Integers(integers), Element::Integer(value)) => {
+                let Err(index) = integers.search(value) else { return false };
+                if integers.len() < self.packing.intset_entries && integers.has_room(value) {
+                    self.insert_integer(index, value);
+                    return true;
+                }
+            }
+            (Form::Rows(rows), _) if rows.find(member).is_some() => return false,
+            (Form::Rows(rows), _) if self.can_append(rows, member) => {
+                self.insert_row(rows.end(), &[member]);
+                return true;
+            }
+            (Form::Integers(integers), _) => {
+                let values: Vec<_> = (0..integers.len()).map(|at| integers.get(at)).collect();
+                self.set_packed(&[]);
+                for member in values.into_iter().map(Element::Integer).chain([member]) {
+                    self.append_absent(member);
+                }
+                return true;
+            }
+            _ => {}
+        }
+        self.make_large().insert(&member.text())
+    }
+
+    /// Adds a member to a set that must not become one of integers.
+    fn append_absent(&mut self, member: Element) {
+        if matches!(self.view(), View::Packed(_)) && self.can_append(self.rows(), member) {
+            self.insert_row(self.rows().end(), &[member]);
+        } else {
+            self.make_large().insert(&member.text());
+        }
+    }
+
+    #[inline]
+    fn can_append(&self, rows: Rows, member: Element) -> bool {
+        rows.len < self.packing.set_entries
+            && member.is_no_longer_than(self.packing.set_value_bytes)
+            && rows.has_room(member.encoded_len())
+    }
+
+    fn make_large(&mut self) -> &mut Set {
+        if let View::Packed(_) = self.view() {
+            let mut set = Set::default();
+            self.view().iter().for_each(|member| _ = set.insert(&member.text()));
+            self.set_large(set);
+        }
+        self.large_mut().expect("it was just made large")
+    }
+
+    /// Says whether the member was there.
+    #[inline]
+    pub fn remove(&mut self, member: Element) -> bool {
+        match self.view().form() {
+            Form::Integers(integers) => {
+                let Element::Integer(value) = to_store(member) else { return false };
+                integers.search(value).map(|index| self.remove_integer(index)).is_ok()
+            }
+            Form::Rows(rows) => {
+                rows.find(to_store(member)).map(|place| self.remove_rows(place, 1)).is_some()
+            }
+            Form::Map(map) => {
+                let text = member.text();
+                let hash = KeyHash::of(&text);
+                map.find(hash, &text).map(|entry| self.remove_entry(hash, entry)).is_some()
+            }
+        }
+    }
+
+    /// Removes the member at a place from `random_place`.
+    #[inline]
+    pub fn remove_at(&mut self, place: u32) {
+        match self.view().form() {
+            Form::Integers(_) => self.remove_integer(place as usize),
+            Form::Rows(rows) => self.remove_rows(rows.place(place as usize), 1),
+            Form::Map(map) => {
+                let entry = bytemuck::cast(place);
+                self.remove_entry(KeyHash::of(map.entry(entry).0), entry);
+            }
+        }
+    }
+
+    #[inline]
+    fn remove_entry(&mut self, hash: KeyHash, entry: Handle) {
+        let members = &mut self.large_mut().expect("the set is large").members;
+        members.remove(hash, entry);
+        members.compact(|_, _, _| {});
+        self.mark_changed();
+    }
+
+    pub fn clear(&mut self) {
+        self.set_packed(&[]);
+    }
+}
