@@ -3,15 +3,19 @@
 use super::prelude::*;
 
 /// The number of a database that exists.
-pub(super) fn existing_database(cx: &Context, number: i64) -> Result<usize> {
+fn existing_database(cx: &Context, number: i64) -> Result<usize> {
     let exists = |index: &usize| *index < cx.keyspace().database_count();
     usize::try_from(number).ok().filter(exists).ok_or(CommandError::NO_SUCH_DATABASE)
 }
 
-pub(super) const INT_RANGE: std::ops::RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
+const INT_RANGE: std::ops::RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
+
+pub(super) fn parse_database(cx: &Context, args: &mut Args) -> Result<usize> {
+    existing_database(cx, args.integer_in(INT_RANGE)?)
+}
 
 fn select(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let index = existing_database(cx, args.integer_in(INT_RANGE)?)?;
+    let index = parse_database(cx, &mut args)?;
     cx.select(index);
     reply.ok();
     Ok(())

@@ -2,6 +2,9 @@
 
 mod common;
 mod database;
+mod deadline;
+mod key;
+mod string;
 mod random;
 mod transaction;
 
@@ -24,5 +27,10 @@ pub mod prelude {
 pub static FAMILIES: &[Family] = &[
     database::FAMILY,
     database::SELECTING,
+    key::FAMILY,
+    key::expiry::FAMILY,
+    key::inspect::MEMORY,
+    key::inspect::OBJECT,
+    string::FAMILY,
     transaction::FAMILY,
 ];

@@ -22,6 +22,8 @@ bitflags! {
         const STAMP = 2;
         /// Both: an ordinary read.
         const READ = 3;
+        /// With `COUNT`, does not announce a miss.
+        const UNANNOUNCED = 4;
     }
 }
 
@@ -111,7 +113,7 @@ impl Db<'_> {
         let found = self.find(key);
         if lookup.contains(Lookup::COUNT) {
             self.stats().count(if found.is_some() { Count::Hits } else { Count::Misses }, 1);
-            if found.is_none() {
+            if found.is_none() && !lookup.contains(Lookup::UNANNOUNCED) {
                 self.announce(Event::MISS, key.bytes);
             }
         }

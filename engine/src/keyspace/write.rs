@@ -11,7 +11,7 @@ use crate::event::Event;
 use crate::memory::Handle;
 use crate::shard::{Key, Metadata, Usage};
 use crate::stats::Count;
-use crate::value::{Body, Edit, Editing, Editor, Large, NEVER, Value, ValueType, View};
+use crate::value::{Body, Edit, Editing, Editor, Kind, Large, NEVER, Value, ValueType, View};
 
 /// What becomes of the deadline when a key is given a new value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,9 +44,18 @@ impl Db<'_> {
             (Ttl::Keep, Some(old)) => self.database_mut(key).record(old).deadline(),
             _ => NEVER,
         };
-        self.replace(key, old, value, Metadata { deadline, usage }, event);
+        let kind = value.kind;
+        let old_kind = self.replace(key, old, value, Metadata { deadline, usage });
+        if !self.config().events.is_empty() {
+            match old_kind {
+                Some(old_kind) => self.announce_overwrite(key.bytes, old_kind != kind),
+                None => self.announce(Event::NEW, key.bytes),
+            }
+            self.announce(event, key.bytes);
+        }
     }
 
+    /// Gives the kind of the value that was replaced.
     #[inline]
     fn replace(
         &mut self,
@@ -54,22 +63,21 @@ impl Db<'_> {
         old: Option<Handle>,
         value: Value,
         metadata: Metadata,
-        event: Event,
-    ) {
-        let (now, kind) = (self.now, value.kind);
+    ) -> Option<Kind> {
+        let now = self.now;
         let database = self.database_mut(key);
         let old_kind = old.map(|old| database.record(old).kind());
         let replaced = database.put(old, key, value, metadata, now);
         self.discard(replaced);
         self.changed(key, true);
-        if self.config().events.is_empty() {
-            return;
+        old_kind
+    }
+
+    fn announce_overwrite(&self, key: &[u8], changed_type: bool) {
+        self.announce(Event::OVERWRITTEN, key);
+        if changed_type {
+            self.announce(Event::TYPE_CHANGED, key);
         }
-        self.announce(if old.is_some() { Event::OVERWRITTEN } else { Event::NEW }, key.bytes);
-        if old_kind.is_some_and(|old_kind| old_kind != kind) {
-            self.announce(Event::TYPE_CHANGED, key.bytes);
-        }
-        self.announce(event, key.bytes);
     }
 
     /// Edits the key's value, if it has one. `event` is announced if the editor changed anything,
@@ -231,7 +239,7 @@ impl Db<'_> {
     }
 
     /// Removes the key so that `put` can store it elsewhere. A large value is not copied.
-    pub fn take(&mut self, key: &[u8], event: Event) -> Option<Taken> {
+    pub fn take(&mut self, key: &[u8]) -> Option<Taken> {
         let key = self.key(key);
         let handle = self.find(key)?;
         let usage = self.stamp(key, handle, true);
@@ -241,14 +249,26 @@ impl Db<'_> {
         let body =
             database.remove(handle, key.hash).map_or(Body::Packed(packed.into()), Body::Large);
         self.changed(key, true);
-        self.announce(event, key.bytes);
         Some(Taken { value: Value { kind, body }, metadata: Metadata { deadline, usage } })
     }
 
-    pub fn put(&mut self, key: &[u8], taken: Taken, event: Event) {
-        let key = self.key(key);
+    /// A copy, for `put`, of a key that this command has already looked up.
+    pub fn duplicate(&self, key: &[u8]) -> Option<Taken> {
+        let entry = self.again(key)?;
+        let (deadline, usage) = (entry.deadline().unwrap_or(NEVER), Usage::new(self.now));
+        Some(Taken { value: entry.value().to_value(), metadata: Metadata { deadline, usage } })
+    }
+
+    /// Stores the key as a new one, whatever it held. `announce` sends the command's own events.
+    pub fn put(&mut self, key: &[u8], taken: Taken, announce: impl FnOnce(&mut Self)) {
+        let (key, kind) = (self.key(key), taken.value.kind);
         let old = self.find(key);
-        self.replace(key, old, taken.value, taken.metadata, event);
+        let old_kind = self.replace(key, old, taken.value, taken.metadata);
+        self.announce(Event::NEW, key.bytes);
+        announce(self);
+        if let Some(old_kind) = old_kind {
+            self.announce_overwrite(key.bytes, old_kind != kind);
+        }
     }
 
     #[inline]
