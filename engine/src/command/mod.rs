@@ -6,6 +6,7 @@ mod deadline;
 mod key;
 mod string;
 mod random;
+mod list;
 mod transaction;
 
 use crate::dispatch::Family;
@@ -32,5 +33,6 @@ pub static FAMILIES: &[Family] = &[
     key::inspect::MEMORY,
     key::inspect::OBJECT,
     string::FAMILY,
+    list::FAMILY,
     transaction::FAMILY,
 ];

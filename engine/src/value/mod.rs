@@ -10,6 +10,7 @@ pub mod hash;
 pub mod lookahead;
 mod rows;
 pub mod set;
+pub mod list;
 pub mod string;
 
 use std::any::Any;
