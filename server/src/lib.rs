@@ -1,3 +1,15 @@
-//! The ebbcache server.
+//! The ebbcache server: settings, workers, connections, and the commands that concern them.
+//!
+//! The modules are layers, and a lower one never imports a higher:
+//! `settings -> log -> worker -> state -> commands -> connection -> listener -> lifecycle`.
 
+mod commands;
+mod connection;
+mod lifecycle;
+mod listener;
+mod log;
 pub mod settings;
+pub mod state;
+mod worker;
+
+pub use lifecycle::serve;

@@ -35,7 +35,7 @@ pub enum Stop {
     /// The next request waits for a lock or for room. Let other clients run, then try it again
     /// promptly or call `Session::stand_down`: others are waiting behind it.
     Retry,
-    /// The host deferred the next request.
+    /// The host deferred the next request. The same choice follows as for `Retry`.
     Deferred,
     /// The last request that ran has no reply yet; see `Session::take_blocked`.
     Blocked,
@@ -46,6 +46,10 @@ pub struct Progress {
     /// The number of requests that ran.
     pub done: usize,
     pub stop: Stop,
+    /// How long they took.
+    pub nanos: u64,
+    /// When they ended, in UNIX milliseconds.
+    pub now_ms: u64,
 }
 
 /// A request, looked up and routed.
@@ -110,12 +114,16 @@ impl Worker {
                 let stop = cx.execute(prepared, reply);
                 done += usize::from(!matches!(stop, Some(Stop::Retry | Stop::Deferred)));
                 if stop.is_some() || reply.len() >= batch.reply_bytes_max {
-                    return Progress { done, stop: stop.unwrap_or(Stop::Done) };
+                    return progress(&cx, done, stop.unwrap_or(Stop::Done));
                 }
             }
         }
-        Progress { done, stop: Stop::Done }
+        progress(&cx, done, Stop::Done)
     }
+}
+
+fn progress(db: &Db, done: usize, stop: Stop) -> Progress {
+    Progress { done, stop, nanos: db.stopwatch.last(), now_ms: db.stopwatch.now_ms() }
 }
 
 /// For the commands whose values are worth following: the member, or failing that any hash.

@@ -134,11 +134,7 @@ impl<'a> Context<'a> {
         self.db.begin_command();
         match self.admit_and_run(prepared, reply) {
             Ok(None) => {}
-            Ok(Some(Stop::Retry)) => return Some(Stop::Retry),
-            Ok(stop) => {
-                self.session.stand_down();
-                return stop;
-            }
+            Ok(stop) => return stop,
             Err(error) => self.reject_from_client(prepared.command, error, reply),
         }
         self.session.stand_down();

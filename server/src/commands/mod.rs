@@ -1,0 +1,27 @@
+//! The commands that concern connections and the server. Those on keys are the engine's.
+
+mod connection;
+mod lifecycle;
+
+use std::sync::LazyLock;
+
+use ebbcache_engine::dispatch::{Family, Registry};
+
+/// What a handler module needs.
+pub mod prelude {
+    pub use ebbcache_engine::command::prelude::*;
+
+    pub use crate::state::{Client, ClientFlags};
+
+    /// Redis's flags for a command that needs no data.
+    pub const ANY_TIME: Flags = Flags::LOADING.union(Flags::STALE);
+}
+
+#[rustfmt::skip]
+static FAMILIES: &[Family] = &[
+    connection::FAMILY,
+    lifecycle::FAMILY,
+];
+
+pub static REGISTRY: LazyLock<Registry> =
+    LazyLock::new(|| Registry::new(&[ebbcache_engine::command::FAMILIES, FAMILIES]));

@@ -1,0 +1,255 @@
+//! Serves one client: read, run a turn of requests, write, and wait for whatever comes next.
+//!
+//! Reading goes on while the client is blocked or behind with its replies, so a disconnect is seen
+//! at once, and a client that sends everything before it reads anything still finishes.
+
+mod input;
+mod output;
+mod pipeline;
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use ebbcache_engine::dispatch::{Blocked, Stop};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Sleep, sleep, timeout};
+
+use crate::state::{Client, ClientFlags};
+use crate::worker;
+use pipeline::Pipeline;
+
+/// A request that finds its shard busy retries eagerly for this long, then once a millisecond.
+const EAGER_RETRIES: Duration = Duration::from_millis(2);
+/// How long a closing connection discards input, so that its last replies are not reset away.
+const LINGER: Duration = Duration::from_secs(1);
+
+enum Waiting {
+    No,
+    /// For a lock or for room, since then.
+    Retrying(Instant),
+    /// For the mailbox to ring.
+    Deferred,
+    Blocked(Box<(Blocked, Option<Pin<Box<Sleep>>>)>),
+}
+
+/// What the task does between two polls.
+enum Next {
+    /// There is more to do, after the worker's other clients.
+    Yield,
+    Sleep,
+    RunOutside,
+    Close,
+}
+
+struct Connection<S> {
+    stream: S,
+    waiting: Waiting,
+    /// The client has sent its last byte.
+    input_ended: bool,
+    /// Since when its unwritten replies have been over the soft limit.
+    over_soft_limit: Option<Instant>,
+}
+
+pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Client>) {
+    let mut pipeline = Box::new(Pipeline::new(Arc::clone(&client)));
+    let mut connection =
+        Connection { stream, waiting: Waiting::No, input_ended: false, over_soft_limit: None };
+    poll_fn(|task| Poll::Ready(client.mailbox.attach(task.waker()))).await;
+    let mut turn = None;
+    let ending = loop {
+        match poll_fn(|task| connection.poll(&mut pipeline, turn.take(), task)).await {
+            Ok(Next::Yield) => tokio::task::yield_now().await,
+            Ok(Next::Sleep) => Box::pin(sleep(Duration::from_millis(1))).await,
+            Ok(Next::RunOutside) => {
+                let job = move || (Some(pipeline.run_turn()), pipeline);
+                (turn, pipeline) = worker::run_outside(job).await;
+            }
+            Ok(Next::Close) => break Ok(()),
+            Err(error) => break Err(error),
+        }
+    };
+    connection.waiting = Waiting::No;
+    drop(pipeline);
+    match ending {
+        Ok(()) => Box::pin(connection.linger()).await,
+        Err(error) => tracing::debug!(client = client.id, "connection ended: {error}"),
+    }
+    client.unregister();
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+    /// `turn` is the outcome of a turn that has just run outside the runtime.
+    fn poll(
+        &mut self,
+        pipeline: &mut Pipeline,
+        mut turn: Option<(Stop, bool)>,
+        task: &mut Context,
+    ) -> Poll<io::Result<Next>> {
+        if turn.is_none() {
+            self.read(pipeline, task)?;
+            self.check_waiting(pipeline, task);
+            turn = self.can_run(pipeline).then(|| pipeline.run_turn());
+        }
+        let next = turn.and_then(|turn| self.after_turn(pipeline, turn));
+        if let Some(Next::RunOutside) = next {
+            return Poll::Ready(Ok(Next::RunOutside));
+        }
+        self.check_waiting(pipeline, task);
+        self.write(pipeline, task)?;
+        if let Some(next) = next.or_else(|| self.unfinished(pipeline)) {
+            return Poll::Ready(Ok(next));
+        }
+        // Only a read that finds nothing has the task woken when more comes.
+        if self.read(pipeline, task)? {
+            return Poll::Ready(Ok(Next::Yield));
+        }
+        pipeline.input.rest();
+        pipeline.client.activity.input_bytes.store(pipeline.input.bytes().len(), Relaxed);
+        Poll::Pending
+    }
+
+    fn can_run(&self, pipeline: &Pipeline) -> bool {
+        matches!(self.waiting, Waiting::No | Waiting::Retrying(_)) && pipeline.can_run()
+    }
+
+    /// Whether it read anything, or the end.
+    fn read(&mut self, pipeline: &mut Pipeline, task: &mut Context) -> io::Result<bool> {
+        let stopped = pipeline.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
+        // What is here runs first, so a fast sender is held back by its socket.
+        if self.input_ended || stopped || self.can_run(pipeline) {
+            return Ok(false);
+        }
+        let Poll::Ready(len) = pipeline.input.poll_read(&mut self.stream, task)? else {
+            return Ok(false);
+        };
+        self.input_ended = len == 0;
+        let client = &pipeline.client;
+        client.server.workers[client.worker].bytes_in.add(len as u64);
+        let queued = pipeline.session.queued().map_or(0, |(_, bytes)| bytes);
+        pipeline.refresh_settings();
+        if pipeline.input.bytes().len() + queued > pipeline.settings.client_query_buffer_limit {
+            tracing::warn!(client = pipeline.client.id, "closed: over client-query-buffer-limit");
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        Ok(true)
+    }
+
+    /// Takes in mail, and ends a wait that is over.
+    fn check_waiting(&mut self, pipeline: &mut Pipeline, task: &mut Context) {
+        let rung = pipeline.client.mailbox.answer();
+        if rung {
+            pipeline.client.mailbox.collect(pipeline.output.reply());
+        }
+        match &mut self.waiting {
+            Waiting::Deferred if rung => self.waiting = Waiting::No,
+            Waiting::Blocked(wait) => {
+                let (blocked, timer) = &mut **wait;
+                if timer.as_mut().is_some_and(|timer| timer.as_mut().poll(task).is_ready()) {
+                    blocked.waiter().time_out();
+                }
+                if let Poll::Ready(reply) = blocked.poll(task) {
+                    pipeline.output.reply().raw(&reply);
+                    *pipeline.client.waiter.lock() = None;
+                    self.waiting = Waiting::No;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn after_turn(&mut self, pipeline: &mut Pipeline, turn: (Stop, bool)) -> Option<Next> {
+        let (stop, got_somewhere) = turn;
+        match (stop, std::mem::replace(&mut self.waiting, Waiting::No)) {
+            (Stop::Done, _) => {}
+            (Stop::Retry, Waiting::Retrying(since)) if !got_somewhere => {
+                self.waiting = Waiting::Retrying(since);
+                // The lock's holder may be waiting for this very core.
+                std::thread::yield_now();
+                return Some(if since.elapsed() < EAGER_RETRIES {
+                    Next::Yield
+                } else {
+                    Next::Sleep
+                });
+            }
+            (Stop::Retry, _) => {
+                self.waiting = Waiting::Retrying(Instant::now());
+                return Some(Next::Yield);
+            }
+            (Stop::Deferred, waiting) if pipeline.client.is(ClientFlags::NEEDS_OUTSIDE) => {
+                pipeline.client.set(ClientFlags::NEEDS_OUTSIDE, false);
+                self.waiting = waiting;
+                return Some(Next::RunOutside);
+            }
+            (Stop::Deferred, _) => {
+                pipeline.session.stand_down();
+                self.waiting = Waiting::Deferred;
+            }
+            (Stop::Blocked, _) => {
+                let blocked = pipeline.session.take_blocked().expect("the batch stopped on it");
+                *pipeline.client.waiter.lock() = Some(Arc::clone(blocked.waiter()));
+                let timer = blocked.timeout.map(|timeout| Box::pin(sleep(timeout)));
+                self.waiting = Waiting::Blocked(Box::new((blocked, timer)));
+            }
+        }
+        None
+    }
+
+    fn write(&mut self, pipeline: &mut Pipeline, task: &mut Context) -> io::Result<()> {
+        if pipeline.client.is(ClientFlags::KILLED) {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        let written = pipeline.output.write(&mut self.stream, task)?;
+        let (client, unwritten) = (&pipeline.client, pipeline.output.len());
+        client.server.workers[client.worker].bytes_out.add(written as u64);
+        client.activity.output_bytes.store(unwritten, Relaxed);
+        if unwritten == 0 {
+            self.over_soft_limit = None;
+            return Ok(());
+        }
+        if !pipeline.can_run() {
+            // It may be long before the request that was being retried runs again.
+            pipeline.session.stand_down();
+        }
+        pipeline.refresh_settings();
+        let limit = pipeline.settings.client_output_buffer_limit.normal;
+        let over = |bytes: usize| bytes > 0 && unwritten >= bytes;
+        self.over_soft_limit =
+            over(limit.soft_bytes).then(|| self.over_soft_limit.unwrap_or_else(Instant::now));
+        let too_long = |since: Instant| since.elapsed().as_secs() > limit.soft_seconds.into();
+        if over(limit.hard_bytes) || self.over_soft_limit.is_some_and(too_long) {
+            tracing::warn!(client = pipeline.client.id, "closed: over client-output-buffer-limit");
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
+        Ok(())
+    }
+
+    /// What to do at once, if there is more to run or nothing left to wait for.
+    fn unfinished(&mut self, pipeline: &Pipeline) -> Option<Next> {
+        if self.can_run(pipeline) {
+            return Some(Next::Yield);
+        }
+        let ending =
+            self.input_ended || pipeline.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
+        if ending && let Waiting::Blocked(wait) = &self.waiting {
+            // A client that has gone must not be given an element.
+            if !wait.0.waiter().answer_with(|_| {}) {
+                return Some(Next::Yield);
+            }
+            pipeline.client.set(ClientFlags::CLOSING, true);
+        }
+        (ending && pipeline.output.len() == 0).then_some(Next::Close)
+    }
+
+    /// Closing a socket with unread input resets it, which can destroy replies still on their way.
+    async fn linger(mut self) {
+        let has_unread = matches!(timeout(Duration::ZERO, self.stream.read_u8()).await, Ok(Ok(_)));
+        if has_unread && self.stream.shutdown().await.is_ok() {
+            _ = timeout(LINGER, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The replies that a client is owed.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use ebbcache_protocol::{Reply, Resp};
+use tokio::io::AsyncWrite;
+
+use crate::worker::buffers;
+
+pub struct Output {
+    reply: Reply,
+    written: usize,
+}
+
+impl Output {
+    pub fn new() -> Self {
+        Self { reply: Reply::new(Resp::V2), written: 0 }
+    }
+
+    /// The bytes not yet written.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.reply.len() - self.written
+    }
+
+    #[inline]
+    pub fn reply(&mut self) -> &mut Reply {
+        if self.reply.buffer_mut().capacity() == 0 {
+            *self.reply.buffer_mut() = buffers::take();
+        } else if self.written >= self.len() {
+            self.reply.buffer_mut().drain(..std::mem::take(&mut self.written));
+        }
+        &mut self.reply
+    }
+
+    /// Writes what the stream takes now, and gives the number of bytes.
+    #[inline]
+    pub fn write(
+        &mut self,
+        stream: &mut (impl AsyncWrite + Unpin),
+        task: &mut Context,
+    ) -> io::Result<usize> {
+        let before = self.len();
+        while self.len() > 0 {
+            match Pin::new(&mut *stream).poll_write(task, &self.reply.as_bytes()[self.written..])? {
+                Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Poll::Ready(len) => self.written += len,
+                Poll::Pending => return Ok(before - self.len()),
+            }
+        }
+        if self.reply.buffer_mut().capacity() > 0 {
+            buffers::give_back(std::mem::take(self.reply.buffer_mut()));
+            self.written = 0;
+        }
+        Ok(before)
+    }
+}

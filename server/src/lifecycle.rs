@@ -1,0 +1,107 @@
+//! Starts the threads, and stops cleanly.
+//!
+//! ```text
+//! main thread:  accept, signals, metrics --sockets--> worker 0..n: connections, housekeeping
+//! ```
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use ebbcache_engine::keyspace::Maintenance;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::task::JoinSet;
+
+use crate::listener::{self, Arrival};
+use crate::settings::Settings;
+use crate::state::{ClientFlags, Server, VERSION};
+use crate::{commands, log, worker};
+
+/// Scripts recurse on a worker's stack.
+const WORKER_STACK_BYTES: usize = 8 << 20;
+/// How long a stop waits for clients to take the replies that they are owed.
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
+/// Descriptors for listeners, event loops, scrapes and files.
+const DESCRIPTORS_KEPT: u64 = 32;
+
+/// Runs the server until it is told to stop.
+pub fn serve(mut settings: Settings) -> io::Result<()> {
+    log::set_level(settings.loglevel);
+    tracing::info!("ebbcache {VERSION} starting with {} worker threads", settings.threads);
+    fit_clients_to_descriptors(&mut settings)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(run(settings))
+}
+
+fn fit_clients_to_descriptors(settings: &mut Settings) -> io::Result<()> {
+    let kept = DESCRIPTORS_KEPT + 4 * settings.threads as u64;
+    let allowed = rlimit::increase_nofile_limit(u64::MAX)?.saturating_sub(kept).max(1);
+    if allowed < settings.maxclients as u64 {
+        tracing::warn!("maxclients is lowered to {allowed} to fit the limit on open files");
+        settings.maxclients = allowed as usize;
+    }
+    Ok(())
+}
+
+async fn run(settings: Settings) -> io::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let sockets = listener::bind(&settings)?;
+    let server = Server::new(settings, &commands::REGISTRY);
+    let workers = (0..server.workers.len()).map(|index| start_worker(server, index));
+    let workers = workers.collect::<io::Result<Vec<_>>>()?;
+    let mut listening = JoinSet::new();
+    for socket in sockets {
+        listening.spawn(listener::accept_clients(server, socket, workers.clone()));
+    }
+    tracing::info!("Ready to accept connections");
+    tokio::select! {
+        _ = terminate.recv() => server.stop(),
+        _ = interrupt.recv() => server.stop(),
+        () = server.stopped() => {}
+    }
+    tracing::info!("stopping");
+    listening.shutdown().await;
+    finish_clients(server).await;
+    server.settings().unixsocket.iter().for_each(|path| _ = std::fs::remove_file(path));
+    Ok(())
+}
+
+fn start_worker(server: &'static Server, index: usize) -> io::Result<UnboundedSender<Arrival>> {
+    let (sender, arrivals) = mpsc::unbounded_channel();
+    let work = move || {
+        let main = async move {
+            tokio::task::spawn_local(keep_house(server, index));
+            listener::receive_clients(arrivals).await;
+        };
+        worker::run(main).expect("a worker's runtime starts");
+    };
+    let thread = std::thread::Builder::new().name(format!("worker-{index}"));
+    thread.stack_size(WORKER_STACK_BYTES).spawn(work)?;
+    Ok(sender)
+}
+
+async fn keep_house(server: &'static Server, index: usize) {
+    let (engine, mut trimmed) = (&server.engine, Instant::now());
+    let mut maintenance =
+        Maintenance::new(index, server.workers.len(), engine.keyspace.shard_count());
+    loop {
+        match worker::with_engine(engine, |worker| worker.maintain(&mut maintenance, server)) {
+            Duration::ZERO => tokio::task::yield_now().await,
+            pause => tokio::time::sleep(pause).await,
+        }
+        if trimmed.elapsed() > Duration::from_secs(1) {
+            trimmed = Instant::now();
+            worker::buffers::trim();
+            mimalloc::collect(false);
+        }
+    }
+}
+
+async fn finish_clients(server: &Server) {
+    server.clients.iter().for_each(|client| client.signal(ClientFlags::DRAINING));
+    let started = Instant::now();
+    while !server.clients.is_empty() && started.elapsed() < STOP_PATIENCE {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}

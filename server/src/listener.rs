@@ -1,0 +1,186 @@
+//! Listens, turns away the connections that it must, and hands the rest to the workers.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+
+use crate::connection;
+use crate::settings::Settings;
+use crate::state::{Client, Endpoints, Server};
+
+/// The pause after a failed accept, so that running out of descriptors does not spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const TOO_MANY: &str = "-ERR max number of clients reached\r\n";
+const PROTECTED: &str = "-DENIED ebbcache is running in protected mode: no password is set, so it \
+    only accepts connections from the loopback interface. Set a password with --requirepass, or, \
+    if the network is trusted, start the server with --protected-mode no.\r\n";
+
+/// A connection on its way to its worker.
+pub type Arrival = (Socket, Arc<Client>);
+
+/// The sockets that the settings ask for.
+pub fn bind(settings: &Settings) -> io::Result<Vec<Listener>> {
+    let mut sockets = Vec::new();
+    for bind in settings.bind.iter().filter(|_| settings.port != 0) {
+        let address = SocketAddr::new(bind.ip, settings.port);
+        match listen_on_tcp(address, settings.tcp_backlog) {
+            Ok(socket) => {
+                tracing::info!("listening on {address}");
+                sockets.push(socket);
+            }
+            Err(error) if bind.optional && error.kind() != io::ErrorKind::AddrInUse => {
+                tracing::debug!("{error}");
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    if let Some(path) = &settings.unixsocket {
+        sockets.push(listen_on_path(path, settings).map_err(cannot_listen(path.display()))?);
+        tracing::info!("listening on {}", path.display());
+    }
+    if sockets.is_empty() {
+        return Err(io::Error::other("nowhere to listen: set port and bind, or unixsocket"));
+    }
+    Ok(sockets)
+}
+
+fn cannot_listen(place: impl std::fmt::Display) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot listen on {place}: {error}"))
+}
+
+pub fn listen_on_tcp(address: SocketAddr, backlog: u32) -> io::Result<Listener> {
+    let open = || {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(true)?;
+        }
+        socket.bind(&address.into())?;
+        TcpListener::from_std(listen(socket, backlog)?.into()).map(Listener::Tcp)
+    };
+    open().map_err(cannot_listen(address))
+}
+
+fn listen_on_path(path: &Path, settings: &Settings) -> io::Result<Listener> {
+    // A socket left by a server that was killed is replaced; anything else is not ours to remove.
+    let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
+    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
+        std::fs::remove_file(path)?;
+    }
+    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    if settings.unixsocketperm != 0 {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(settings.unixsocketperm))?;
+    }
+    UnixListener::from_std(listen(socket, settings.tcp_backlog)?.into()).map(Listener::Unix)
+}
+
+fn listen(socket: Socket, backlog: u32) -> io::Result<Socket> {
+    socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
+pub enum Listener {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+impl Listener {
+    /// The next connection, which belongs to no runtime yet, and its peer if that is on TCP.
+    pub async fn accept(&self) -> (Socket, Option<SocketAddr>) {
+        loop {
+            match self.try_accept().await {
+                Ok(connection) => return connection,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    async fn try_accept(&self) -> io::Result<(Socket, Option<SocketAddr>)> {
+        match self {
+            Self::Tcp(listener) => {
+                let (stream, peer) = listener.accept().await?;
+                Ok((stream.into_std()?.into(), Some(peer)))
+            }
+            Self::Unix(listener) => Ok((listener.accept().await?.0.into_std()?.into(), None)),
+        }
+    }
+}
+
+pub async fn accept_clients(
+    server: &'static Server,
+    listener: Listener,
+    workers: Vec<UnboundedSender<Arrival>>,
+) {
+    loop {
+        let (socket, peer) = listener.accept().await;
+        match admit(server, &socket, peer) {
+            Ok(Some(client)) => _ = workers[client.worker].send((socket, client)),
+            Ok(None) => _ = server.connections_rejected.fetch_add(1, Relaxed),
+            Err(error) => tracing::debug!("a new connection failed: {error}"),
+        }
+    }
+}
+
+/// `None` if it was refused, and told why.
+fn admit(
+    server: &'static Server,
+    mut socket: &Socket,
+    peer: Option<SocketAddr>,
+) -> io::Result<Option<Arc<Client>>> {
+    let settings = server.settings();
+    let is_remote = peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback());
+    let refusal = if is_remote && settings.protected_mode && settings.requirepass.is_empty() {
+        Some(PROTECTED)
+    } else {
+        (server.clients.len() >= settings.maxclients).then_some(TOO_MANY)
+    };
+    if let Some(refusal) = refusal {
+        _ = socket.write_all(refusal.as_bytes());
+        return Ok(None);
+    }
+    let mut endpoints = Endpoints::Unix;
+    if let (Some(peer), Some(local)) = (peer, socket.local_addr()?.as_socket()) {
+        endpoints = Endpoints::Tcp { peer, local };
+        socket.set_tcp_nodelay(true)?;
+        if settings.tcp_keepalive_seconds > 0 {
+            // The kernel takes no more than this.
+            let idle = Duration::from_secs(settings.tcp_keepalive_seconds.min(32_767).into());
+            let probes = TcpKeepalive::new().with_time(idle).with_retries(3);
+            socket
+                .set_tcp_keepalive(&probes.with_interval((idle / 3).max(Duration::from_secs(1))))?;
+        }
+    }
+    Ok(Some(Client::register(server, endpoints, socket.as_raw_fd())))
+}
+
+/// On a worker: starts a task for each connection that it is handed.
+pub async fn receive_clients(mut arrivals: UnboundedReceiver<Arrival>) {
+    while let Some((socket, client)) = arrivals.recv().await {
+        let serving = Arc::clone(&client);
+        let started = match client.endpoints {
+            Endpoints::Tcp { .. } => TcpStream::from_std(socket.into())
+                .map(|stream| tokio::task::spawn_local(connection::serve(stream, serving))),
+            Endpoints::Unix => UnixStream::from_std(socket.into())
+                .map(|stream| tokio::task::spawn_local(connection::serve(stream, serving))),
+        };
+        if let Err(error) = started {
+            tracing::warn!("cannot serve a connection: {error}");
+            client.unregister();
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! One client, as its own commands and other threads see it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use bitflags::bitflags;
+use ebbcache_engine::Waiter;
+use parking_lot::Mutex;
+
+use super::Server;
+use super::mailbox::Mailbox;
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct ClientFlags: u32 {
+        const UNAUTHENTICATED = 1;
+        const RESP3 = 1 << 1;
+        /// Runs nothing more, and closes once its replies are written.
+        const CLOSING = 1 << 2;
+        /// Closes at once.
+        const KILLED = 1 << 3;
+        /// The server is stopping: runs what it has received, then closes.
+        const DRAINING = 1 << 4;
+        /// Its next request runs a script, which must be done outside the runtime.
+        const NEEDS_OUTSIDE = 1 << 5;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Endpoints {
+    Tcp { peer: SocketAddr, local: SocketAddr },
+    Unix,
+}
+
+/// What a client has said about itself; each is empty until set.
+#[derive(Default)]
+pub struct Labels {
+    pub name: Vec<u8>,
+    pub library: Vec<u8>,
+    pub library_version: Vec<u8>,
+}
+
+/// What its connection last published, for `CLIENT LIST` and `INFO`.
+#[derive(Default)]
+pub struct Activity {
+    /// UNIX milliseconds.
+    pub last_ms: AtomicU64,
+    pub input_bytes: AtomicUsize,
+    pub output_bytes: AtomicUsize,
+}
+
+pub struct Client {
+    pub server: &'static Server,
+    pub id: u64,
+    pub endpoints: Endpoints,
+    pub fd: i32,
+    /// The index of the worker that serves it.
+    pub worker: usize,
+    /// UNIX milliseconds.
+    pub connected_ms: u64,
+    flags: AtomicU32,
+    pub mailbox: Mailbox,
+    pub labels: Mutex<Labels>,
+    pub activity: Activity,
+    /// The blocking command that it waits in.
+    pub waiter: Mutex<Option<Arc<Waiter>>>,
+}
+
+impl Client {
+    /// Lists a new client with the server, on the worker that has the fewest.
+    pub fn register(server: &'static Server, endpoints: Endpoints, fd: i32) -> Arc<Self> {
+        let load = |worker: &usize| server.workers[*worker].connections.load(Relaxed);
+        let worker = (0..server.workers.len()).min_by_key(load).expect("there is a worker");
+        server.workers[worker].connections.fetch_add(1, Relaxed);
+        let connected_ms = server.engine.keyspace.clock().now_nanos() / 1_000_000;
+        let client = Arc::new(Self {
+            server,
+            id: server.connections_received.fetch_add(1, Relaxed) + 1,
+            endpoints,
+            fd,
+            worker,
+            connected_ms,
+            flags: AtomicU32::new(0),
+            mailbox: Mailbox::default(),
+            labels: Mutex::default(),
+            activity: Activity { last_ms: connected_ms.into(), ..Activity::default() },
+            waiter: Mutex::default(),
+        });
+        client.log_out();
+        server.clients.insert(client.id, Arc::clone(&client));
+        client
+    }
+
+    pub fn unregister(&self) {
+        self.server.workers[self.worker].connections.fetch_sub(1, Relaxed);
+        self.server.clients.remove(&self.id);
+    }
+
+    #[inline]
+    pub fn flags(&self) -> ClientFlags {
+        ClientFlags::from_bits_retain(self.flags.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn is(&self, any_of: ClientFlags) -> bool {
+        self.flags().intersects(any_of)
+    }
+
+    pub fn set(&self, flags: ClientFlags, on: bool) {
+        if on {
+            self.flags.fetch_or(flags.bits(), Relaxed);
+        } else {
+            self.flags.fetch_and(!flags.bits(), Relaxed);
+        }
+    }
+
+    /// Sets flags from any thread, and has the connection act on them.
+    pub fn signal(&self, flags: ClientFlags) {
+        self.set(flags, true);
+        self.mailbox.ring();
+    }
+
+    /// Makes it a new connection as far as the password goes.
+    pub fn log_out(&self) {
+        self.set(ClientFlags::UNAUTHENTICATED, !self.server.settings().requirepass.is_empty());
+    }
+
+    /// Whether it has yet to give a password that is still required.
+    #[inline]
+    pub fn must_authenticate(&self) -> bool {
+        self.is(ClientFlags::UNAUTHENTICATED) && !self.server.settings().requirepass.is_empty()
+    }
+}

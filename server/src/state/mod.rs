@@ -1,0 +1,13 @@
+//! What all threads share: the server, and each connected client.
+
+mod client;
+mod host;
+mod mailbox;
+mod server;
+
+pub use client::{Client, ClientFlags, Endpoints};
+pub use server::{Server, WorkerLoad};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The Redis release whose behaviour is followed. Clients choose features by it.
+pub const REDIS_VERSION: &str = "8.8.0";

@@ -1,0 +1,98 @@
+//! The running server.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Instant;
+
+use crossbeam::utils::CachePadded;
+use dashmap::DashMap;
+use ebbcache_engine::clock::Clock;
+use ebbcache_engine::dispatch::{Engine, Registry};
+use ebbcache_engine::keyspace::Keyspace;
+use ebbcache_engine::stats::Counter;
+use parking_lot::RwLock;
+use tokio::sync::watch;
+
+use super::Client;
+use crate::log;
+use crate::settings::Settings;
+
+/// One worker's share of the network.
+#[derive(Default)]
+pub struct WorkerLoad {
+    pub connections: AtomicUsize,
+    pub bytes_in: Counter,
+    pub bytes_out: Counter,
+}
+
+/// Lives as long as the process, so it is passed as `&'static`.
+pub struct Server {
+    pub engine: Arc<Engine>,
+    settings: RwLock<Arc<Settings>>,
+    settings_version: AtomicU64,
+    pub clients: DashMap<u64, Arc<Client>, ahash::RandomState>,
+    pub workers: Box<[CachePadded<WorkerLoad>]>,
+    pub started: Instant,
+    /// Also the id of the latest client.
+    pub connections_received: AtomicU64,
+    pub connections_rejected: AtomicU64,
+    /// Scripts that have run past `busy-reply-threshold`.
+    pub busy_scripts: AtomicUsize,
+    stopping: watch::Sender<bool>,
+}
+
+impl Server {
+    pub fn new(settings: Settings, registry: &'static Registry) -> &'static Self {
+        let (threads, databases) = (settings.threads, settings.databases);
+        let keyspace = Keyspace::new(threads, databases, settings.engine, Clock::system());
+        Box::leak(Box::new(Self {
+            engine: Engine::new(keyspace, registry, rand::random()),
+            settings: RwLock::new(Arc::new(settings)),
+            settings_version: AtomicU64::new(0),
+            clients: DashMap::default(),
+            workers: (0..threads).map(|_| CachePadded::default()).collect(),
+            started: Instant::now(),
+            connections_received: AtomicU64::new(0),
+            connections_rejected: AtomicU64::new(0),
+            busy_scripts: AtomicUsize::new(0),
+            stopping: watch::Sender::new(false),
+        }))
+    }
+
+    /// Takes a shared lock: hot paths keep the result until `settings_version` changes.
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.settings.read())
+    }
+
+    #[inline]
+    pub fn settings_version(&self) -> u64 {
+        self.settings_version.load(Relaxed)
+    }
+
+    /// Puts into effect the settings that `change` makes of the present ones.
+    pub fn change_settings<E>(
+        &self,
+        change: impl FnOnce(&Settings) -> Result<Settings, E>,
+    ) -> Result<(), E> {
+        let mut settings = self.settings.write();
+        *settings = Arc::new(change(&settings)?);
+        self.engine.keyspace.configure(settings.engine);
+        log::set_level(settings.loglevel);
+        self.settings_version.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Begins a clean stop.
+    pub fn stop(&self) {
+        self.stopping.send_replace(true);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        *self.stopping.borrow()
+    }
+
+    pub async fn stopped(&self) {
+        _ = self.stopping.subscribe().wait_for(|&stopping| stopping).await;
+    }
+}

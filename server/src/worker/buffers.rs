@@ -1,0 +1,36 @@
+//! Buffers that a worker's connections borrow while they have bytes in flight.
+//!
+//! An idle connection holds none, and the busy ones share memory that is warm in the cache.
+
+use std::cell::RefCell;
+
+/// The capacity of a new buffer, and so the most that one read usually takes.
+pub const BUFFER_BYTES: usize = 32 << 10;
+/// One for reading and one for replying, with two more for connections that overlap.
+const SPARE_MAX: usize = 4;
+const SPARE_BYTES_MAX: usize = 4 << 20;
+
+thread_local! {
+    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+#[inline]
+pub fn take() -> Vec<u8> {
+    SPARE.with_borrow_mut(Vec::pop).unwrap_or_else(|| Vec::with_capacity(BUFFER_BYTES))
+}
+
+#[inline]
+pub fn give_back(mut buffer: Vec<u8>) {
+    buffer.clear();
+    SPARE.with_borrow_mut(|spare| {
+        if spare.len() < SPARE_MAX && (BUFFER_BYTES..=SPARE_BYTES_MAX).contains(&buffer.capacity())
+        {
+            spare.push(buffer);
+        }
+    });
+}
+
+/// Frees the buffers that large requests or replies have stretched.
+pub fn trim() {
+    SPARE.with_borrow_mut(|spare| spare.retain(|buffer| buffer.capacity() == BUFFER_BYTES));
+}
