@@ -1,8 +1,10 @@
 //! The commands that work on keys: a module to a family, each closing with its declarations.
 
+mod bitmap;
 mod common;
 mod database;
 mod deadline;
+mod hyperloglog;
 mod key;
 mod string;
 mod random;
@@ -26,8 +28,10 @@ pub mod prelude {
 
 #[rustfmt::skip]
 pub static FAMILIES: &[Family] = &[
+    bitmap::FAMILY,
     database::FAMILY,
     database::SELECTING,
+    hyperloglog::FAMILY,
     key::FAMILY,
     key::expiry::FAMILY,
     key::inspect::MEMORY,

@@ -7,6 +7,7 @@
 mod editor;
 pub mod element;
 pub mod hash;
+pub mod hyperloglog;
 pub mod lookahead;
 mod rows;
 pub mod set;

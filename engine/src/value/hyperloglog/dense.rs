@@ -1,0 +1,81 @@
+//! The dense encoding: six bits to a register, low bits first, so four registers to three bytes.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use multiversion::multiversion;
+
+use super::estimate::Histogram;
+use super::{REGISTERS, Registers};
+
+pub const BYTES: usize = REGISTERS / 4 * 3;
+const RANK_MAX: u8 = 63;
+
+/// Off, whole sketches are read and written a register at a time, to compare the two ways.
+pub static VECTORISED: AtomicBool = AtomicBool::new(true);
+
+/// The three bytes that hold a register, as a number, and the register's place in it.
+#[inline]
+fn group(body: &[u8], index: usize) -> (u32, usize) {
+    let bytes = &body[index / 4 * 3..][..3];
+    (u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]), index % 4 * 6)
+}
+
+#[inline]
+pub fn get(body: &[u8], index: usize) -> u8 {
+    let (group, shift) = group(body, index);
+    (group >> shift) as u8 & RANK_MAX
+}
+
+#[inline]
+pub fn set(body: &mut [u8], index: usize, rank: u8) {
+    let (group, shift) = group(body, index);
+    let group = group & !(u32::from(RANK_MAX) << shift) | u32::from(rank) << shift;
+    body[index / 4 * 3..][..3].copy_from_slice(&group.to_le_bytes()[..3]);
+}
+
+/// Raises each of `registers` to its rank in `body`.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn merge_into(body: &[u8], registers: &mut Registers) {
+    if !VECTORISED.load(Ordering::Relaxed) {
+        return (0..REGISTERS).for_each(|at| registers[at] = registers[at].max(get(body, at)));
+    }
+    for (&[a, b, c], four) in body.as_chunks().0.iter().zip(registers.as_chunks_mut::<4>().0) {
+        four[0] = four[0].max(a & RANK_MAX);
+        four[1] = four[1].max((a >> 6 | b << 2) & RANK_MAX);
+        four[2] = four[2].max((b >> 4 | c << 4) & RANK_MAX);
+        four[3] = four[3].max(c >> 2);
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub fn pack(registers: &Registers, body: &mut [u8]) {
+    if !VECTORISED.load(Ordering::Relaxed) {
+        return (0..REGISTERS).for_each(|at| set(body, at, registers[at]));
+    }
+    for (&[a, b, c, d], three) in registers.as_chunks().0.iter().zip(body.as_chunks_mut::<3>().0) {
+        *three = [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2];
+    }
+}
+
+/// Few ranks occur, so a vectorised pass for each beats one pass that counts them all.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn histogram(registers: &Registers) -> Histogram {
+    const LANES: usize = 128;
+    /// Few enough that a rare high rank costs passes over its own block only.
+    const ROWS: usize = 16;
+    let mut histogram = [0; 64];
+    for block in registers.as_chunks::<{ LANES * ROWS }>().0 {
+        let lowest = block.iter().fold(RANK_MAX, |lowest, &rank| lowest.min(rank));
+        let highest = block.iter().fold(0, |highest, &rank| highest.max(rank));
+        for rank in lowest..highest + 1 {
+            let mut counts = [0_u8; LANES];
+            for row in block.as_chunks::<LANES>().0 {
+                for lane in 0..LANES {
+                    counts[lane] += u8::from(row[lane] == rank);
+                }
+            }
+            histogram[usize::from(rank)] += counts.iter().map(|&n| u32::from(n)).sum::<u32>();
+        }
+    }
+    histogram
+}
