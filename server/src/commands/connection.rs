@@ -74,6 +74,7 @@ pub(super) fn checked_name(name: &[u8]) -> Result<&[u8]> {
 
 fn set_version(client: &Client, reply: &mut Reply, version: Resp) {
     client.set(ClientFlags::RESP3, version == Resp::V3);
+    client.mailbox.set_version(version);
     reply.set_version(version);
 }
 

@@ -207,6 +207,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let (client, unwritten) = (&pipeline.client, pipeline.output.len());
         client.server.workers[client.worker].bytes_out.add(written as u64);
         client.activity.output_bytes.store(unwritten, Relaxed);
+        client.mailbox.note_unwritten(unwritten);
         if unwritten == 0 {
             self.over_soft_limit = None;
             return Ok(());
@@ -217,11 +218,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         }
         pipeline.refresh_settings();
         let limit = pipeline.settings.client_output_buffer_limit.normal;
-        let over = |bytes: usize| bytes > 0 && unwritten >= bytes;
-        self.over_soft_limit =
-            over(limit.soft_bytes).then(|| self.over_soft_limit.unwrap_or_else(Instant::now));
-        let too_long = |since: Instant| since.elapsed().as_secs() > limit.soft_seconds.into();
-        if over(limit.hard_bytes) || self.over_soft_limit.is_some_and(too_long) {
+        if limit.is_broken(unwritten, &mut self.over_soft_limit) {
+            pipeline.client.server.output_limit_disconnections.fetch_add(1, Relaxed);
             tracing::warn!(client = pipeline.client.id, "closed: over client-output-buffer-limit");
             return Err(io::ErrorKind::QuotaExceeded.into());
         }

@@ -1,5 +1,7 @@
 //! `client-output-buffer-limit`. A value changes only the classes that it names.
 
+use std::time::Instant;
+
 use ebbcache_protocol::number::parse_i64;
 
 use super::Settings;
@@ -32,6 +34,21 @@ impl Default for OutputLimits {
 }
 
 impl OutputLimit {
+    /// Fewer bytes than this are within both limits.
+    pub fn floor(self) -> usize {
+        let limits = [self.hard_bytes, self.soft_bytes].into_iter().filter(|&bytes| bytes > 0);
+        limits.min().unwrap_or(usize::MAX)
+    }
+
+    /// Whether a client with `waiting` bytes must go. `over_soft` keeps the time from which it has
+    /// been over the soft limit.
+    pub fn is_broken(self, waiting: usize, over_soft: &mut Option<Instant>) -> bool {
+        let over = |bytes: usize| bytes > 0 && waiting >= bytes;
+        *over_soft = over(self.soft_bytes).then(|| over_soft.unwrap_or_else(Instant::now));
+        let too_long = |since: Instant| since.elapsed().as_secs() > self.soft_seconds.into();
+        over(self.hard_bytes) || over_soft.is_some_and(too_long)
+    }
+
     fn parse(hard: &[u8], soft: &[u8], seconds: &[u8]) -> Option<Self> {
         Some(Self {
             hard_bytes: parse_bytes(hard)?,

@@ -37,6 +37,9 @@ pub struct Server {
     /// Also the id of the latest client.
     pub connections_received: AtomicU64,
     pub connections_rejected: AtomicU64,
+    pub output_limit_disconnections: AtomicU64,
+    /// Less mail than this is within `client-output-buffer-limit pubsub`.
+    pub(super) mail_limit_floor: AtomicUsize,
     /// Scripts that have run past `busy-reply-threshold`.
     pub busy_scripts: AtomicUsize,
     stopping: watch::Sender<bool>,
@@ -48,6 +51,8 @@ impl Server {
         let keyspace = Keyspace::new(threads, databases, settings.engine, Clock::system());
         Box::leak(Box::new(Self {
             engine: Engine::new(keyspace, registry, rand::random()),
+            mail_limit_floor: settings.client_output_buffer_limit.pubsub.floor().into(),
+            output_limit_disconnections: AtomicU64::new(0),
             settings: RwLock::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             clients: DashMap::default(),
@@ -78,6 +83,7 @@ impl Server {
         let mut settings = self.settings.write();
         *settings = Arc::new(change(&settings)?);
         self.engine.keyspace.configure(settings.engine);
+        self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);
         log::set_level(settings.loglevel);
         self.settings_version.fetch_add(1, Relaxed);
         Ok(())
