@@ -153,10 +153,14 @@ impl Db<'_> {
         let database = shard.database_mut(self.index);
         let (mut usage, config) = (database.record(handle).usage(), &self.local.config);
         let by_writes = config.policy.ranking() == Some(Ranking::LeastRecentlyModified);
-        if if by_writes { modified || first_use } else { self.touches && first_use } {
-            usage = usage.used(self.now, modified || !by_writes, config, &mut self.local.rng);
-            database.set_usage(handle, usage);
+        let used = self.touches && first_use;
+        if if by_writes { modified } else { used } {
+            usage = usage.renewed(self.now, config);
         }
+        if used {
+            usage = usage.counted(config, &mut self.local.rng);
+        }
+        database.set_usage(handle, usage);
         usage
     }
 }

@@ -53,15 +53,20 @@ impl Usage {
         u64::from(self.0 as u8).saturating_sub(decay) as u8
     }
 
-    /// Counts one use, and renews the stamp if `renew`.
+    /// Stamped with `now`.
     #[inline]
-    pub fn used(self, now: u64, renew: bool, config: &Config, rng: &mut SmallRng) -> Self {
-        let used = if renew { Self::at(now, self.frequency(now, config)) } else { self };
-        let frequency = used.0 as u8;
+    pub fn renewed(self, now: u64, config: &Config) -> Self {
+        Self::at(now, self.frequency(now, config))
+    }
+
+    /// With one more use counted.
+    #[inline]
+    pub fn counted(self, config: &Config, rng: &mut SmallRng) -> Self {
+        let frequency = self.0 as u8;
         let steps = u64::from(frequency.saturating_sub(FREQUENCY_AT_BIRTH));
         let odds = steps * u64::from(config.lfu_log_factor) + 1;
         let lucky = u128::from(rng.random::<u64>()) * u128::from(odds) < 1 << 64;
-        Self(used.0 + u32::from(lucky && frequency < u8::MAX))
+        Self(self.0 + u32::from(lucky && frequency < u8::MAX))
     }
 
     /// The same usage in a form that will not wrap before the next sweep.
