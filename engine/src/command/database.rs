@@ -101,3 +101,55 @@ pub const SELECTING: Family = Family {
         .flags(Flags::LOADING.union(Flags::STALE).union(Flags::FAST))
         .doc("index", "Chooses the database for this connection.")],
 };
+
+#[cfg(test)]
+mod tests {
+    use ebbcache_protocol::Resp;
+
+    use crate::testing::TestCache;
+
+    const OK: &str = "+OK\r\n";
+
+    #[test]
+    fn a_failed_select_leaves_the_client_where_it_was() {
+        let mut cache = TestCache::new(Resp::V2);
+        cache.check("SELECT 15", OK);
+        cache.check("SET k v", OK);
+        cache.check("SELECT 16", "-ERR DB index is out of range\r\n");
+        cache.check("SELECT -1", "-ERR DB index is out of range\r\n");
+        cache.check("SELECT x", "-ERR value is not an integer or out of range\r\n");
+        cache.check("DBSIZE", ":1\r\n");
+        cache.connect().check("DBSIZE", ":0\r\n");
+    }
+
+    #[test]
+    fn flushdb_ifdb_flushes_only_the_database_that_it_names() {
+        let mut cache = TestCache::new(Resp::V2);
+        cache.check("SET k v", OK);
+        cache.check("COPY k k DB 3", ":1\r\n");
+        cache.check(
+            "FLUSHDB IFDB 3",
+            "-ERR the selected database is 0, not 3; nothing was flushed\r\n",
+        );
+        cache.check("FLUSHDB IFDB", "-ERR syntax error\r\n");
+        cache.check("FLUSHDB SYNC IFDB 0 ASYNC", "-ERR syntax error\r\n");
+        cache.check("DBSIZE", ":1\r\n");
+        cache.check("FLUSHDB IFDB 0 ASYNC", OK);
+        cache.check("DBSIZE", ":0\r\n");
+        cache.check("SELECT 3", OK);
+        cache.check("DBSIZE", ":1\r\n");
+        cache.validate();
+    }
+
+    #[test]
+    fn swapdb_shows_each_client_the_other_database() {
+        let mut cache = TestCache::new(Resp::V2);
+        cache.check("SET k v", OK);
+        cache.check("SWAPDB 0 x", "-ERR invalid second DB index\r\n");
+        cache.check("SWAPDB 0 16", "-ERR DB index is out of range\r\n");
+        cache.connect().check("SWAPDB 0 1", OK);
+        cache.check("EXISTS k", ":0\r\n");
+        cache.check("SELECT 1", OK);
+        cache.check("EXISTS k", ":1\r\n");
+    }
+}

@@ -20,6 +20,14 @@ type Text = SmallVec<[u8; 40]>;
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct LongDouble(X87DoubleExtended);
 
+impl std::ops::Neg for LongDouble {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
 impl LongDouble {
     pub const ZERO: Self = Self(X87DoubleExtended::ZERO);
 
@@ -39,6 +47,11 @@ impl LongDouble {
 
     pub fn from_i64(value: i64) -> Self {
         Self::from_ratio(value < 0, value.unsigned_abs(), 1)
+    }
+
+    /// The greatest finite number.
+    pub fn largest() -> Self {
+        Self(X87DoubleExtended::largest())
     }
 
     /// The sum, if it is finite.

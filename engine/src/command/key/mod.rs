@@ -2,6 +2,8 @@
 
 pub mod expiry;
 pub mod inspect;
+#[cfg(test)]
+mod tests;
 
 use ebbcache_protocol::glob;
 

@@ -1,8 +1,12 @@
 //! The string commands.
 
+mod bounded;
 mod counter;
+mod lcs;
 mod options;
 mod range;
+#[cfg(test)]
+mod tests;
 mod whole;
 
 use super::prelude::*;
@@ -124,5 +128,22 @@ pub const FAMILY: Family = Family {
             .doc("key decrement", "Subtracts from an integer."),
         counting(Command::grow("incrbyfloat", counter::incrbyfloat), 3)
             .doc("key increment", "Adds to a decimal number."),
+        Command::grow("increx", bounded::increx)
+            .arity(AtLeast(2))
+            .fast()
+            .key(Access::READ_AND_CHANGE)
+            .doc(
+                "key [BYFLOAT float | BYINT integer] [SATURATE] [LBOUND lowerbound] \
+                 [UBOUND upperbound] [EX seconds | PX milliseconds | EXAT unix-time-seconds | \
+                 PXAT unix-time-milliseconds | PERSIST] [ENX]",
+                "Adds to a number within bounds, and changes its deadline.",
+            ),
+        Command::read("lcs", lcs::lcs)
+            .arity(AtLeast(3))
+            .keys(Keys::Range { first: 1, last: 2, step: 1 }, Access::READ)
+            .doc(
+                "key1 key2 [LEN] [IDX] [MINMATCHLEN min-match-len] [WITHMATCHLEN]",
+                "Finds the longest common subsequence of two strings.",
+            ),
     ],
 };
