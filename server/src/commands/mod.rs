@@ -1,5 +1,6 @@
 //! The commands that concern connections and the server. Those on keys are the engine's.
 
+mod client;
 mod connection;
 mod lifecycle;
 
@@ -19,6 +20,7 @@ pub mod prelude {
 
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
+    client::FAMILY,
     connection::FAMILY,
     lifecycle::FAMILY,
 ];

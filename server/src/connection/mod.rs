@@ -130,6 +130,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         self.input_ended = len == 0;
         let client = &pipeline.client;
         client.server.workers[client.worker].bytes_in.add(len as u64);
+        client.activity.bytes_in.add(len as u64);
         let queued = pipeline.session.queued().map_or(0, |(_, bytes)| bytes);
         pipeline.refresh_settings();
         if pipeline.input.bytes().len() + queued > pipeline.settings.client_query_buffer_limit {
@@ -206,6 +207,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let written = pipeline.output.write(&mut self.stream, task)?;
         let (client, unwritten) = (&pipeline.client, pipeline.output.len());
         client.server.workers[client.worker].bytes_out.add(written as u64);
+        client.activity.bytes_out.add(written as u64);
         client.activity.output_bytes.store(unwritten, Relaxed);
         client.mailbox.note_unwritten(unwritten);
         if unwritten == 0 {

@@ -134,9 +134,12 @@ impl Pipeline {
                 worker.run(&mut self.session, &*self.client, batch, reply)
             })
         });
+        let done = progress.map_or(0, |progress| progress.done);
+        if ends.count > 0 {
+            self.publish_activity(&words, &ends, done);
+        }
         SPARE_WORDS.set(recycle(words));
 
-        let done = progress.map_or(0, |progress| progress.done);
         let ran = done.checked_sub(1).map_or(0, |last| ends.bytes[last]);
         let (consumed, wanted) = match tail {
             _ if done < ends.count || runs_tail => {
@@ -155,6 +158,16 @@ impl Pipeline {
         self.input.consume(consumed);
         self.input.wanted = wanted;
         progress
+    }
+
+    /// A request that has to wait is shown as the client's last.
+    #[inline]
+    fn publish_activity(&self, words: &[&[u8]], ends: &Ends, done: usize) {
+        let last = done.saturating_sub(1);
+        let start = last.checked_sub(1).map_or(0, |before| ends.words[before]);
+        let command = self.client.server.engine.registry.lookup(&words[start..ends.words[last]]);
+        self.client.activity.publish(&self.session, self.session.database(), command);
+        self.client.activity.commands.add(done as u64);
     }
 
     fn refuse(&mut self, error: ProtocolError) {

@@ -2,14 +2,15 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use bitflags::bitflags;
 use ebbcache_engine::Waiter;
 use parking_lot::Mutex;
 
 use super::Server;
+use super::activity::Activity;
 use super::mailbox::Mailbox;
 
 bitflags! {
@@ -25,6 +26,15 @@ bitflags! {
         const DRAINING = 1 << 4;
         /// Its next request runs a script, which must be done outside the runtime.
         const NEEDS_OUTSIDE = 1 << 5;
+        const NO_EVICT = 1 << 16;
+        /// Has sent `MONITOR`.
+        const MONITOR = 1 << 17;
+        /// On every client while there is a monitor.
+        const MONITORED = 1 << 18;
+        /// On every client during `CLIENT PAUSE`.
+        const PAUSED = 1 << 19;
+        /// Its next request waits for the pause to end.
+        const POSTPONED = 1 << 20;
     }
 }
 
@@ -40,15 +50,6 @@ pub struct Labels {
     pub name: Vec<u8>,
     pub library: Vec<u8>,
     pub library_version: Vec<u8>,
-}
-
-/// What its connection last published, for `CLIENT LIST` and `INFO`.
-#[derive(Default)]
-pub struct Activity {
-    /// UNIX milliseconds.
-    pub last_ms: AtomicU64,
-    pub input_bytes: AtomicUsize,
-    pub output_bytes: AtomicUsize,
 }
 
 pub struct Client {
@@ -85,7 +86,7 @@ impl Client {
             flags: AtomicU32::new(0),
             mailbox: Mailbox::default(),
             labels: Mutex::default(),
-            activity: Activity { last_ms: connected_ms.into(), ..Activity::default() },
+            activity: Activity::since(connected_ms),
             waiter: Mutex::default(),
         });
         client.log_out();

@@ -1,8 +1,10 @@
 //! What all threads share: the server, and each connected client.
 
+mod activity;
 mod client;
 mod host;
 mod mailbox;
+mod roster;
 mod server;
 
 pub use client::{Client, ClientFlags, Endpoints};
