@@ -2,6 +2,7 @@
 
 mod client;
 mod connection;
+mod functions;
 mod lifecycle;
 
 use std::sync::LazyLock;
@@ -22,6 +23,7 @@ pub mod prelude {
 static FAMILIES: &[Family] = &[
     client::FAMILY,
     connection::FAMILY,
+    functions::FAMILY,
     lifecycle::FAMILY,
 ];
 
