@@ -22,6 +22,8 @@ pub struct Config {
     pub hll_sparse_max_bytes: usize,
     /// The keyspace events that reach the host. Empty when nobody could receive them.
     pub events: EventClasses,
+    /// Whether each command's time enters its histogram.
+    pub latency_tracking: bool,
 }
 
 impl Default for Config {
@@ -38,6 +40,7 @@ impl Default for Config {
             packing: Packing::default(),
             hll_sparse_max_bytes: 3000,
             events: EventClasses::empty(),
+            latency_tracking: true,
         }
     }
 }

@@ -97,11 +97,26 @@ impl Distribution {
 
 #[derive(Default)]
 pub struct CommandStats {
-    pub nanos: Histogram,
+    nanos: Histogram,
+    /// Calls left out of the histogram, and their time.
+    untracked: Counter,
+    untracked_nanos: Counter,
     /// Refused before running.
     pub rejected: Counter,
     /// Ran and replied with an error.
     pub failed: Counter,
+}
+
+impl CommandStats {
+    #[inline]
+    pub fn record(&self, nanos: u64, in_histogram: bool) {
+        if in_histogram {
+            self.nanos.record(nanos);
+        } else {
+            self.untracked.add(1);
+            self.untracked_nanos.add(nanos);
+        }
+    }
 }
 
 /// What the keyspace counts.
@@ -164,9 +179,22 @@ impl WorkerStats {
 
 #[derive(Clone, Default)]
 pub struct CommandTotals {
+    /// Of the calls made while `latency-tracking` was on.
     pub nanos: Distribution,
+    untracked: u64,
+    untracked_nanos: u64,
     pub rejected: u64,
     pub failed: u64,
+}
+
+impl CommandTotals {
+    pub fn calls(&self) -> u64 {
+        self.nanos.count() + self.untracked
+    }
+
+    pub fn total_nanos(&self) -> u64 {
+        self.nanos.sum + self.untracked_nanos
+    }
 }
 
 /// The sum over all workers since the start.
@@ -185,6 +213,10 @@ impl Totals {
         self.counts[count as usize]
     }
 
+    pub fn calls(&self) -> u64 {
+        self.commands.values().map(CommandTotals::calls).sum()
+    }
+
     pub(crate) fn add(&mut self, worker: &WorkerStats) {
         self.counts.iter_mut().zip(&worker.counts).for_each(|(sum, n)| *sum += n.get());
         self.expiry_lag_ms.add(&worker.expiry_lag_ms);
@@ -192,6 +224,8 @@ impl Totals {
             let Some(stats) = stats.get() else { continue };
             let totals = self.commands.entry(id).or_default();
             totals.nanos.add(&stats.nanos);
+            totals.untracked += stats.untracked.get();
+            totals.untracked_nanos += stats.untracked_nanos.get();
             totals.rejected += stats.rejected.get();
             totals.failed += stats.failed.get();
         }
@@ -207,10 +241,12 @@ impl Totals {
         self.commands.retain(|id, totals| {
             if let Some(before) = earlier.commands.get(id) {
                 totals.nanos.subtract(&before.nanos);
+                totals.untracked -= before.untracked;
+                totals.untracked_nanos -= before.untracked_nanos;
                 totals.rejected -= before.rejected;
                 totals.failed -= before.failed;
             }
-            totals.nanos.count() + totals.rejected + totals.failed > 0
+            totals.calls() + totals.rejected + totals.failed > 0
         });
         self.errors.retain(|code, count| {
             *count -= earlier.errors.get(code).unwrap_or(&0);

@@ -1,10 +1,12 @@
 //! The ebbcache server: settings, workers, connections, and the commands that concern them.
 //!
 //! The modules are layers, and a lower one never imports a higher:
-//! `settings -> log -> worker -> state -> commands -> connection -> listener -> lifecycle`.
+//! `settings -> log -> worker -> state -> figures -> commands -> connection -> listener ->
+//! lifecycle`.
 
 mod commands;
 mod connection;
+mod figures;
 mod lifecycle;
 mod listener;
 mod log;

@@ -54,6 +54,7 @@ async fn run(settings: Settings) -> io::Result<()> {
     for socket in sockets {
         listening.spawn(listener::accept_clients(server, socket, workers.clone()));
     }
+    tokio::spawn(server.keep_history());
     tracing::info!("Ready to accept connections");
     tokio::select! {
         _ = terminate.recv() => server.stop(),

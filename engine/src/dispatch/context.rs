@@ -277,7 +277,7 @@ impl<'a> Context<'a> {
             self.write_error(&error, reply);
         }
         let nanos = self.db.stopwatch.read() - started;
-        self.stats().command(command.id).nanos.record(nanos);
+        self.stats().command(command.id).record(nanos, self.config().latency_tracking);
         self.host.executed(call, nanos);
         None
     }

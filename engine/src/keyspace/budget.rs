@@ -53,6 +53,11 @@ impl Budget {
         self.awaiting_free.load(Relaxed)
     }
 
+    /// The one being freed has left the queue, but its bytes still count.
+    pub fn objects_awaiting_free(&self) -> usize {
+        self.to_free.len() + usize::from(self.awaiting_free() > 0)
+    }
+
     #[inline]
     pub fn limit(&self, maxmemory: usize) -> usize {
         self.ceiling.load(Relaxed).min(if maxmemory == 0 { usize::MAX } else { maxmemory })

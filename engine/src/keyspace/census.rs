@@ -27,8 +27,8 @@ impl DatabaseCensus {
 #[derive(Clone, Default)]
 pub struct ShardCensus {
     databases: Vec<(usize, DatabaseCensus)>,
-    /// Bytes in records.
-    pub record_bytes: usize,
+    /// Bytes in keys and values.
+    pub data_bytes: usize,
     /// Bytes between records that compaction could give back.
     pub hole_bytes: usize,
     /// Bytes in the tables that find keys and deadlines.
@@ -43,7 +43,7 @@ impl ShardCensus {
         for (index, database) in shard.databases().filter(|(_, database)| database.len() > 0) {
             let (keys, (expiring, deadline_sum)) = (database.len(), database.expiring());
             census.databases.push((index, DatabaseCensus { keys, expiring, deadline_sum }));
-            census.record_bytes += database.arena().live_bytes();
+            census.data_bytes += database.data_bytes();
             census.hole_bytes += database.arena().hole_bytes();
             census.index_bytes += database.table().heap_bytes() + database.wheel().heap_bytes();
         }

@@ -131,8 +131,8 @@ impl Keyspace {
         self.budget.footprint().committed + self.budget.awaiting_free()
     }
 
-    pub fn bytes_awaiting_free(&self) -> usize {
-        self.budget.awaiting_free()
+    pub fn objects_awaiting_free(&self) -> usize {
+        self.budget.objects_awaiting_free()
     }
 
     pub(crate) fn leave_line(&self, place: &mut Place) {

@@ -91,6 +91,11 @@ impl Database {
         &self.wheel
     }
 
+    /// The bytes in keys and values.
+    pub fn data_bytes(&self) -> usize {
+        self.arena.live_bytes() + self.outside_bytes
+    }
+
     #[inline]
     pub fn footprint(&self) -> Footprint {
         let beside_arena = self.table.heap_bytes()

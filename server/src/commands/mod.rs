@@ -3,6 +3,9 @@
 mod client;
 mod connection;
 mod functions;
+mod config;
+mod connection;
+mod info;
 mod lifecycle;
 
 use std::sync::LazyLock;
@@ -24,6 +27,9 @@ static FAMILIES: &[Family] = &[
     client::FAMILY,
     connection::FAMILY,
     functions::FAMILY,
+    config::FAMILY,
+    connection::FAMILY,
+    info::FAMILY,
     lifecycle::FAMILY,
 ];
 

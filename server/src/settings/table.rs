@@ -193,7 +193,7 @@ pub static SETTINGS: &[Setting] = &[
         &Number(field!(latency_monitor_threshold_ms), Decimal, 0..=LONG),
     )
     .help("Milliseconds from which `LATENCY` records an event; 0 for never."),
-    live("latency-tracking", &YesNo(field!(latency_tracking)))
+    live("latency-tracking", &YesNo(field!(engine.latency_tracking)))
         .help("Keeps a latency histogram for each command."),
     live(
         "latency-tracking-info-percentiles",

@@ -2,12 +2,14 @@
 
 mod activity;
 mod client;
+mod history;
 mod host;
 mod mailbox;
 mod roster;
 mod server;
 
 pub use client::{Client, ClientFlags, Endpoints};
+pub use history::Baseline;
 pub use server::{Server, WorkerLoad};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -15,6 +15,7 @@ use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::Client;
+use super::history::History;
 use crate::log;
 use crate::settings::Settings;
 
@@ -34,6 +35,7 @@ pub struct Server {
     pub clients: DashMap<u64, Arc<Client>, ahash::RandomState>,
     pub workers: Box<[CachePadded<WorkerLoad>]>,
     pub started: Instant,
+    pub history: History,
     /// Also the id of the latest client.
     pub connections_received: AtomicU64,
     pub connections_rejected: AtomicU64,
@@ -58,6 +60,7 @@ impl Server {
             clients: DashMap::default(),
             workers: (0..threads).map(|_| CachePadded::default()).collect(),
             started: Instant::now(),
+            history: History::default(),
             connections_received: AtomicU64::new(0),
             connections_rejected: AtomicU64::new(0),
             busy_scripts: AtomicUsize::new(0),

@@ -1,0 +1,70 @@
+//! `CONFIG`.
+
+use super::prelude::*;
+use crate::figures;
+
+fn refusal(error: impl std::fmt::Display) -> CommandError {
+    CommandError::text(format!("ERR {error}"))
+}
+
+fn get(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    let found = cx.host::<Client>().server.settings().get(args.rest());
+    reply.map(found.len());
+    for (name, value) in found {
+        reply.bulk(name);
+        reply.bulk(value);
+    }
+    Ok(())
+}
+
+fn set(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    let (pairs, []) = args.rest().as_chunks() else { return Err(CommandError::SYNTAX) };
+    let changes: Vec<_> = pairs.iter().map(|&[name, value]| (name, value)).collect();
+    let server = cx.host::<Client>().server;
+    server.change_settings(|settings| settings.with_changes(&changes)).map_err(refusal)?;
+    // The requests behind this one were parsed under the old limits.
+    cx.end_batch();
+    reply.ok();
+    Ok(())
+}
+
+fn resetstat(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
+    figures::reset_statistics(cx.host::<Client>().server, &cx.census());
+    reply.ok();
+    Ok(())
+}
+
+fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
+    // Of two rewrites at once, the one with the older settings must not finish last.
+    static REWRITING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _alone = REWRITING.lock();
+    cx.host::<Client>().server.settings().rewrite().map_err(refusal)?;
+    reply.ok();
+    Ok(())
+}
+
+const ADMIN: Flags = ANY_TIME.union(Flags::ADMIN).union(Flags::NOSCRIPT);
+
+pub const FAMILY: Family = Family {
+    group: Group::Server,
+    commands: &[
+        Command::parent("config").doc("", "Reads and changes the settings."),
+        Command::new("config|get", get)
+            .arity(AtLeast(3))
+            .flags(ADMIN)
+            .doc("parameter [parameter ...]", "Gives the settings that match any of the patterns."),
+        Command::new("config|set", set)
+            .arity(AtLeast(4))
+            .flags(ADMIN)
+            .doc("parameter value [parameter value ...]", "Changes all of the settings, or none."),
+        Command::new("config|resetstat", resetstat)
+            .arity(Exactly(2))
+            .flags(ADMIN)
+            .locking(Locking::All)
+            .doc("", "Starts the counts in INFO again from zero."),
+        Command::new("config|rewrite", rewrite)
+            .arity(Exactly(2))
+            .flags(ADMIN)
+            .doc("", "Saves the present settings in the config file."),
+    ],
+};

@@ -1,0 +1,73 @@
+//! `INFO`, `MEMORY STATS` and `ROLE`: the server's account of itself.
+
+use super::prelude::*;
+use crate::figures::{self, Sample};
+
+fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    let text = figures::render_info(cx.host::<Client>().server, &cx.census(), args.rest());
+    reply.verbatim("txt", text.as_bytes());
+    Ok(())
+}
+
+fn memory_stats(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
+    let census = cx.census();
+    let sample = Sample::new(cx.host::<Client>().server, &census);
+    let (used, peak, resident) = (sample.used_memory, sample.peak_memory(), sample.resident_bytes());
+    let (keys, dataset) = (sample.over_shards(|shard| shard.keys()), sample.dataset_bytes());
+    let sizes = [
+        ("peak.allocated", peak),
+        ("total.allocated", used),
+        ("clients.normal", sample.client_bytes()),
+        ("overhead.total", used - dataset),
+        ("overhead.index", sample.over_shards(|shard| shard.index_bytes)),
+        ("keys.count", keys),
+        ("keys.bytes-per-key", used.checked_div(keys).unwrap_or(0)),
+        ("dataset.bytes", dataset),
+        ("allocator.active", sample.keyspace.committed_memory()),
+        ("allocator-fragmentation.bytes", sample.over_shards(|shard| shard.hole_bytes)),
+        ("fragmentation.bytes", resident.saturating_sub(used)),
+    ];
+    let ratios = [
+        ("dataset.percentage", 100.0 * dataset as f64 / used as f64),
+        ("peak.percentage", 100.0 * used as f64 / peak as f64),
+        ("fragmentation", resident as f64 / used as f64),
+    ];
+    reply.map(sizes.len() + ratios.len());
+    for (name, size) in sizes {
+        reply.bulk(name);
+        reply.count(size);
+    }
+    for (name, ratio) in ratios {
+        reply.bulk(name);
+        reply.double(ratio);
+    }
+    Ok(())
+}
+
+/// A primary with nothing to replicate and no replicas.
+fn role(_: &mut Context, _: Args, reply: &mut Reply) -> Result {
+    reply.array(3);
+    reply.bulk("master");
+    reply.integer(0);
+    reply.array(0);
+    Ok(())
+}
+
+pub const FAMILY: Family = Family {
+    group: Group::Server,
+    commands: &[
+        Command::new("info", info)
+            .arity(AtLeast(1))
+            .flags(ANY_TIME.union(Flags::DANGEROUS))
+            .locking(Locking::All)
+            .doc("[section [section ...]]", "Gives the server's figures, as lines of text."),
+        Command::new("memory|stats", memory_stats)
+            .arity(Exactly(2))
+            .locking(Locking::All)
+            .doc("", "Tells what the memory in use is spent on."),
+        Command::new("role", role)
+            .flags(ANY_TIME.union(Flags::NOSCRIPT).union(Flags::DANGEROUS))
+            .fast()
+            .doc("", "Says that the server is a primary without replicas."),
+    ],
+};

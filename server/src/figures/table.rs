@@ -1,0 +1,161 @@
+//! Every figure, by its section of `INFO`.
+
+use std::env::{self, consts};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ebbcache_engine::stats::Count;
+use nix::sys::resource::Usage;
+
+use super::info::{command_rows, error_rows, human_bytes, keyspace_rows, latency_rows};
+use super::{Figure, Section, counter, gauge, ratio, seconds, text};
+use crate::state::{REDIS_VERSION, VERSION};
+
+pub static SECTIONS: &[Section] = &[
+    Section::new("Server", SERVER),
+    Section::new("Clients", CLIENTS),
+    Section::new("Memory", MEMORY),
+    Section::new("Persistence", PERSISTENCE),
+    Section::new("Stats", STATS),
+    Section::new("Replication", REPLICATION),
+    Section::new("CPU", CPU),
+    Section::of_rows("Commandstats", command_rows).on_request(),
+    Section::of_rows("Errorstats", error_rows),
+    Section::of_rows("Latencystats", latency_rows).on_request(),
+    Section::new("Cluster", &[gauge("cluster_enabled", |_| 0)]),
+    Section::of_rows("Keyspace", keyspace_rows),
+];
+
+/// Tells one run of the server from the next.
+static RUN_ID: LazyLock<String> =
+    LazyLock::new(|| rand::random::<[u8; 20]>().map(|byte| format!("{byte:02x}")).concat());
+
+fn path_text(path: Option<impl AsRef<Path>>) -> String {
+    path.map_or(String::new(), |path| path.as_ref().display().to_string())
+}
+
+const SERVER: &[Figure] = &[
+    text("redis_version", |_| REDIS_VERSION.into()),
+    text("ebbcache_version", |_| VERSION.into()),
+    text("redis_mode", |_| "standalone".into()),
+    text("os", |_| format!("{} {}", consts::OS, consts::ARCH)),
+    gauge("arch_bits", |_| usize::BITS as usize),
+    gauge("process_id", |_| std::process::id() as usize),
+    text("run_id", |_| RUN_ID.clone()),
+    gauge("tcp_port", |s| s.settings.port.into()),
+    gauge("server_time_usec", |s| s.now_micros as usize),
+    gauge("uptime_in_seconds", |s| s.uptime_seconds())
+        .metric("uptime_in_seconds", "Seconds since the server started."),
+    gauge("uptime_in_days", |s| s.uptime_seconds() / 86_400),
+    gauge("hz", |s| s.settings.engine.hz as usize),
+    gauge("configured_hz", |s| s.settings.engine.hz as usize),
+    gauge("threads", |s| s.settings.threads).metric("threads", "Worker threads."),
+    gauge("shards", |s| s.keyspace.shard_count()).metric("shards", "Shards of the keyspace."),
+    text("executable", |_| path_text(env::current_exe().ok())),
+    text("config_file", |s| path_text(s.settings.config_file.as_ref())),
+];
+
+const CLIENTS: &[Figure] = &[
+    gauge("connected_clients", |s| s.server.clients.len())
+        .metric("connected_clients", "Open client connections."),
+    gauge("maxclients", |s| s.settings.maxclients)
+        .metric("max_clients", "The limit on client connections."),
+    gauge("blocked_clients", |s| s.clients_where(|client| client.waiter.lock().is_some()))
+        .metric("blocked_clients", "Clients that wait in a blocking command."),
+];
+
+const MEMORY: &[Figure] = &[
+    gauge("used_memory", |s| s.used_memory)
+        .metric("memory_used_bytes", "Memory that counts toward maxmemory."),
+    text("used_memory_human", |s| human_bytes(s.used_memory)),
+    gauge("used_memory_rss", |s| s.resident_bytes())
+        .metric("memory_used_rss_bytes", "Resident memory of the process."),
+    text("used_memory_rss_human", |s| human_bytes(s.resident_bytes())),
+    gauge("used_memory_peak", |s| s.peak_memory())
+        .metric("memory_used_peak_bytes", "The most memory used, read ten times a second."),
+    text("used_memory_peak_human", |s| human_bytes(s.peak_memory())),
+    gauge("used_memory_dataset", |s| s.dataset_bytes())
+        .metric("memory_used_dataset_bytes", "Memory in keys and values."),
+    gauge("used_memory_committed", |s| s.keyspace.committed_memory()).metric(
+        "memory_committed_bytes",
+        "Memory allocated for the data set, with holes and what awaits freeing.",
+    ),
+    gauge("used_memory_index", |s| s.over_shards(|shard| shard.index_bytes))
+        .metric("memory_index_bytes", "Memory in the tables that find keys and deadlines."),
+    gauge("used_memory_holes", |s| s.over_shards(|shard| shard.hole_bytes))
+        .metric("memory_holes_bytes", "Memory between records that compaction could give back."),
+    gauge("total_system_memory", |s| s.settings.machine.physical_bytes as usize),
+    text("total_system_memory_human", |s| human_bytes(s.settings.machine.physical_bytes as usize)),
+    gauge("maxmemory", |s| s.settings.engine.maxmemory)
+        .metric("memory_max_bytes", "The maxmemory setting; 0 for no limit."),
+    text("maxmemory_human", |s| human_bytes(s.settings.engine.maxmemory)),
+    text("maxmemory_policy", |s| s.policy_name().into()),
+    ratio("mem_fragmentation_ratio", |s| s.resident_bytes() as f64 / s.used_memory as f64)
+        .metric("mem_fragmentation_ratio", "Resident memory divided by used memory."),
+    gauge("mem_clients_normal", |s| s.client_bytes())
+        .metric("mem_clients_normal", "Bytes of requests not yet run and replies not yet sent."),
+    text("mem_allocator", |_| "mimalloc".into()),
+    gauge("lazyfree_pending_objects", |s| s.keyspace.objects_awaiting_free()).metric(
+        "lazyfree_pending_objects",
+        "Large values and flushed shards that the background thread has yet to free.",
+    ),
+];
+
+/// Clients wait on these before they start.
+const PERSISTENCE: &[Figure] = &[
+    gauge("loading", |_| 0),
+    gauge("async_loading", |_| 0),
+    gauge("rdb_changes_since_last_save", |s| s.count(Count::Changes) as usize),
+    gauge("rdb_bgsave_in_progress", |_| 0),
+    gauge("aof_enabled", |_| 0),
+    gauge("aof_rewrite_in_progress", |_| 0),
+];
+
+const STATS: &[Figure] = &[
+    counter("total_connections_received", |s| s.server.connections_received.load(Relaxed))
+        .metric("connections_received_total", "Connections accepted."),
+    counter("total_commands_processed", |s| s.totals().calls())
+        .metric("commands_processed_total", "Commands run."),
+    gauge("instantaneous_ops_per_sec", |s| s.server.history.rate(|it| it.commands) as usize),
+    counter("total_net_input_bytes", |s| s.server.bytes_in())
+        .metric("net_input_bytes_total", "Bytes read from clients."),
+    counter("total_net_output_bytes", |s| s.server.bytes_out())
+        .metric("net_output_bytes_total", "Bytes written to clients."),
+    ratio("instantaneous_input_kbps", |s| s.server.history.rate(|it| it.bytes_in) / 1024.0),
+    ratio("instantaneous_output_kbps", |s| s.server.history.rate(|it| it.bytes_out) / 1024.0),
+    counter("rejected_connections", |s| s.server.connections_rejected.load(Relaxed))
+        .metric("rejected_connections_total", "Connections refused by maxclients or protected mode."),
+    counter("expired_subkeys", |s| s.count(Count::ExpiredFields))
+        .metric("expired_subkeys_total", "Hash fields removed at their deadline."),
+    counter("expired_keys", |s| s.count(Count::ExpiredKeys))
+        .metric("expired_keys_total", "Keys removed at their deadline."),
+    counter("expire_cycle_cpu_milliseconds", |s| {
+        s.census.shards.iter().map(|shard| shard.cycle_nanos).sum::<u64>() / 1_000_000
+    }),
+    counter("evicted_keys", |s| s.count(Count::EvictedKeys))
+        .metric("evicted_keys_total", "Keys removed to stay within maxmemory."),
+    counter("keyspace_hits", |s| s.count(Count::Hits))
+        .metric("keyspace_hits_total", "Reads that found their key."),
+    counter("keyspace_misses", |s| s.count(Count::Misses))
+        .metric("keyspace_misses_total", "Reads that did not find their key."),
+    counter("total_error_replies", |s| s.totals().errors.values().sum())
+        .metric("error_replies_total", "Error replies."),
+    counter("compacted_pages", |s| s.count(Count::CompactedPages))
+        .metric("compacted_pages_total", "Pages that compaction emptied."),
+    counter("shard_lock_waits", |s| s.count(Count::LockWaits))
+        .metric("shard_lock_waits_total", "Times that a command found a shard busy and stood back."),
+];
+
+const REPLICATION: &[Figure] = &[
+    text("role", |_| "master".into()),
+    gauge("connected_slaves", |_| 0),
+    gauge("master_repl_offset", |_| 0),
+];
+
+const CPU: &[Figure] = &[
+    seconds("used_cpu_sys", |s| s.cpu_seconds(Usage::system_time))
+        .metric("cpu_sys_seconds_total", "Processor time in the kernel, over all threads."),
+    seconds("used_cpu_user", |s| s.cpu_seconds(Usage::user_time))
+        .metric("cpu_user_seconds_total", "Processor time in the program, over all threads."),
+];
