@@ -4,7 +4,6 @@ mod client;
 mod connection;
 mod functions;
 mod config;
-mod connection;
 mod info;
 mod lifecycle;
 
@@ -28,7 +27,6 @@ static FAMILIES: &[Family] = &[
     connection::FAMILY,
     functions::FAMILY,
     config::FAMILY,
-    connection::FAMILY,
     info::FAMILY,
     lifecycle::FAMILY,
 ];
