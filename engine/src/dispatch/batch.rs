@@ -129,7 +129,8 @@ fn progress(db: &Db, done: usize, stop: Stop) -> Progress {
 /// For the commands whose values are worth following: the member, or failing that any hash.
 #[inline]
 fn member_named(command: Option<&Command>, request: &[&[u8]]) -> Option<KeyHash> {
-    let member = request.get(2).filter(|_| command.is_some_and(|it| it.is(Flags::NAMES_MEMBER)));
+    let command = command.filter(|it| it.is(Flags::NAMES_MEMBER | Flags::ENDS_WITH_MEMBER))?;
+    let member = if command.is(Flags::NAMES_MEMBER) { request.get(2) } else { request.last() };
     member.map(|member| KeyHash::of(member))
 }
 

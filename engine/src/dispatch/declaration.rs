@@ -57,6 +57,8 @@ bitflags! {
         const DANGEROUS = 1 << 18;
         /// Its second argument names a member of the key's value, which is worth prefetching.
         const NAMES_MEMBER = 1 << 19;
+        /// As `NAMES_MEMBER`, for its last argument.
+        const ENDS_WITH_MEMBER = 1 << 20;
     }
 }
 
