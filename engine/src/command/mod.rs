@@ -9,6 +9,7 @@ mod key;
 mod string;
 mod random;
 mod list;
+mod sorted_set;
 mod transaction;
 
 use crate::dispatch::Family;
@@ -38,5 +39,6 @@ pub static FAMILIES: &[Family] = &[
     key::inspect::OBJECT,
     string::FAMILY,
     list::FAMILY,
+    sorted_set::FAMILY,
     transaction::FAMILY,
 ];

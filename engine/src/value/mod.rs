@@ -12,6 +12,7 @@ pub mod lookahead;
 mod rows;
 pub mod set;
 pub mod list;
+pub mod sorted_set;
 pub mod string;
 
 use std::any::Any;

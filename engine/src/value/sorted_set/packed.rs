@@ -1,0 +1,174 @@
+//! A small sorted set: `| count: u16 | member | score | member | score | ...`, in order.
+//!
+//! An empty one has no bytes at all. Cost: every search walks the entries from the start.
+
+use super::score::PackedScore;
+use super::{Scored, SortedSet};
+use crate::value::element::Element;
+use crate::value::{Editor, View};
+
+const HEADER: usize = size_of::<u16>();
+/// The most that a member adds beyond its text: the header, its length and its score.
+pub const ENTRY_OVERHEAD_MAX: usize = HEADER + 5 + 9;
+
+#[derive(Clone, Copy)]
+pub struct Packed<'a>(pub &'a [u8]);
+
+/// An entry, not yet decoded.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    /// From its first byte to the end of the set.
+    bytes: &'a [u8],
+}
+
+pub struct Entries<'a>(&'a [u8]);
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub fn member(self) -> Element<'a> {
+        Element::decode(self.bytes).0
+    }
+
+    #[inline]
+    pub fn score(self) -> f64 {
+        PackedScore::decode(&self.bytes[Element::len_at(self.bytes)..])
+    }
+
+    #[inline]
+    fn len(self) -> usize {
+        let member_len = Element::len_at(self.bytes);
+        member_len + PackedScore::len_at(&self.bytes[member_len..])
+    }
+
+    #[inline]
+    fn precedes(self, member: &[u8], score: f64) -> bool {
+        let own = self.score();
+        own < score || (own == score && *self.member().text() < *member)
+    }
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Entry<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        let entry = Entry { bytes: Some(self.0).filter(|rest| !rest.is_empty())? };
+        self.0 = &self.0[entry.len()..];
+        Some(entry)
+    }
+}
+
+impl<'a> Packed<'a> {
+    #[inline]
+    pub fn len(self) -> usize {
+        self.0.first_chunk().map_or(0, |count| u16::from_le_bytes(*count).into())
+    }
+
+    #[inline]
+    pub fn entries(self) -> Entries<'a> {
+        Entries(self.0.get(HEADER..).unwrap_or_default())
+    }
+
+    #[inline]
+    pub fn entries_from(self, rank: usize) -> Entries<'a> {
+        let mut entries = self.entries();
+        entries.by_ref().take(rank).for_each(drop);
+        entries
+    }
+
+    /// The member's rank and entry.
+    #[inline]
+    pub fn find(self, member: &[u8]) -> Option<(usize, Entry<'a>)> {
+        let member = Element::new(member);
+        self.entries().enumerate().find(|(_, entry)| member.is_at(entry.bytes))
+    }
+
+    /// Where the entry starts; the end of the set for `None`.
+    #[inline]
+    pub fn offset_of(self, entry: Option<Entry>) -> usize {
+        self.0.len() - entry.map_or(0, |entry| entry.bytes.len())
+    }
+
+    #[inline]
+    pub fn entry_at(self, offset: usize) -> Entry<'a> {
+        Entry { bytes: &self.0[offset..] }
+    }
+
+    /// Where an entry with this member and score belongs.
+    #[inline]
+    fn place_for(self, member: &[u8], score: f64) -> usize {
+        self.offset_of(self.entries().find(|entry| !entry.precedes(member, score)))
+    }
+}
+
+#[inline]
+fn write_entry(out: &mut [u8], member: Element, score: &[u8]) {
+    member.encode(out).copy_from_slice(score);
+}
+
+/// The editor must hold a packed set that has room for what is added.
+impl Editor<'_, SortedSet> {
+    #[inline]
+    pub(super) fn packed(&self) -> Packed<'_> {
+        match self.view() {
+            View::Packed(bytes) => Packed(bytes),
+            View::Large(_) => unreachable!("the set is packed"),
+        }
+    }
+
+    #[inline]
+    fn set_count(&mut self, count: usize) {
+        self.packed_mut()[..HEADER].copy_from_slice(&(count as u16).to_le_bytes());
+    }
+
+    #[inline]
+    fn insert_at(&mut self, offset: usize, member: &[u8], score: f64) {
+        let count = self.packed().len();
+        let (member, score) = (Element::new(member), PackedScore::new(score));
+        let header = if count == 0 { HEADER } else { 0 };
+        let gap = self.splice(offset..offset, header + member.encoded_len() + score.len());
+        write_entry(&mut gap[header..], member, &score);
+        self.set_count(count + 1);
+    }
+
+    #[inline]
+    pub(super) fn insert_packed(&mut self, member: &[u8], score: f64) {
+        self.insert_at(self.packed().place_for(member, score), member, score);
+    }
+
+    /// Adds a member that sorts after all the others.
+    pub(super) fn push_packed(&mut self, scored: &Scored) {
+        self.insert_at(self.packed().0.len(), &scored.member, scored.score);
+    }
+
+    /// Rotates the entry to its new place, so that the record moves only if its length changes.
+    #[inline]
+    pub(super) fn rescore_packed(&mut self, offset: usize, member: &[u8], score: f64) {
+        let set = self.packed();
+        let (old_len, place) = (set.entry_at(offset).len(), set.place_for(member, score));
+        let (member, score) = (Element::new(member), PackedScore::new(score));
+        let bytes = self.packed_mut();
+        let start = if place > offset {
+            bytes.copy_within(offset + old_len..place, offset);
+            place - old_len
+        } else {
+            bytes.copy_within(place..offset, place + old_len);
+            place
+        };
+        let gap = self.splice(start..start + old_len, member.encoded_len() + score.len());
+        write_entry(gap, member, &score);
+    }
+
+    /// Removes `count` entries, the first of which is at `offset`.
+    #[inline]
+    pub(super) fn remove_packed(&mut self, offset: usize, count: usize) {
+        let set = self.packed();
+        let left = set.len() - count;
+        if left == 0 {
+            return self.set_packed(&[]);
+        }
+        let removed = offset..set.offset_of(Entries(&set.0[offset..]).nth(count));
+        self.splice(removed, 0);
+        self.set_count(left);
+    }
+}
