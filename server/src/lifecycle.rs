@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::listener::{self, Arrival};
 use crate::settings::Settings;
+use crate::state::oversight::{self, LatencyEvent};
 use crate::state::{ClientFlags, Server, VERSION};
 use crate::{commands, log, worker};
 
@@ -21,6 +22,8 @@ use crate::{commands, log, worker};
 const WORKER_STACK_BYTES: usize = 8 << 20;
 /// How long a stop waits for clients to take the replies that they are owed.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
+/// How often housekeeping looks whether `CLIENT PAUSE` is over.
+const PAUSE_CHECK_PERIOD: Duration = Duration::from_millis(20);
 /// Descriptors for listeners, event loops, scrapes and files.
 const DESCRIPTORS_KEPT: u64 = 32;
 
@@ -55,6 +58,7 @@ async fn run(settings: Settings) -> io::Result<()> {
         listening.spawn(listener::accept_clients(server, socket, workers.clone()));
     }
     tokio::spawn(server.keep_history());
+    tokio::spawn(oversight::end_pauses(server));
     tracing::info!("Ready to accept connections");
     tokio::select! {
         _ = terminate.recv() => server.stop(),
@@ -73,6 +77,7 @@ fn start_worker(server: &'static Server, index: usize) -> io::Result<UnboundedSe
     let work = move || {
         let main = async move {
             tokio::task::spawn_local(keep_house(server, index));
+            tokio::task::spawn_local(oversight::close_idle_clients(server, index));
             listener::receive_clients(arrivals).await;
         };
         worker::run(main).expect("a worker's runtime starts");
@@ -87,7 +92,7 @@ async fn keep_house(server: &'static Server, index: usize) {
     let mut maintenance =
         Maintenance::new(index, server.workers.len(), engine.keyspace.shard_count());
     loop {
-        match worker::with_engine(engine, |worker| worker.maintain(&mut maintenance, server)) {
+        match maintain(server, &mut maintenance) {
             Duration::ZERO => tokio::task::yield_now().await,
             pause => tokio::time::sleep(pause).await,
         }
@@ -97,6 +102,17 @@ async fn keep_house(server: &'static Server, index: usize) {
             mimalloc::collect(false);
         }
     }
+}
+
+/// Does a slice of housekeeping unless clients are paused. Gives the time until the next.
+fn maintain(server: &Server, maintenance: &mut Maintenance) -> Duration {
+    if server.is_paused() {
+        return PAUSE_CHECK_PERIOD;
+    }
+    let started = Instant::now();
+    let rest = worker::with_engine(&server.engine, |worker| worker.maintain(maintenance, server));
+    server.note_latency(LatencyEvent::ExpireCycle, started.elapsed());
+    rest
 }
 
 async fn finish_clients(server: &Server) {

@@ -135,6 +135,9 @@ fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     cx.select(0);
     (cx.session.no_touch, cx.session.replies) = (false, Replies::On);
     client.labels.lock().name.clear();
+    client.set(ClientFlags::NO_EVICT, false);
+    client.stop_monitoring();
+    client.mailbox.collect(reply);
     client.log_out();
     set_version(client, reply, Resp::V2);
     reply.simple("RESET");

@@ -1,11 +1,13 @@
 //! The commands that concern connections and the server. Those on keys are the engine's.
 
 mod client;
+mod config;
 mod connection;
 mod functions;
-mod config;
 mod info;
+mod latency;
 mod lifecycle;
+mod oversight;
 
 use std::sync::LazyLock;
 
@@ -28,7 +30,9 @@ static FAMILIES: &[Family] = &[
     functions::FAMILY,
     config::FAMILY,
     info::FAMILY,
+    latency::FAMILY,
     lifecycle::FAMILY,
+    oversight::FAMILY,
 ];
 
 pub static REGISTRY: LazyLock<Registry> =

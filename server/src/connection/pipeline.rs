@@ -160,7 +160,6 @@ impl Pipeline {
         progress
     }
 
-    /// A request that has to wait is shown as the client's last.
     #[inline]
     fn publish_activity(&self, words: &[&[u8]], ends: &Ends, done: usize) {
         let last = done.saturating_sub(1);

@@ -10,7 +10,7 @@ use nix::sys::resource::Usage;
 
 use super::info::{command_rows, error_rows, human_bytes, keyspace_rows, latency_rows};
 use super::{Figure, Section, counter, gauge, ratio, seconds, text};
-use crate::state::{REDIS_VERSION, VERSION};
+use crate::state::{Client, ClientFlags, REDIS_VERSION, VERSION};
 
 pub static SECTIONS: &[Section] = &[
     Section::new("Server", SERVER),
@@ -57,12 +57,15 @@ const SERVER: &[Figure] = &[
 ];
 
 const CLIENTS: &[Figure] = &[
-    gauge("connected_clients", |s| s.server.clients.len())
+    gauge("connected_clients", |s| s.clients_where(|client| !client.is(ClientFlags::KILLED)))
         .metric("connected_clients", "Open client connections."),
     gauge("maxclients", |s| s.settings.maxclients)
         .metric("max_clients", "The limit on client connections."),
-    gauge("blocked_clients", |s| s.clients_where(|client| client.waiter.lock().is_some()))
-        .metric("blocked_clients", "Clients that wait in a blocking command."),
+    gauge("blocked_clients", |s| s.clients_where(Client::is_blocked)).metric(
+        "blocked_clients",
+        "Clients that wait in a blocking command, or for a pause to end.",
+    ),
+    gauge("watching_clients", |s| s.clients_where(|it| it.activity.watched_keys.load(Relaxed) > 0)),
 ];
 
 const MEMORY: &[Figure] = &[
@@ -124,8 +127,10 @@ const STATS: &[Figure] = &[
         .metric("net_output_bytes_total", "Bytes written to clients."),
     ratio("instantaneous_input_kbps", |s| s.server.history.rate(|it| it.bytes_in) / 1024.0),
     ratio("instantaneous_output_kbps", |s| s.server.history.rate(|it| it.bytes_out) / 1024.0),
-    counter("rejected_connections", |s| s.server.connections_rejected.load(Relaxed))
-        .metric("rejected_connections_total", "Connections refused by maxclients or protected mode."),
+    counter("rejected_connections", |s| s.server.connections_rejected.load(Relaxed)).metric(
+        "rejected_connections_total",
+        "Connections refused by maxclients or protected mode.",
+    ),
     counter("expired_subkeys", |s| s.count(Count::ExpiredFields))
         .metric("expired_subkeys_total", "Hash fields removed at their deadline."),
     counter("expired_keys", |s| s.count(Count::ExpiredKeys))
@@ -143,8 +148,10 @@ const STATS: &[Figure] = &[
         .metric("error_replies_total", "Error replies."),
     counter("compacted_pages", |s| s.count(Count::CompactedPages))
         .metric("compacted_pages_total", "Pages that compaction emptied."),
-    counter("shard_lock_waits", |s| s.count(Count::LockWaits))
-        .metric("shard_lock_waits_total", "Times that a command found a shard busy and stood back."),
+    counter("shard_lock_waits", |s| s.count(Count::LockWaits)).metric(
+        "shard_lock_waits_total",
+        "Times that a command found a shard busy and stood back.",
+    ),
 ];
 
 const REPLICATION: &[Figure] = &[

@@ -90,11 +90,12 @@ impl Client {
             waiter: Mutex::default(),
         });
         client.log_out();
-        server.clients.insert(client.id, Arc::clone(&client));
+        server.enrol(Arc::clone(&client));
         client
     }
 
     pub fn unregister(&self) {
+        self.stop_monitoring();
         self.server.workers[self.worker].connections.fetch_sub(1, Relaxed);
         self.server.clients.remove(&self.id);
     }

@@ -31,11 +31,18 @@ impl Host for Client {
         if self.server.busy_scripts.load(Relaxed) > 0 && !command.is(Flags::ALLOW_BUSY) {
             return Admission::Refuse(BUSY);
         }
+        if let Some(restraint) = self.restraint(call) {
+            return restraint;
+        }
         let runs_script = (command.flags | call.nested_flags).contains(Flags::RUNS_SCRIPT);
         if runs_script && call.origin == Origin::Client && !worker::is_outside() {
             self.set(ClientFlags::NEEDS_OUTSIDE, true);
             return Admission::Defer;
         }
         Admission::Run
+    }
+
+    fn executed(&self, call: &Call, nanos: u64) {
+        self.oversee(call, nanos);
     }
 }

@@ -5,6 +5,21 @@ use std::sync::Arc;
 use super::{Client, ClientFlags, Endpoints, Server};
 
 impl Server {
+    pub(super) fn enrol(&self, client: Arc<Client>) {
+        let common = self.common_flags.lock();
+        client.set(*common, true);
+        self.clients.insert(client.id, client);
+    }
+
+    /// Those who connect later are included.
+    pub(super) fn set_on_all_clients(&self, flags: ClientFlags, on: bool) {
+        let mut common = self.common_flags.lock();
+        if common.contains(flags) != on {
+            common.set(flags, on);
+            self.clients.iter().for_each(|client| client.set(flags, on));
+        }
+    }
+
     /// A client that has been killed is gone already, though its socket may still be open.
     pub fn client(&self, id: i64) -> Option<Arc<Client>> {
         let client = Arc::clone(&*self.clients.get(&id.try_into().ok()?)?);
@@ -33,8 +48,10 @@ impl Client {
         self.is(ClientFlags::POSTPONED) || self.waiter.lock().is_some()
     }
 
-    pub fn is_on_unix_socket(&self) -> bool {
-        matches!(self.endpoints, Endpoints::Unix)
+    /// The path that it connected to, unless it is on TCP.
+    pub fn unix_socket(&self) -> Option<String> {
+        let Endpoints::Unix = self.endpoints else { return None };
+        Some(self.server.settings().unixsocket.as_ref()?.display().to_string())
     }
 
     /// The peer's `ip:port`, or `path:0` on a Unix socket.
@@ -48,10 +65,7 @@ impl Client {
     pub fn local_address(&self) -> String {
         match self.endpoints {
             Endpoints::Tcp { local, .. } => local.to_string(),
-            Endpoints::Unix => {
-                let path = self.server.settings().unixsocket.clone().unwrap_or_default();
-                format!("{}:0", path.display())
-            }
+            Endpoints::Unix => self.unix_socket().unwrap_or_default() + ":0",
         }
     }
 }

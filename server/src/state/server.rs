@@ -11,11 +11,12 @@ use ebbcache_engine::clock::Clock;
 use ebbcache_engine::dispatch::{Engine, Registry};
 use ebbcache_engine::keyspace::Keyspace;
 use ebbcache_engine::stats::Counter;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
-use super::Client;
 use super::history::History;
+use super::oversight::Oversight;
+use super::{Client, ClientFlags};
 use crate::log;
 use crate::settings::Settings;
 
@@ -33,6 +34,9 @@ pub struct Server {
     settings: RwLock<Arc<Settings>>,
     settings_version: AtomicU64,
     pub clients: DashMap<u64, Arc<Client>, ahash::RandomState>,
+    /// The flags that every client carries, new ones too.
+    pub(super) common_flags: Mutex<ClientFlags>,
+    pub oversight: Oversight,
     pub workers: Box<[CachePadded<WorkerLoad>]>,
     pub started: Instant,
     pub history: History,
@@ -55,6 +59,8 @@ impl Server {
             engine: Engine::new(keyspace, registry, rand::random()),
             mail_limit_floor: settings.client_output_buffer_limit.pubsub.floor().into(),
             output_limit_disconnections: AtomicU64::new(0),
+            common_flags: Mutex::new(ClientFlags::empty()),
+            oversight: Oversight::new(&settings),
             settings: RwLock::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             clients: DashMap::default(),
@@ -87,6 +93,7 @@ impl Server {
         *settings = Arc::new(change(&settings)?);
         self.engine.keyspace.configure(settings.engine);
         self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);
+        self.oversight.configure(&settings);
         log::set_level(settings.loglevel);
         self.settings_version.fetch_add(1, Relaxed);
         Ok(())

@@ -44,7 +44,7 @@ impl Line<'_> {
             ('x', activity.queued().is_some()),
             ('b', client.is_blocked()),
             ('c', client.is(ClientFlags::CLOSING)),
-            ('U', client.is_on_unix_socket()),
+            ('U', client.unix_socket().is_some()),
             ('e', client.is(ClientFlags::NO_EVICT)),
             ('T', activity.no_touch.load(Relaxed)),
         ];

@@ -2,6 +2,7 @@
 
 mod kill;
 mod list;
+mod pause;
 
 use ebbcache_engine::dispatch::Replies;
 
@@ -38,7 +39,11 @@ fn setinfo(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         b"lib-name" => &mut labels.library,
         b"lib-ver" => &mut labels.library_version,
         _ => {
-            return Err(CommandError::quoting("ERR Unrecognized option '", attribute.original, "'"));
+            return Err(CommandError::quoting(
+                "ERR Unrecognized option '",
+                attribute.original,
+                "'",
+            ));
         }
     };
     if !is_plain_word(value) {
@@ -165,6 +170,19 @@ pub const FAMILY: Family = Family {
              [ADDR address] [LADDR address] [SKIPME <YES | NO>] [MAXAGE seconds]",
             "Closes the connections that match.",
         ),
+        // Taking every shard lets the writes under way finish before it answers.
+        Command::new("client|pause", pause::pause)
+            .arity(AtLeast(3))
+            .flags(OPERATOR)
+            .locking(Locking::All)
+            .doc(
+                "timeout [WRITE | ALL]",
+                "Holds back writes, or all commands, for some milliseconds.",
+            ),
+        Command::new("client|unpause", pause::unpause)
+            .arity(Exactly(2))
+            .flags(OPERATOR)
+            .doc("", "Ends a pause."),
         Command::new("client|unblock", unblock)
             .arity(AtLeast(3))
             .flags(OPERATOR)

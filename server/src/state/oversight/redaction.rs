@@ -1,0 +1,30 @@
+//! Keeps passwords out of `MONITOR` and the slow log.
+//!
+//! It goes by the words alone, so a password is hidden in a mistyped request too.
+
+use ebbcache_engine::dispatch::Keyword;
+
+/// Settings of Redis's that are refused here still hold a secret when someone tries them.
+fn names_secret(word: &[u8]) -> bool {
+    let name = Keyword::new(word);
+    name.ends_with(b"pass") || name.ends_with(b"auth")
+}
+
+/// The words of a request, with each secret replaced.
+pub fn redacted<'a>(request: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
+    let command = Keyword::new(request[0]);
+    let is_secret = move |at: usize| match &*command {
+        b"auth" => at > 0,
+        b"hello" => {
+            request[at.saturating_sub(2)..at].iter().any(|word| word.eq_ignore_ascii_case(b"auth"))
+        }
+        b"config" => {
+            at > 2 && request[1].eq_ignore_ascii_case(b"set") && names_secret(request[at - 1])
+        }
+        _ => false,
+    };
+    request
+        .iter()
+        .enumerate()
+        .map(move |(at, &word)| if is_secret(at) { b"(redacted)" } else { word })
+}
