@@ -92,7 +92,8 @@ async fn keep_house(server: &'static Server, index: usize) {
     let mut maintenance =
         Maintenance::new(index, server.workers.len(), engine.keyspace.shard_count());
     loop {
-        match maintain(server, &mut maintenance) {
+        let pause = maintain(server, &mut maintenance);
+        match if server.trim_tracking_table() { Duration::ZERO } else { pause } {
             Duration::ZERO => tokio::task::yield_now().await,
             pause => tokio::time::sleep(pause).await,
         }

@@ -113,6 +113,7 @@ impl Context<'_> {
         let selected = self.selected();
         self.select(database);
         (self.origin, self.serving) = (Origin::Exec, Some(key.clone()));
+        self.db.acts_for_host = false;
         while let Some(waiter) = self.db.next_waiter(&key) {
             let request: Vec<&[u8]> = waiter.request.iter().map(Vec::as_slice).collect();
             let command = self.registry().lookup(&request).expect("it was looked up before");
@@ -125,6 +126,7 @@ impl Context<'_> {
             });
         }
         (self.origin, self.serving) = (Origin::Client, None);
+        self.db.acts_for_host = true;
         self.select(selected);
     }
 }

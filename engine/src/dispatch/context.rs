@@ -27,6 +27,8 @@ pub struct Context<'a> {
     pub(super) serving: Option<Vec<u8>>,
     /// Whether the script that is running began with memory full and has not yet written.
     script_lacks_room: bool,
+    /// Where the reply to the outermost command begins.
+    reply_start: usize,
     /// Ends the batch after this command.
     pub(super) stop: Option<Stop>,
 }
@@ -76,6 +78,7 @@ impl<'a> Context<'a> {
             origin,
             serving: None,
             script_lacks_room: false,
+            reply_start: 0,
             stop: None,
         }
     }
@@ -96,6 +99,13 @@ impl<'a> Context<'a> {
     /// Returns to the host after this command, before the next request runs.
     pub fn end_batch(&mut self) {
         self.stop.get_or_insert(Stop::Done);
+    }
+
+    /// Puts encoded pushes in front of the outermost command's reply. The handler must not fail
+    /// afterwards.
+    pub fn push_ahead(&mut self, pushes: &[u8], reply: &mut Reply) {
+        reply.buffer_mut().splice(self.reply_start..self.reply_start, pushes.iter().copied());
+        self.reply_start += pushes.len();
     }
 
     /// Makes sure of room for `bytes` more. Call it before changing anything: the command may be
@@ -130,7 +140,7 @@ impl<'a> Context<'a> {
     /// Runs one request from the client, and says whether the batch must stop.
     #[inline]
     pub(super) fn execute(&mut self, prepared: &Prepared<'a>, reply: &mut Reply) -> Option<Stop> {
-        let start = reply.len();
+        self.reply_start = reply.len();
         self.db.begin_command();
         match self.admit_and_run(prepared, reply) {
             Ok(None) => {}
@@ -139,14 +149,17 @@ impl<'a> Context<'a> {
         }
         self.session.stand_down();
         if self.session.replies != Replies::On {
-            self.silence(start, reply);
+            self.silence(reply);
+        }
+        if self.session.receives_pushes {
+            self.host.answered(prepared.command, self.session, reply);
         }
         self.stop.take()
     }
 
     #[cold]
-    fn silence(&mut self, start: usize, reply: &mut Reply) {
-        reply.truncate(start);
+    fn silence(&mut self, reply: &mut Reply) {
+        reply.truncate(self.reply_start);
         if let Replies::Skip(left) = self.session.replies {
             self.session.replies = if left > 1 { Replies::Skip(left - 1) } else { Replies::On };
         }

@@ -2,7 +2,9 @@
 
 use std::any::Any;
 
-use super::Command;
+use ebbcache_protocol::Reply;
+
+use super::{Command, Session};
 use crate::error::CommandError;
 use crate::keyspace::Observer;
 
@@ -44,4 +46,8 @@ pub trait Host: Observer + Any {
 
     /// Told after a command has run, while its shards are still held.
     fn executed(&self, _call: &Call, _nanos: u64) {}
+
+    /// Told after each request, refused ones too, of a session that `receives_pushes`. What it adds
+    /// to `reply` comes between two replies.
+    fn answered(&self, _command: Option<&Command>, _session: &Session, _reply: &mut Reply) {}
 }

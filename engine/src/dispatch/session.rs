@@ -24,6 +24,8 @@ pub struct Session {
     /// `CLIENT NO-TOUCH`.
     pub no_touch: bool,
     pub replies: Replies,
+    /// Asks for `Host::answered`.
+    pub receives_pushes: bool,
     pub(super) transaction: Option<Box<Transaction>>,
     pub(super) watch: Option<Arc<Watch>>,
     pub(super) watched: Vec<Interest>,
@@ -41,6 +43,7 @@ impl Session {
             database: 0,
             no_touch: false,
             replies: Replies::On,
+            receives_pushes: false,
             transaction: None,
             watch: None,
             watched: Vec::new(),

@@ -62,6 +62,10 @@ pub struct Db<'a> {
     pub(super) now: u64,
     /// Whether accesses stamp keys; `CLIENT NO-TOUCH` turns it off.
     pub(crate) touches: bool,
+    /// False while another client's blocked command is being served.
+    pub(crate) acts_for_host: bool,
+    /// Whether the observer has yet to hear `changes_ended`.
+    pub(super) reported_changes: bool,
     /// The key that this command stamped last, so that looking again is not a second use.
     pub(super) stamped: KeyHash,
     /// A key of the request that has been hashed already.
@@ -94,6 +98,8 @@ impl<'a> Db<'a> {
             stopwatch,
             index: 0,
             touches: true,
+            acts_for_host: true,
+            reported_changes: false,
             stamped: KeyHash::default(),
             hashed: Key::new(&[]),
         };
@@ -196,7 +202,16 @@ impl<'a> Db<'a> {
 
     #[inline]
     pub(crate) fn unlock(&mut self) {
+        self.end_changes();
         self.hand.release();
+    }
+
+    #[inline]
+    fn end_changes(&mut self) {
+        if self.reported_changes {
+            self.reported_changes = false;
+            self.observer.changes_ended();
+        }
     }
 
     /// Runs housekeeping on a shard that is not held, unless it is busy.
@@ -211,6 +226,7 @@ impl<'a> Db<'a> {
         let selected = self.index;
         let result = work(self);
         self.index = selected;
+        self.end_changes();
         self.hand.release_one(shard);
         Some(result)
     }

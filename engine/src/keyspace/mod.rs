@@ -53,8 +53,10 @@ pub trait Observer {
     /// Called for the classes in `Config::events`.
     fn key_event(&self, _database: usize, _event: Event, _key: &[u8]) {}
     /// Called for every write, expiry and eviction, while `Keyspace::report_changes` is on.
-    /// `by_command` is false for the last two.
+    /// `by_command` is false for the last two, and for another client's blocked command.
     fn key_changed(&self, _key: &[u8], _by_command: bool) {}
+    /// Follows the `key_changed` calls of one outermost command, or of one step of housekeeping.
+    fn changes_ended(&self) {}
     /// A database was flushed, or two were swapped.
     fn keys_replaced(&self) {}
     /// Called again and again while the holder of the wide token waits for a shard.

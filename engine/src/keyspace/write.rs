@@ -289,7 +289,8 @@ impl Db<'_> {
             self.tell_interested(key);
         }
         if self.keyspace.reports_changes.load(Ordering::Relaxed) {
-            self.observer.key_changed(key.bytes, by_command);
+            self.reported_changes = true;
+            self.observer.key_changed(key.bytes, by_command && self.acts_for_host);
         }
     }
 

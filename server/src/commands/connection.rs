@@ -1,6 +1,6 @@
 //! Opening, checking and ending a connection.
 
-use ebbcache_engine::dispatch::Replies;
+use ebbcache_engine::dispatch::{Origin, Replies};
 use ebbcache_protocol::Resp;
 use subtle::ConstantTimeEq;
 
@@ -9,8 +9,14 @@ use crate::state::REDIS_VERSION;
 
 const DEFAULT_USER: &[u8] = b"default";
 
-fn ping(_: &mut Context, args: Args, reply: &mut Reply) -> Result {
+fn ping(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    let as_message = cx.origin() != Origin::Script && cx.host::<Client>().only_listens();
     match args.rest() {
+        message @ ([] | [_]) if as_message => {
+            reply.array(2);
+            reply.bulk("pong");
+            reply.bulk(message.first().copied().unwrap_or_default());
+        }
         [] => reply.simple("PONG"),
         [message] => reply.bulk(message),
         _ => return Err(CommandError::wrong_arity("ping")),
@@ -24,7 +30,10 @@ fn echo(_: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 fn quit(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    cx.host::<Client>().set(ClientFlags::CLOSING, true);
+    let client = cx.host::<Client>();
+    client.set(ClientFlags::CLOSING, true);
+    client.stop_listening();
+    client.send_mail_ahead(cx, reply);
     cx.end_batch();
     reply.ok();
     Ok(())
@@ -72,10 +81,11 @@ pub(super) fn checked_name(name: &[u8]) -> Result<&[u8]> {
     ))
 }
 
-fn set_version(client: &Client, reply: &mut Reply, version: Resp) {
+fn set_version(cx: &mut Context, reply: &mut Reply, version: Resp) {
+    let client = cx.host::<Client>();
     client.set(ClientFlags::RESP3, version == Resp::V3);
-    client.mailbox.set_version(version);
     reply.set_version(version);
+    client.send_mail_ahead(cx, reply);
 }
 
 fn parse_version(args: &mut Args) -> Result<Resp> {
@@ -114,7 +124,7 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     if let Some(name) = name {
         client.labels.lock().name = name.to_vec();
     }
-    set_version(client, reply, version);
+    set_version(cx, reply, version);
     describe_server(client, reply);
     Ok(())
 }
@@ -139,7 +149,8 @@ fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     client.stop_monitoring();
     client.mailbox.collect(reply);
     client.log_out();
-    set_version(client, reply, Resp::V2);
+    client.stop_listening();
+    set_version(cx, reply, Resp::V2);
     reply.simple("RESET");
     Ok(())
 }
@@ -155,6 +166,7 @@ pub const FAMILY: Family = Family {
     commands: &[
         Command::new("ping", ping)
             .arity(AtLeast(1))
+            .flags(Flags::WHILE_SUBSCRIBED)
             .fast()
             .doc("[message]", "Answers PONG, or the message."),
         Command::new("echo", echo)
@@ -164,7 +176,7 @@ pub const FAMILY: Family = Family {
             .doc("message", "Answers the message."),
         Command::new("quit", quit)
             .arity(AtLeast(1))
-            .flags(HANDSHAKE.union(Flags::UNQUEUED))
+            .flags(HANDSHAKE.union(Flags::UNQUEUED).union(Flags::WHILE_SUBSCRIBED))
             .doc("", "Closes the connection."),
         Command::new("auth", auth)
             .arity(AtLeast(2))
@@ -175,7 +187,7 @@ pub const FAMILY: Family = Family {
             "Chooses RESP2 or RESP3, and describes the server.",
         ),
         Command::new("reset", reset)
-            .flags(HANDSHAKE.union(Flags::UNQUEUED))
+            .flags(HANDSHAKE.union(Flags::UNQUEUED).union(Flags::WHILE_SUBSCRIBED))
             .doc("", "Puts the connection back as it was when new."),
     ],
 };

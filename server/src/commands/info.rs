@@ -12,7 +12,8 @@ fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 fn memory_stats(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     let census = cx.census();
     let sample = Sample::new(cx.host::<Client>().server, &census);
-    let (used, peak, resident) = (sample.used_memory, sample.peak_memory(), sample.resident_bytes());
+    let (used, peak, resident) =
+        (sample.used_memory, sample.peak_memory(), sample.resident_bytes());
     let (keys, dataset) = (sample.over_shards(|shard| shard.keys()), sample.dataset_bytes());
     let sizes = [
         ("peak.allocated", peak),

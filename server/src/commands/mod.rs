@@ -8,6 +8,8 @@ mod info;
 mod latency;
 mod lifecycle;
 mod oversight;
+mod pubsub;
+mod tracking;
 
 use std::sync::LazyLock;
 
@@ -33,6 +35,8 @@ static FAMILIES: &[Family] = &[
     latency::FAMILY,
     lifecycle::FAMILY,
     oversight::FAMILY,
+    pubsub::FAMILY,
+    tracking::FAMILY,
 ];
 
 pub static REGISTRY: LazyLock<Registry> =

@@ -27,6 +27,7 @@ use pipeline::Pipeline;
 const EAGER_RETRIES: Duration = Duration::from_millis(2);
 /// How long a closing connection discards input, so that its last replies are not reset away.
 const LINGER: Duration = Duration::from_secs(1);
+const SOFT_LIMIT_CHECK: Duration = Duration::from_millis(100);
 
 enum Waiting {
     No,
@@ -53,12 +54,19 @@ struct Connection<S> {
     input_ended: bool,
     /// Since when its unwritten replies have been over the soft limit.
     over_soft_limit: Option<Instant>,
+    /// Wakes it while it is over, since there may be nothing more to write.
+    soft_limit_check: Option<Pin<Box<Sleep>>>,
 }
 
 pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Client>) {
     let mut pipeline = Box::new(Pipeline::new(Arc::clone(&client)));
-    let mut connection =
-        Connection { stream, waiting: Waiting::No, input_ended: false, over_soft_limit: None };
+    let mut connection = Connection {
+        stream,
+        waiting: Waiting::No,
+        input_ended: false,
+        over_soft_limit: None,
+        soft_limit_check: None,
+    };
     poll_fn(|task| Poll::Ready(client.mailbox.attach(task.waker()))).await;
     let mut turn = None;
     let ending = loop {
@@ -75,6 +83,7 @@ pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Clie
     };
     connection.waiting = Waiting::No;
     drop(pipeline);
+    client.stop_listening();
     match ending {
         Ok(()) => Box::pin(connection.linger()).await,
         Err(error) => tracing::debug!(client = client.id, "connection ended: {error}"),
@@ -209,7 +218,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         client.server.workers[client.worker].bytes_out.add(written as u64);
         client.activity.bytes_out.add(written as u64);
         client.activity.output_bytes.store(unwritten, Relaxed);
-        client.mailbox.note_unwritten(unwritten);
+        client.note_unwritten(unwritten);
         if unwritten == 0 {
             self.over_soft_limit = None;
             return Ok(());
@@ -219,12 +228,16 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             pipeline.session.stand_down();
         }
         pipeline.refresh_settings();
-        let limit = pipeline.settings.client_output_buffer_limit.normal;
+        let limits = &pipeline.settings.client_output_buffer_limit;
+        let limit =
+            if pipeline.client.is_in_pubsub_class() { limits.pubsub } else { limits.normal };
         if limit.is_broken(unwritten, &mut self.over_soft_limit) {
             pipeline.client.server.output_limit_disconnections.fetch_add(1, Relaxed);
             tracing::warn!(client = pipeline.client.id, "closed: over client-output-buffer-limit");
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
+        self.soft_limit_check = self.over_soft_limit.map(|_| Box::pin(sleep(SOFT_LIMIT_CHECK)));
+        self.soft_limit_check.iter_mut().for_each(|timer| _ = timer.as_mut().poll(task));
         Ok(())
     }
 

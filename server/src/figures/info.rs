@@ -12,10 +12,12 @@ type Rows = Vec<(String, String)>;
 /// The sections that `wanted` names, or the default ones if it is empty.
 pub fn render_info(server: &'static Server, census: &Census, wanted: &[&[u8]]) -> String {
     let asked = |name: &str| wanted.iter().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
-    let (all, default) = (asked("all") || asked("everything"), wanted.is_empty() || asked("default"));
+    let (all, default) =
+        (asked("all") || asked("everything"), wanted.is_empty() || asked("default"));
     let baseline = server.history.baseline();
     let sample = Sample::new(server, census);
-    let sections = SECTIONS.iter().filter(|it| all || (default && it.by_default) || asked(it.title));
+    let sections =
+        SECTIONS.iter().filter(|it| all || (default && it.by_default) || asked(it.title));
     sections.map(|section| section.render(&sample, &baseline)).collect::<Vec<_>>().join("\r\n")
 }
 
@@ -81,7 +83,9 @@ pub(super) fn command_rows(sample: &Sample) -> Rows {
 pub(super) fn error_rows(sample: &Sample) -> Rows {
     let errors = sample.server.totals_since_reset().errors.into_iter();
     errors
-        .map(|(code, count)| (format!("errorstat_{}", code.escape_ascii()), format!("count={count}")))
+        .map(|(code, count)| {
+            (format!("errorstat_{}", code.escape_ascii()), format!("count={count}"))
+        })
         .collect()
 }
 
@@ -109,7 +113,10 @@ pub(super) fn keyspace_rows(sample: &Sample) -> Rows {
     databases
         .map(|(index, it)| {
             let ttl = it.average_ttl_ms(sample.now_micros / 1000);
-            (format!("db{index}"), format!("keys={},expires={},avg_ttl={ttl}", it.keys, it.expiring))
+            (
+                format!("db{index}"),
+                format!("keys={},expires={},avg_ttl={ttl}", it.keys, it.expiring),
+            )
         })
         .collect()
 }

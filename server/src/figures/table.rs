@@ -10,6 +10,7 @@ use nix::sys::resource::Usage;
 
 use super::info::{command_rows, error_rows, human_bytes, keyspace_rows, latency_rows};
 use super::{Figure, Section, counter, gauge, ratio, seconds, text};
+use crate::state::messaging::Topic;
 use crate::state::{Client, ClientFlags, REDIS_VERSION, VERSION};
 
 pub static SECTIONS: &[Section] = &[
@@ -66,6 +67,10 @@ const CLIENTS: &[Figure] = &[
         "Clients that wait in a blocking command, or for a pause to end.",
     ),
     gauge("watching_clients", |s| s.clients_where(|it| it.activity.watched_keys.load(Relaxed) > 0)),
+    gauge("tracking_clients", |s| s.server.messaging.tracking.client_count())
+        .metric("tracking_clients", "Clients that have CLIENT TRACKING on."),
+    gauge("pubsub_clients", |s| s.server.messaging.channels.clients.load(Relaxed))
+        .metric("pubsub_clients", "Clients that have a subscription."),
 ];
 
 const MEMORY: &[Figure] = &[
@@ -84,6 +89,8 @@ const MEMORY: &[Figure] = &[
         "memory_committed_bytes",
         "Memory allocated for the data set, with holes and what awaits freeing.",
     ),
+    gauge("used_memory_tracking", |s| s.server.messaging.tracking.read_keys.bytes.load(Relaxed))
+        .metric("memory_tracking_bytes", "Memory charged to tracking-table-max-memory."),
     gauge("used_memory_index", |s| s.over_shards(|shard| shard.index_bytes))
         .metric("memory_index_bytes", "Memory in the tables that find keys and deadlines."),
     gauge("used_memory_holes", |s| s.over_shards(|shard| shard.hole_bytes))
@@ -144,6 +151,22 @@ const STATS: &[Figure] = &[
         .metric("keyspace_hits_total", "Reads that found their key."),
     counter("keyspace_misses", |s| s.count(Count::Misses))
         .metric("keyspace_misses_total", "Reads that did not find their key."),
+    gauge("pubsub_channels", |s| s.server.messaging.channels.count(Topic::Channel))
+        .metric("pubsub_channels", "Channels that have subscribers."),
+    gauge("pubsub_patterns", |s| s.server.messaging.channels.count(Topic::Pattern))
+        .metric("pubsub_patterns", "Patterns that have subscribers."),
+    gauge("pubsubshard_channels", |s| s.server.messaging.channels.count(Topic::ShardChannel))
+        .metric("pubsubshard_channels", "Shard channels that have subscribers."),
+    gauge("tracking_total_keys", |s| s.server.messaging.tracking.read_keys.keys.load(Relaxed))
+        .metric("tracking_total_keys", "Keys remembered for client-side caching."),
+    gauge("tracking_total_items", |s| s.server.messaging.tracking.read_keys.items.load(Relaxed))
+        .metric("tracking_total_items", "Pairs of a remembered key and a client that read it."),
+    gauge("tracking_total_prefixes", |s| s.server.messaging.tracking.prefixes.count.load(Relaxed))
+        .metric("tracking_total_prefixes", "Prefixes that clients track in BCAST mode."),
+    counter("client_output_buffer_limit_disconnections", |s| {
+        s.server.output_limit_disconnections.load(Relaxed)
+    })
+    .metric("client_output_buffer_limit_disconnections_total", "Clients closed for not reading."),
     counter("total_error_replies", |s| s.totals().errors.values().sum())
         .metric("error_replies_total", "Error replies."),
     counter("compacted_pages", |s| s.count(Count::CompactedPages))

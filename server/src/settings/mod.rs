@@ -72,6 +72,7 @@ pub struct Settings {
     pub latency_tracking_info_percentiles: Vec<f64>,
     pub busy_reply_threshold_ms: u64,
     pub tracking_table_max_keys: usize,
+    pub tracking_table_max_bytes: usize,
     pub engine: Config,
     /// The absolute path of the file that the server was started with.
     pub config_file: Option<PathBuf>,
@@ -137,6 +138,7 @@ impl Settings {
             latency_tracking_info_percentiles: vec![50.0, 99.0, 99.9],
             busy_reply_threshold_ms: 5000,
             tracking_table_max_keys: 1_000_000,
+            tracking_table_max_bytes: machine.default_tracking_bytes(),
             engine: Config { maxmemory, ..Config::default() },
             config_file: None,
             machine,

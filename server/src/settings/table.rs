@@ -205,6 +205,9 @@ pub static SETTINGS: &[Setting] = &[
         .help("Milliseconds that a script runs before waiting clients get `BUSY`."),
     live("tracking-table-max-keys", &Number(field!(tracking_table_max_keys), Decimal, 0..=LONG))
         .help("Keys remembered for client-side caching; 0 for no limit."),
+    live("tracking-table-max-memory", &Number(field!(tracking_table_max_bytes), Bytes, 0..=LONG))
+        .default_rule("`256mb`, or 3% of a cgroup's limit if that is less")
+        .help("Memory for the keys remembered for client-side caching; 0 for no limit."),
     live("save", &Pinned { value: "", reason: NO_SNAPSHOTS }).help("Snapshots are off."),
     live("appendonly", &Pinned { value: "no", reason: NO_APPEND_ONLY_FILE })
         .help("The append-only file is off."),

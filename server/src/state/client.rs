@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::Server;
 use super::activity::Activity;
 use super::mailbox::Mailbox;
+use super::messaging::{Subscriptions, Tracker};
 
 bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,11 @@ bitflags! {
         const DRAINING = 1 << 4;
         /// Its next request runs a script, which must be done outside the runtime.
         const NEEDS_OUTSIDE = 1 << 5;
+        /// To at least one channel or pattern.
+        const SUBSCRIBED = 1 << 8;
+        const TRACKING = 1 << 9;
+        /// Its mail must stay behind the reply to the transaction that is running.
+        const MAIL_PINNED = 1 << 10;
         const NO_EVICT = 1 << 16;
         /// Has sent `MONITOR`.
         const MONITOR = 1 << 17;
@@ -63,6 +69,8 @@ pub struct Client {
     pub connected_ms: u64,
     flags: AtomicU32,
     pub mailbox: Mailbox,
+    pub(super) subscriptions: Mutex<Subscriptions>,
+    pub tracker: Tracker,
     pub labels: Mutex<Labels>,
     pub activity: Activity,
     /// The blocking command that it waits in.
@@ -85,6 +93,8 @@ impl Client {
             connected_ms,
             flags: AtomicU32::new(0),
             mailbox: Mailbox::default(),
+            subscriptions: Mutex::default(),
+            tracker: Tracker::default(),
             labels: Mutex::default(),
             activity: Activity::since(connected_ms),
             waiter: Mutex::default(),

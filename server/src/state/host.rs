@@ -2,9 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ebbcache_engine::dispatch::{Admission, Call, Flags, Host, Origin};
+use ebbcache_engine::dispatch::{Admission, Call, Command, Flags, Host, Origin, Session};
 use ebbcache_engine::error::CommandError;
+use ebbcache_engine::event::Event;
 use ebbcache_engine::keyspace::Observer;
+use ebbcache_protocol::Reply;
 
 use super::{Client, ClientFlags, Server};
 use crate::worker;
@@ -14,10 +16,45 @@ const BUSY: CommandError = CommandError::new(
     "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
 );
 
-/// For expiry and eviction that no client caused.
-impl Observer for Server {}
+#[cold]
+fn refusal_while_subscribed(command: &Command) -> CommandError {
+    let allowed = "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in \
+                   this context";
+    CommandError::quoting("ERR Can't execute '", command.name.as_bytes(), allowed)
+}
 
-impl Observer for Client {}
+/// For expiry and eviction that no client caused.
+impl Observer for Server {
+    fn key_event(&self, database: usize, event: Event, key: &[u8]) {
+        self.messaging.key_event(database, event, key);
+    }
+
+    fn key_changed(&self, key: &[u8], _by_command: bool) {
+        self.invalidate_key(key, None);
+    }
+
+    fn changes_ended(&self) {
+        self.messaging.tracking.prefixes.send_gathered();
+    }
+}
+
+impl Observer for Client {
+    fn key_event(&self, database: usize, event: Event, key: &[u8]) {
+        self.server.key_event(database, event, key);
+    }
+
+    fn key_changed(&self, key: &[u8], by_command: bool) {
+        self.server.invalidate_key(key, by_command.then_some(self.id));
+    }
+
+    fn changes_ended(&self) {
+        self.server.changes_ended();
+    }
+
+    fn keys_replaced(&self) {
+        self.server.invalidate_all();
+    }
+}
 
 impl Host for Client {
     fn admit(&self, call: &Call) -> Admission {
@@ -27,6 +64,9 @@ impl Host for Client {
         }
         if self.must_authenticate() && !command.is(Flags::NO_AUTH) {
             return Admission::Refuse(NO_AUTH);
+        }
+        if self.only_listens() && !command.is(Flags::WHILE_SUBSCRIBED) {
+            return Admission::Refuse(refusal_while_subscribed(command));
         }
         if self.server.busy_scripts.load(Relaxed) > 0 && !command.is(Flags::ALLOW_BUSY) {
             return Admission::Refuse(BUSY);
@@ -44,5 +84,13 @@ impl Host for Client {
 
     fn executed(&self, call: &Call, nanos: u64) {
         self.oversee(call, nanos);
+        if self.is(ClientFlags::TRACKING) {
+            self.remember_reads(call);
+        }
+    }
+
+    fn answered(&self, command: Option<&Command>, session: &Session, reply: &mut Reply) {
+        self.end_caching_exception(command, session);
+        self.send_mail_behind(reply);
     }
 }

@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Waker;
 use std::time::Instant;
 
+use ebbcache_engine::dispatch::{Context, Origin};
 use ebbcache_protocol::{Reply, Resp};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Client, ClientFlags};
 
@@ -32,12 +33,12 @@ struct Mail {
 
 impl Mail {
     #[inline]
-    fn append(&mut self, encoded: &[u8]) {
+    fn append<const N: usize>(&mut self, parts: [&[u8]; N]) {
         let start = self.bytes.len();
         if start == 0 {
             self.bytes.reserve(self.expected_bytes);
         }
-        self.bytes.extend_from_slice(encoded);
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
         if let (Resp::V2, Some(kind @ b'>')) = (self.version, self.bytes.get_mut(start)) {
             *kind = b'*';
         }
@@ -75,48 +76,99 @@ impl Mailbox {
 
     /// Moves the mail to the end of `reply`.
     pub fn collect(&self, reply: &mut Reply) {
-        let mut mail = self.mail.lock();
+        self.empty(self.mail.lock(), |bytes| reply.raw(bytes));
+    }
+
+    fn empty(&self, mut mail: MutexGuard<Mail>, deliver: impl FnOnce(&[u8])) {
+        if mail.bytes.is_empty() {
+            return;
+        }
         self.unwritten.store(self.unwritten.load(Relaxed) + mail.bytes.len(), Relaxed);
         mail.expected_bytes = mail.bytes.len().min(EXPECTED_BYTES_MAX);
         if mail.bytes.capacity() <= KEPT_BYTES_MAX {
-            reply.raw(&mail.bytes);
+            deliver(&mail.bytes);
             return mail.bytes.clear();
         }
         let bytes = std::mem::take(&mut mail.bytes);
         drop(mail);
-        reply.raw(&bytes);
+        deliver(&bytes);
+    }
+}
+
+impl Client {
+    /// Whether the `pubsub` limit covers its replies as well as its mail.
+    #[inline]
+    pub fn is_in_pubsub_class(&self) -> bool {
+        self.is(ClientFlags::SUBSCRIBED | ClientFlags::MONITOR)
     }
 
     /// Told by the connection after each write.
     #[inline]
     pub fn note_unwritten(&self, bytes: usize) {
-        if bytes < self.unwritten.load(Relaxed) {
-            self.unwritten.store(bytes, Relaxed);
+        if bytes < self.mailbox.unwritten.load(Relaxed) || self.is_in_pubsub_class() {
+            self.mailbox.unwritten.store(bytes, Relaxed);
         }
     }
 
-    pub fn set_version(&self, version: Resp) {
-        self.mail.lock().version = version;
+    /// After a reply: adds what has come meanwhile, such as what that very command caused.
+    pub(super) fn send_mail_behind(&self, reply: &mut Reply) {
+        if self.is(ClientFlags::MAIL_PINNED) {
+            self.set(ClientFlags::MAIL_PINNED, false);
+        }
+        if self.mailbox.rung.load(Relaxed) {
+            self.mailbox.collect(reply);
+        }
     }
-}
 
-impl Client {
+    /// For a command after which the client expects no more mail, or mail in another RESP version:
+    /// puts what is queued ahead of its reply. Later mail is in the version of `reply`.
+    pub fn send_mail_ahead(&self, cx: &mut Context, reply: &mut Reply) {
+        let mut mail = self.mailbox.mail.lock();
+        mail.version = reply.version();
+        // An invalidation must not overtake the read that it is about.
+        if cx.origin() == Origin::Client
+            || !self.is(ClientFlags::MAIL_PINNED | ClientFlags::TRACKING)
+        {
+            self.mailbox.empty(mail, |bytes| cx.push_ahead(bytes, reply));
+        }
+    }
+
+    /// In a transaction, keeps the mail that this command may lead to behind its reply.
+    #[inline]
+    pub fn pin_mail(&self, cx: &Context) {
+        if cx.origin() != Origin::Client && cx.session.receives_pushes {
+            self.set(ClientFlags::MAIL_PINNED, true);
+        }
+    }
+
     /// Queues one encoded message behind the replies already owed, from any thread. A RESP3 push
     /// becomes an array for a RESP2 client. A client that is too far behind is disconnected.
     #[inline]
     pub fn post(&self, encoded: &[u8]) {
+        self.post_with(|_| Some([encoded]));
+    }
+
+    /// As `post`, for a message in parts that depends on the client's RESP version.
+    #[inline]
+    pub(super) fn post_with<'a, const N: usize>(
+        &self,
+        message: impl FnOnce(Resp) -> Option<[&'a [u8]; N]>,
+    ) {
         let mut mail = self.mailbox.mail.lock();
-        let queued = mail.bytes.len();
-        let waiting = queued + encoded.len() + self.mailbox.unwritten.load(Relaxed);
-        if waiting < self.server.mail_limit_floor.load(Relaxed) {
+        let Some(parts) = message(mail.version) else { return };
+        let (queued, floor) = (mail.bytes.len(), self.server.mail_limit_floor.load(Relaxed));
+        let before = queued + self.mailbox.unwritten.load(Relaxed);
+        if before < floor {
             mail.over_soft_limit = None;
-        } else {
+        }
+        let waiting = before + parts.iter().map(|part| part.len()).sum::<usize>();
+        if waiting >= floor {
             self.enforce_limit(&mut mail, waiting);
         }
         if self.is(ClientFlags::KILLED) {
             return;
         }
-        mail.append(encoded);
+        mail.append(parts);
         drop(mail);
         // Whoever left the earlier mail has rung.
         if queued == 0 {

@@ -5,6 +5,7 @@ mod client;
 mod history;
 mod host;
 mod mailbox;
+pub mod messaging;
 pub mod oversight;
 mod roster;
 mod server;

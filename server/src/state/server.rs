@@ -15,6 +15,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use super::history::History;
+use super::messaging::Messaging;
 use super::oversight::Oversight;
 use super::{Client, ClientFlags};
 use crate::log;
@@ -38,6 +39,7 @@ pub struct Server {
     pub(super) common_flags: Mutex<ClientFlags>,
     pub oversight: Oversight,
     pub workers: Box<[CachePadded<WorkerLoad>]>,
+    pub messaging: Messaging,
     pub started: Instant,
     pub history: History,
     /// Also the id of the latest client.
@@ -61,6 +63,7 @@ impl Server {
             output_limit_disconnections: AtomicU64::new(0),
             common_flags: Mutex::new(ClientFlags::empty()),
             oversight: Oversight::new(&settings),
+            messaging: Messaging::new(&settings),
             settings: RwLock::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             clients: DashMap::default(),
@@ -91,6 +94,7 @@ impl Server {
     ) -> Result<(), E> {
         let mut settings = self.settings.write();
         *settings = Arc::new(change(&settings)?);
+        self.messaging.configure(&settings);
         self.engine.keyspace.configure(settings.engine);
         self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);
         self.oversight.configure(&settings);

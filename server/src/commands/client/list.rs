@@ -7,6 +7,7 @@ use ebbcache_engine::dispatch::Keyword;
 use ebbcache_protocol::number::parse_i64;
 
 use crate::commands::prelude::*;
+use crate::state::messaging::{Topic, TrackingMode};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ClientType {
@@ -26,8 +27,8 @@ impl ClientType {
         }
     }
 
-    pub fn of(_client: &Client) -> Self {
-        Self::Normal
+    pub fn of(client: &Client) -> Self {
+        if client.is(ClientFlags::SUBSCRIBED) { Self::PubSub } else { Self::Normal }
     }
 }
 
@@ -41,8 +42,12 @@ impl Line<'_> {
         let (client, activity) = (self.client, &self.client.activity);
         let letters = [
             ('O', client.is(ClientFlags::MONITOR)),
+            ('P', client.is(ClientFlags::SUBSCRIBED)),
             ('x', activity.queued().is_some()),
             ('b', client.is_blocked()),
+            ('t', client.is(ClientFlags::TRACKING)),
+            ('R', client.tracker.mode().contains(TrackingMode::BROKEN_REDIRECT)),
+            ('B', client.tracker.mode().contains(TrackingMode::BCAST)),
             ('c', client.is(ClientFlags::CLOSING)),
             ('U', client.unix_socket().is_some()),
             ('e', client.is(ClientFlags::NO_EVICT)),
@@ -72,6 +77,9 @@ impl Display for Line<'_> {
             ("idle", &seconds_since(activity.last_ms.load(Relaxed))),
             ("flags", &self.flags()),
             ("db", &activity.database.load(Relaxed)),
+            ("sub", &client.subscription_count(Topic::Channel)),
+            ("psub", &client.subscription_count(Topic::Pattern)),
+            ("ssub", &client.subscription_count(Topic::ShardChannel)),
             ("multi", &activity.queued().map_or(-1, |count| count as i64)),
             ("watch", &activity.watched_keys.load(Relaxed)),
             ("qbuf", &input),
@@ -87,6 +95,7 @@ impl Display for Line<'_> {
             ("events", &if output > 0 { "rw" } else { "r" }),
             ("cmd", &activity.last_command_id().map_or("NULL", |id| commands[id].name)),
             ("user", &"default"),
+            ("redir", &client.tracking_redirect()),
             ("resp", &if client.is(ClientFlags::RESP3) { 3 } else { 2 }),
             ("lib-name", &String::from_utf8_lossy(&labels.library)),
             ("lib-ver", &String::from_utf8_lossy(&labels.library_version)),
