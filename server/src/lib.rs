@@ -1,8 +1,8 @@
 //! The ebbcache server: settings, workers, connections, and the commands that concern them.
 //!
 //! The modules are layers, and a lower one never imports a higher:
-//! `settings -> log -> worker -> state -> figures -> commands -> connection -> listener ->
-//! lifecycle`.
+//! `settings -> log -> worker -> state -> figures -> scripting -> commands -> connection ->
+//! listener -> lifecycle`.
 
 mod commands;
 mod connection;
@@ -10,6 +10,7 @@ mod figures;
 mod lifecycle;
 mod listener;
 mod log;
+mod scripting;
 pub mod settings;
 pub mod state;
 mod worker;

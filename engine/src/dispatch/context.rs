@@ -335,6 +335,16 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Whether the locks held allow a nested request: the token, or the shards of all its keys.
+    #[inline]
+    pub fn may_call(&self, command: &'static Command, request: &[&[u8]]) -> bool {
+        let held = self.db.held();
+        held.token || {
+            let mut shards = Prepared::new(self.keyspace(), Some(command), request, |_| {}).shards;
+            matches!(command.locking, Locking::Keys) && shards.all(|it| held.shards.contains(it))
+        }
+    }
+
     fn admit_nested<'r>(&mut self, call: Call<'r>) -> Result<Call<'r>> {
         if let Admission::Refuse(error) = self.host.admit(&call) {
             return Err(error);
@@ -355,8 +365,9 @@ impl<'a> Context<'a> {
         Ok(call)
     }
 
+    /// Refuses a request without running it.
     #[cold]
-    pub(super) fn reject(
+    pub fn reject(
         &self,
         command: Option<&Command>,
         error: &CommandError,

@@ -201,6 +201,11 @@ impl<'a> Db<'a> {
     }
 
     #[inline]
+    pub(crate) fn held(&self) -> Wanted {
+        self.hand.held()
+    }
+
+    #[inline]
     pub(crate) fn unlock(&mut self) {
         self.end_changes();
         self.hand.release();

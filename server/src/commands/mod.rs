@@ -10,6 +10,7 @@ mod lifecycle;
 mod oversight;
 mod pubsub;
 mod tracking;
+mod scripts;
 
 use std::sync::LazyLock;
 
@@ -37,6 +38,7 @@ static FAMILIES: &[Family] = &[
     oversight::FAMILY,
     pubsub::FAMILY,
     tracking::FAMILY,
+    scripts::FAMILY,
 ];
 
 pub static REGISTRY: LazyLock<Registry> =

@@ -71,6 +71,8 @@ pub struct Settings {
     pub latency_monitor_threshold_ms: u64,
     pub latency_tracking_info_percentiles: Vec<f64>,
     pub busy_reply_threshold_ms: u64,
+    /// 0 leaves it to [`Settings::lua_bytes_max`].
+    pub lua_memory_limit: usize,
     pub tracking_table_max_keys: usize,
     pub tracking_table_max_bytes: usize,
     pub engine: Config,
@@ -105,6 +107,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The most that one worker's Lua interpreter may hold.
+    pub fn lua_bytes_max(&self) -> usize {
+        let percent = if self.machine.cgroup_limit_bytes.is_some() { 8 } else { 25 };
+        let automatic = (self.machine.share(percent) / self.threads).min(1 << 30);
+        if self.lua_memory_limit == 0 { automatic } else { self.lua_memory_limit }.max(1 << 20)
+    }
+
     fn defaults_for(machine: MachineMemory) -> Self {
         let maxmemory_percent = machine.default_percent();
         let maxmemory = maxmemory_percent.map_or(0, |percent| machine.share(percent));
@@ -137,6 +146,7 @@ impl Settings {
             latency_monitor_threshold_ms: 0,
             latency_tracking_info_percentiles: vec![50.0, 99.0, 99.9],
             busy_reply_threshold_ms: 5000,
+            lua_memory_limit: 0,
             tracking_table_max_keys: 1_000_000,
             tracking_table_max_bytes: machine.default_tracking_bytes(),
             engine: Config { maxmemory, ..Config::default() },

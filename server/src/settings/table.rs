@@ -203,6 +203,8 @@ pub static SETTINGS: &[Setting] = &[
     live("busy-reply-threshold", &Number(field!(busy_reply_threshold_ms), Decimal, 0..=LONG))
         .alias("lua-time-limit")
         .help("Milliseconds that a script runs before waiting clients get `BUSY`."),
+    live("lua-memory-limit", &Number(field!(lua_memory_limit), Bytes, 0..=1 << 30))
+        .help("Memory for each worker's scripts; 0 for a share of the machine's."),
     live("tracking-table-max-keys", &Number(field!(tracking_table_max_keys), Decimal, 0..=LONG))
         .help("Keys remembered for client-side caching; 0 for no limit."),
     live("tracking-table-max-memory", &Number(field!(tracking_table_max_bytes), Bytes, 0..=LONG))

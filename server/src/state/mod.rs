@@ -8,6 +8,7 @@ mod mailbox;
 pub mod messaging;
 pub mod oversight;
 mod roster;
+pub mod scripts;
 mod server;
 
 pub use client::{Client, ClientFlags, Endpoints};

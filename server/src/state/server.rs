@@ -18,6 +18,7 @@ use super::history::History;
 use super::messaging::Messaging;
 use super::oversight::Oversight;
 use super::{Client, ClientFlags};
+use super::scripts::Scripts;
 use crate::log;
 use crate::settings::Settings;
 
@@ -27,6 +28,8 @@ pub struct WorkerLoad {
     pub connections: AtomicUsize,
     pub bytes_in: Counter,
     pub bytes_out: Counter,
+    /// What its Lua interpreter held after its last script.
+    pub lua_bytes: AtomicUsize,
 }
 
 /// Lives as long as the process, so it is passed as `&'static`.
@@ -50,6 +53,7 @@ pub struct Server {
     pub(super) mail_limit_floor: AtomicUsize,
     /// Scripts that have run past `busy-reply-threshold`.
     pub busy_scripts: AtomicUsize,
+    pub scripts: Scripts,
     stopping: watch::Sender<bool>,
 }
 
@@ -73,6 +77,7 @@ impl Server {
             connections_received: AtomicU64::new(0),
             connections_rejected: AtomicU64::new(0),
             busy_scripts: AtomicUsize::new(0),
+            scripts: Scripts::default(),
             stopping: watch::Sender::new(false),
         }))
     }

@@ -1,0 +1,44 @@
+//! A script's optional first line, such as `#!lua flags=no-writes`.
+
+use ebbcache_engine::error::{CommandError, Result};
+use ebbcache_protocol::quoting::split_words;
+
+use crate::state::scripts::Shebang;
+
+/// The shebang, and the code after it. That starts with the line break, to keep line numbers.
+pub fn split_shebang(source: &[u8]) -> Result<(Option<Shebang>, &[u8])> {
+    if !source.starts_with(b"#!") {
+        return Ok((None, source));
+    }
+    let end = memchr::memchr(b'\n', source);
+    let (line, code) = source.split_at(end.ok_or(CommandError::new("ERR Invalid script shebang"))?);
+    let words = split_words(line).unwrap_or_default();
+    let Some((engine, options)) = words.split_first() else {
+        return Err(CommandError::new("ERR Invalid engine in script shebang"));
+    };
+    if engine != b"#!lua" {
+        return Err(CommandError::quoting("ERR Unexpected engine in script shebang: ", engine, ""));
+    }
+    let mut shebang = Shebang::default();
+    for option in options {
+        let unknown = || CommandError::quoting("ERR Unknown lua shebang option: ", option, "");
+        let flags = option.strip_prefix(b"flags=").ok_or_else(unknown)?;
+        if !flags.is_empty() {
+            flags.split(|byte| *byte == b',').try_for_each(|flag| set(&mut shebang, flag))?;
+        }
+    }
+    Ok((Some(shebang), code))
+}
+
+fn set(shebang: &mut Shebang, flag: &[u8]) -> Result {
+    match flag {
+        b"no-writes" => shebang.no_writes = true,
+        b"allow-oom" => shebang.allow_oom = true,
+        // These hold as it is, with no replica and no cluster.
+        b"allow-stale" | b"no-cluster" | b"allow-cross-slot-keys" => {}
+        _ => {
+            return Err(CommandError::quoting("ERR Unexpected flag in script shebang: ", flag, ""));
+        }
+    }
+    Ok(())
+}
