@@ -349,12 +349,13 @@ impl<'a> Context<'a> {
         if let Admission::Refuse(error) = self.host.admit(&call) {
             return Err(error);
         }
-        if call.origin == Origin::Script && call.command.is(Flags::DENYOOM) {
-            if self.script_lacks_room {
+        if call.command.is(Flags::DENYOOM) {
+            let (need, in_script) = (bytes_to_store(call.request), call.origin == Origin::Script);
+            if in_script && self.script_lacks_room {
                 return Err(CommandError::OUT_OF_MEMORY);
             }
-            let need = bytes_to_store(call.request);
-            if !self.db.has_room(need) {
+            self.db.keyspace().spend_room(&mut self.session.room, need);
+            if in_script && !self.db.has_room(need) {
                 self.db.make_room_at_once(need)?;
             }
         }

@@ -50,6 +50,16 @@ impl Keyspace {
         }
         (claim.freed, claim.granted) = (0, 0);
     }
+
+    /// Hands one command of a transaction or script its part of the room made for them all.
+    #[inline]
+    pub(crate) fn spend_room(&self, claim: &mut RoomClaim, need: usize) {
+        if claim.claimed.charged > 0 {
+            let left = claim.claimed.charged.saturating_sub(need);
+            self.budget.exchange(&mut claim.claimed, Footprint { charged: left, committed: left });
+        }
+        claim.granted = need;
+    }
 }
 
 impl Db<'_> {
