@@ -17,6 +17,8 @@ pub mod stats;
 mod table;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use shard::Waiter;

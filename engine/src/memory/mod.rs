@@ -5,6 +5,8 @@ mod block;
 mod free_lists;
 mod page;
 mod pool;
+#[cfg(test)]
+mod tests;
 
 pub use arena::Arena;
 pub use block::Block;

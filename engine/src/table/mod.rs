@@ -8,6 +8,8 @@ mod bucket;
 mod byte_map;
 mod hash;
 mod segment;
+#[cfg(test)]
+mod tests;
 
 use rand::RngExt;
 use rand::rngs::SmallRng;
