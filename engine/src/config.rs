@@ -24,6 +24,8 @@ pub struct Config {
     pub events: EventClasses,
     /// Whether each command's time enters its histogram.
     pub latency_tracking: bool,
+    /// Whether hash events also reach the host with the names of the fields that they touched.
+    pub field_events: bool,
 }
 
 impl Default for Config {
@@ -41,6 +43,7 @@ impl Default for Config {
             hll_sparse_max_bytes: 3000,
             events: EventClasses::empty(),
             latency_tracking: true,
+            field_events: false,
         }
     }
 }

@@ -27,6 +27,11 @@ impl Observer for Recorder {
     fn key_event(&self, _database: usize, event: Event, key: &[u8]) {
         self.0.lock().push(format!("{} {}", event.name, key.escape_ascii()));
     }
+
+    fn field_event(&self, _database: usize, event: Event, key: &[u8], fields: &[&[u8]]) {
+        let (key, fields) = (key.escape_ascii(), fields.join(&b','));
+        self.0.lock().push(format!("{} {key} {}", event.name, fields.escape_ascii()));
+    }
 }
 
 impl Host for Recorder {}

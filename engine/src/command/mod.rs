@@ -7,7 +7,9 @@ mod deadline;
 mod hyperloglog;
 mod key;
 mod string;
+mod hash;
 mod random;
+mod set;
 mod list;
 mod sorted_set;
 mod transaction;
@@ -40,5 +42,7 @@ pub static FAMILIES: &[Family] = &[
     string::FAMILY,
     list::FAMILY,
     sorted_set::FAMILY,
+    hash::FAMILY,
+    set::FAMILY,
     transaction::FAMILY,
 ];

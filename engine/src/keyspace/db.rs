@@ -15,12 +15,12 @@ use super::eviction::Evictor;
 use super::lock::{Hand, Place, Wanted};
 use super::{Keyspace, Observer};
 use crate::clock::Stopwatch;
-use crate::config::Config;
+use crate::config::{Config, EventClasses};
 use crate::memory::{CACHE_LINE, Handle};
 use crate::shard::{Database, Key, Shard};
 use crate::stats::WorkerStats;
 use crate::table::KeyHash;
-use crate::value::View;
+use crate::value::{Editing, Editor, Kind, ValueType, View};
 
 /// A step back in time longer than this is the clock being set, and is followed.
 const CLOCK_SKEW_MAX_MS: u64 = 1000;
@@ -31,6 +31,8 @@ pub struct Local {
     config_version: u64,
     pub(super) rng: SmallRng,
     pub(super) scratch: Vec<u8>,
+    /// Of the hash that is being edited, while `Config::field_events` is on.
+    pub(super) changed_fields: Vec<Vec<u8>>,
     pub(super) evictor: Evictor,
     pub(super) stats: Arc<WorkerStats>,
     /// Keys with waiters that were written, each with its database.
@@ -44,10 +46,24 @@ impl Local {
             config_version: u64::MAX,
             rng: SmallRng::seed_from_u64(seed),
             scratch: Vec::new(),
+            changed_fields: Vec::new(),
             evictor: Evictor::default(),
             stats,
             ready: VecDeque::new(),
         }
+    }
+
+    #[inline]
+    pub(super) fn editor<'a, T: ValueType>(&'a mut self, stored: Editing<'a, T>) -> Editor<'a, T> {
+        let Self { config, scratch, changed_fields, .. } = self;
+        let mut editor = Editor::new(stored, scratch, &config.packing);
+        if T::KIND == Kind::Hash
+            && config.field_events
+            && config.events.contains(EventClasses::HASH)
+        {
+            editor.changed_fields = Some(changed_fields);
+        }
+        editor
     }
 }
 

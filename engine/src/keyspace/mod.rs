@@ -52,6 +52,9 @@ const SHARDS_PER_WORKER: usize = 8;
 pub trait Observer {
     /// Called for the classes in `Config::events`.
     fn key_event(&self, _database: usize, _event: Event, _key: &[u8]) {}
+    /// Follows the `key_event` of a hash, while `Config::field_events` is on. A field that the
+    /// command changed twice is named twice.
+    fn field_event(&self, _database: usize, _event: Event, _key: &[u8], _fields: &[&[u8]]) {}
     /// Called for every write, expiry and eviction, while `Keyspace::report_changes` is on.
     /// `by_command` is false for the last two, and for another client's blocked command.
     fn key_changed(&self, _key: &[u8], _by_command: bool) {}

@@ -109,10 +109,8 @@ impl Db<'_> {
                 _ => edit(editor, true),
             });
         }
-        let local = &mut *self.local;
-        local.scratch.clear();
-        let empty = Editing::Packed(&mut []);
-        let mut editor = Editor::new(empty, &mut local.scratch, &local.config.packing);
+        self.local.scratch.clear();
+        let mut editor = self.local.editor(Editing::Packed(&mut []));
         let result = edit(&mut editor, false);
         let (events, edit) = (editor.events, editor.finish());
         self.store_edit::<T>(key, None, edit, events.unwrap_or(&[event]));
@@ -154,7 +152,7 @@ impl Db<'_> {
                     (large as &mut dyn Any).downcast_mut().expect("one type to a kind"),
                 ),
             };
-            let mut editor = Editor::new(stored, &mut local.scratch, &local.config.packing);
+            let mut editor = local.editor(stored);
             (edit(&mut editor), editor.events, editor.finish())
         });
         if let (_, _, Edit::Nothing) = outcome {
@@ -189,7 +187,7 @@ impl Db<'_> {
         let view = value.as_ref().map(Value::view).or(record.map(|r| database.value(r)));
         let emptied = view.is_some_and(|view| view.is_emptied());
         let garbage = match (value, old) {
-            (_, None) if emptied => return,
+            (_, None) if emptied => None,
             (_, Some(old)) if emptied => database.remove(old, key.hash),
             (Some(value), _) => database.put(old, key, value, metadata, now),
             (None, Some(old)) if T::HAS_FIELD_DEADLINES => {
@@ -201,10 +199,24 @@ impl Db<'_> {
         self.discard(garbage);
         self.changed(key, events != [Event::FIELDS_EXPIRED]);
         if !self.config().events.is_empty() {
-            let (created, deleted) =
-                (old.is_none().then_some(Event::NEW), emptied.then_some(Event::DEL));
-            let events = created.into_iter().chain(events.iter().copied()).chain(deleted);
-            events.for_each(|event| self.announce(event, key.bytes));
+            self.announce_edit(key.bytes, old.is_none(), events, emptied);
+        }
+    }
+
+    fn announce_edit(&mut self, key: &[u8], created: bool, events: &[Event], emptied: bool) {
+        let fields = std::mem::take(&mut self.local.changed_fields);
+        let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();
+        if created {
+            self.announce(Event::NEW, key);
+        }
+        for &event in events {
+            self.announce(event, key);
+            if !fields.is_empty() {
+                self.observer.field_event(self.index, event, key, &fields);
+            }
+        }
+        if emptied {
+            self.announce(Event::DEL, key);
         }
     }
 

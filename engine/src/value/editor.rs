@@ -36,12 +36,21 @@ pub struct Editor<'a, T> {
     changed: bool,
     /// If set, the events to announce in place of the one that the command named beforehand.
     pub events: Option<&'static [Event]>,
+    /// If set, collects the names of the hash fields that are changed, for notifications.
+    pub changed_fields: Option<&'a mut Vec<Vec<u8>>>,
 }
 
 impl<'a, T: ValueType> Editor<'a, T> {
     #[inline]
     pub fn new(stored: Editing<'a, T>, scratch: &'a mut Vec<u8>, packing: &'a Packing) -> Self {
-        Self { state: State::Stored(stored), scratch, packing, changed: false, events: None }
+        Self {
+            state: State::Stored(stored),
+            scratch,
+            packing,
+            changed: false,
+            events: None,
+            changed_fields: None,
+        }
     }
 
     #[inline]

@@ -65,6 +65,15 @@ impl<'a> Element<'a> {
         parse_i64(text).map_or(Self::Bytes(text), Self::Integer)
     }
 
+    /// As `new`, for an element that may be text on its way from a large collection.
+    #[inline]
+    pub fn to_store(self) -> Self {
+        match self {
+            Self::Bytes(text) => Self::new(text),
+            integer => integer,
+        }
+    }
+
     /// The element that `bytes` begins with, and its encoded length.
     #[inline]
     pub fn decode(bytes: &'a [u8]) -> (Self, usize) {

@@ -1,6 +1,6 @@
 //! Overlaps the cache misses of many lookups in one large value.
 
-use super::{Large, View};
+use super::{Editor, Large, ValueType, View};
 use crate::table::KeyHash;
 
 /// Lookups prepared at a time: about as many loads as a core keeps in flight.
@@ -17,5 +17,23 @@ impl<T: Large> View<'_, T> {
             large.prefetch(*hash, false);
         }
         hashes.iter().take(count).for_each(|&hash| large.prefetch(hash, true));
+    }
+
+    /// Yields `members` in order, prefetching them a batch at a time.
+    #[inline]
+    pub fn prefetching<'m>(self, members: &'m [&'m [u8]]) -> impl Iterator<Item = &'m [u8]> {
+        let batches = members.chunks(BATCH);
+        batches.inspect(move |batch| self.prefetch_members(batch.iter())).flatten().copied()
+    }
+}
+
+impl<T: ValueType> Editor<'_, T> {
+    /// Calls `edit` with `members` in order, prefetching them a batch at a time.
+    #[inline]
+    pub fn for_each_member(&mut self, members: &[&[u8]], mut edit: impl FnMut(&mut Self, &[u8])) {
+        for batch in members.chunks(BATCH) {
+            self.view().prefetch_members(batch.iter());
+            batch.iter().for_each(|member| edit(self, member));
+        }
     }
 }

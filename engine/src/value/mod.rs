@@ -90,6 +90,23 @@ impl<T: ?Sized> Clone for View<'_, T> {
 
 impl<T: ?Sized> Copy for View<'_, T> {}
 
+impl<T: ?Sized> Default for View<'_, T> {
+    /// An empty value, which is how a missing key reads.
+    fn default() -> Self {
+        Self::Packed(&[])
+    }
+}
+
+impl<T: Large> View<'_, T> {
+    /// About what the value takes up.
+    pub fn stored_bytes(self) -> usize {
+        match self {
+            View::Packed(bytes) => bytes.len(),
+            View::Large(large) => large.heap_bytes(),
+        }
+    }
+}
+
 /// A value of any type, to read.
 #[derive(Clone, Copy)]
 pub struct AnyView<'a> {
@@ -130,6 +147,7 @@ impl<'a> AnyView<'a> {
             (View::Large(large), _) => large.encoding(),
             (View::Packed(bytes), Kind::String) => string::packed_encoding(bytes),
             (View::Packed(bytes), Kind::Set) => set::packed_encoding(bytes),
+            (View::Packed(bytes), Kind::Hash) => hash::packed_encoding(bytes),
             (View::Packed(_), _) => "listpack",
         }
     }

@@ -7,6 +7,8 @@
 //! row: a tag is a byte of the key's hash, and a mark is the offset of a group of rows. A search
 //! then scans the tags and walks within one group.
 
+use smallvec::SmallVec;
+
 use super::element::Element;
 use super::{Editor, PACKED_BYTES_MAX, ValueType, View};
 use crate::table::KeyHash;
@@ -206,6 +208,26 @@ impl<T: ValueType> Editor<'_, T> {
                 *mark = (moved as u16).to_le_bytes();
             }
         }
+    }
+
+    /// Ends every row with `element`. `Rows::has_room` must allow them all.
+    pub(super) fn append_column(&mut self, element: Element) {
+        let rows = self.rows();
+        let (len, columns, start) = (rows.len, rows.columns, rows.body_start());
+        if len == 0 {
+            return;
+        }
+        let old = SmallVec::<[u8; 512]>::from_slice(rows.body);
+        let mut out =
+            self.splice(start..start + old.len(), old.len() + len * element.encoded_len());
+        let mut rest = &old[..];
+        while !rest.is_empty() {
+            let row;
+            (row, rest) = rest.split_at(skip(rest, 0, columns));
+            out[..row.len()].copy_from_slice(row);
+            out = element.encode(&mut out[row.len()..]);
+        }
+        self.recount(len, len, columns + 1, 0);
     }
 
     /// Brings the header and the index up to date with rows that changed from `index` on.

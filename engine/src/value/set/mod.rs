@@ -98,15 +98,6 @@ impl<'a, Entries: Iterator<Item = (&'a [u8], &'a [u8])>> Iterator for Members<'a
     }
 }
 
-/// A member as the packed forms store it; one from a large set is still text.
-#[inline]
-fn to_store(member: Element) -> Element {
-    match member {
-        Element::Bytes(text) => Element::new(text),
-        integer => integer,
-    }
-}
-
 impl<'a> View<'a, Set> {
     #[inline]
     fn form(self) -> Form<'a> {
@@ -137,9 +128,9 @@ impl<'a> View<'a, Set> {
     pub fn contains_element(self, member: Element) -> bool {
         match self.form() {
             Form::Integers(integers) => {
-                matches!(to_store(member), Element::Integer(it) if integers.search(it).is_ok())
+                matches!(member.to_store(), Element::Integer(it) if integers.search(it).is_ok())
             }
-            Form::Rows(rows) => rows.find(to_store(member)).is_some(),
+            Form::Rows(rows) => rows.find(member.to_store()).is_some(),
             Form::Map(map) => {
                 let text = member.text();
                 map.find(KeyHash::of(&text), &text).is_some()
@@ -191,7 +182,7 @@ impl Editor<'_, Set> {
     /// Says whether the member is new.
     #[inline]
     pub fn insert(&mut self, member: Element) -> bool {
-        let Some(set) = self.large_mut() else { return self.insert_packed(to_store(member)) };
+        let Some(set) = self.large_mut() else { return self.insert_packed(member.to_store()) };
         let is_new = set.insert(&member.text());
         if is_new {
             self.mark_changed();
@@ -253,19 +244,18 @@ impl Editor<'_, Set> {
 
     /// Says whether the member was there.
     #[inline]
-    pub fn remove(&mut self, member: Element) -> bool {
+    pub fn remove(&mut self, member: &[u8]) -> bool {
         match self.view().form() {
             Form::Integers(integers) => {
-                let Element::Integer(value) = to_store(member) else { return false };
+                let Element::Integer(value) = Element::new(member) else { return false };
                 integers.search(value).map(|index| self.remove_integer(index)).is_ok()
             }
             Form::Rows(rows) => {
-                rows.find(to_store(member)).map(|place| self.remove_rows(place, 1)).is_some()
+                rows.find(Element::new(member)).map(|place| self.remove_rows(place, 1)).is_some()
             }
             Form::Map(map) => {
-                let text = member.text();
-                let hash = KeyHash::of(&text);
-                map.find(hash, &text).map(|entry| self.remove_entry(hash, entry)).is_some()
+                let hash = KeyHash::of(member);
+                map.find(hash, member).map(|entry| self.remove_entry(hash, entry)).is_some()
             }
         }
     }
