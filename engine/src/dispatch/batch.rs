@@ -129,6 +129,9 @@ fn progress(db: &Db, done: usize, stop: Stop) -> Progress {
 /// For the commands whose values are worth following: the member, or failing that any hash.
 #[inline]
 fn member_named(command: Option<&Command>, request: &[&[u8]]) -> Option<KeyHash> {
+    if command?.is(Flags::VISITS_ENDS) {
+        return Some(KeyHash::default());
+    }
     let command = command.filter(|it| it.is(Flags::NAMES_MEMBER | Flags::ENDS_WITH_MEMBER))?;
     let member = if command.is(Flags::NAMES_MEMBER) { request.get(2) } else { request.last() };
     member.map(|member| KeyHash::of(member))

@@ -59,6 +59,8 @@ bitflags! {
         const NAMES_MEMBER = 1 << 19;
         /// As `NAMES_MEMBER`, for its last argument.
         const ENDS_WITH_MEMBER = 1 << 20;
+        /// Names no member, but the ends of its key's value are worth prefetching.
+        const VISITS_ENDS = 1 << 21;
         /// Allowed to a RESP2 client that has subscriptions.
         const WHILE_SUBSCRIBED = 1 << 24;
     }

@@ -9,6 +9,8 @@ use super::prelude::*;
 use crate::dispatch::Handler;
 use crate::value::list::{ELEMENT_BYTES_MAX, End, List};
 
+pub const ELEMENT_TOO_LARGE: CommandError = CommandError::new("ERR Element too large");
+
 fn push_event(end: End) -> Event {
     Event::list(if end == End::Front { "lpush" } else { "rpush" })
 }
@@ -16,7 +18,7 @@ fn push_event(end: End) -> Event {
 #[inline]
 fn check_sizes(args: &Args) -> Result {
     let fit = args.rest().iter().all(|word| word.len() <= ELEMENT_BYTES_MAX);
-    if fit { Ok(()) } else { Err(CommandError::new("ERR Element too large")) }
+    if fit { Ok(()) } else { Err(ELEMENT_TOO_LARGE) }
 }
 
 /// An index that counts from the back if negative, if it is within `len`.
@@ -169,11 +171,14 @@ fn ltrim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 const fn pusher(name: &'static str, handler: Handler) -> Command {
-    Command::grow(name, handler).arity(AtLeast(3)).fast().key(Access::ADD)
+    Command::grow(name, handler).arity(AtLeast(3)).fast().flags(Flags::VISITS_ENDS).key(Access::ADD)
 }
 
 const fn mover(name: &'static str, handler: Handler) -> Command {
-    Command::grow(name, handler).key(Access::POP).keys(Keys::SECOND, Access::ADD)
+    Command::grow(name, handler)
+        .flags(Flags::VISITS_ENDS)
+        .key(Access::POP)
+        .keys(Keys::SECOND, Access::ADD)
 }
 
 pub const FAMILY: Family = Family {
@@ -193,10 +198,12 @@ pub const FAMILY: Family = Family {
             .key(Access::INSPECT)
             .doc("key", "Counts the elements of a list."),
         Command::read("lindex", lindex)
+            .flags(Flags::VISITS_ENDS)
             .arity(Exactly(3))
             .key(Access::READ)
             .doc("key index", "Reads the element at an index."),
         Command::read("lrange", lrange)
+            .flags(Flags::VISITS_ENDS)
             .arity(Exactly(4))
             .key(Access::READ)
             .doc("key start stop", "Reads the elements between two indexes."),
@@ -217,15 +224,18 @@ pub const FAMILY: Family = Family {
             .key(Access::REMOVE)
             .doc("key count element", "Removes occurrences of an element."),
         Command::write("ltrim", ltrim)
+            .flags(Flags::VISITS_ENDS)
             .arity(Exactly(4))
             .key(Access::REMOVE)
             .doc("key start stop", "Keeps only the elements between two indexes."),
         Command::write("lpop", pop::lpop)
+            .flags(Flags::VISITS_ENDS)
             .arity(AtLeast(2))
             .fast()
             .key(Access::POP)
             .doc("key [count]", "Takes elements from the head of a list."),
         Command::write("rpop", pop::rpop)
+            .flags(Flags::VISITS_ENDS)
             .arity(AtLeast(2))
             .fast()
             .key(Access::POP)
