@@ -80,6 +80,8 @@ pub struct Db<'a> {
     pub(crate) touches: bool,
     /// False while another client's blocked command is being served.
     pub(crate) acts_for_host: bool,
+    /// Whether writes add to the count of changes; off for the second half of a move.
+    pub(crate) counts_changes: bool,
     /// Whether the observer has yet to hear `changes_ended`.
     pub(super) reported_changes: bool,
     /// The key that this command stamped last, so that looking again is not a second use.
@@ -115,6 +117,7 @@ impl<'a> Db<'a> {
             index: 0,
             touches: true,
             acts_for_host: true,
+            counts_changes: true,
             reported_changes: false,
             stamped: KeyHash::default(),
             hashed: Key::new(&[]),

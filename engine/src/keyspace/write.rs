@@ -296,7 +296,7 @@ impl Db<'_> {
     fn changed(&mut self, key: Key, by_command: bool) {
         let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
         self.keyspace.budget.settle(shard.database_mut(self.index));
-        self.local.stats.count(Count::Changes, 1);
+        self.local.stats.count(Count::Changes, self.counts_changes.into());
         if !(shard.watchers.is_empty() && shard.waiters.is_empty()) {
             self.tell_interested(key);
         }

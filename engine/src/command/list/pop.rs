@@ -159,10 +159,8 @@ fn move_or_wait(
         list.push(to, &element);
         Ok(())
     })?;
-    cx.update::<List, _>(source, pop_event(from), |list| {
-        list.trim(from, 1);
-        Ok(())
-    })?;
-    reply.bulk(element);
-    Ok(())
+    cx.counts_changes = false;
+    let popped = pop_into(cx, source, from, None, reply);
+    cx.counts_changes = true;
+    popped.map(drop)
 }

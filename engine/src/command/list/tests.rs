@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::command::common::index_range;
 use crate::config::EventClasses;
+use crate::stats::Count;
 use crate::testing::TestCache;
 
 fn array<T: AsRef<[u8]>>(elements: impl IntoIterator<Item = T>) -> String {
@@ -197,7 +198,7 @@ fn bad_arguments_are_refused_and_change_nothing() {
 }
 
 #[test]
-fn a_move_announces_its_push_before_its_pop() {
+fn a_move_is_one_change_and_announces_its_push_before_its_pop() {
     let mut cache = TestCache::new(Resp::V2);
     cache.check("RPUSH from a", ":1\r\n");
     cache.configure(|config| config.events = EventClasses::LIST | EventClasses::GENERIC);
@@ -205,6 +206,7 @@ fn a_move_announces_its_push_before_its_pop() {
     assert_eq!(cache.events(), ["rpush to", "lpop from", "del from"]);
     cache.check("RPOPLPUSH to to", "$1\r\na\r\n");
     assert_eq!(cache.events(), ["lpush to", "rpop to"]);
+    assert_eq!(cache.count(Count::Changes), 3);
 }
 
 #[test]
