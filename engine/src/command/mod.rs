@@ -11,6 +11,7 @@ mod hash;
 mod random;
 mod set;
 mod list;
+mod sort;
 mod sorted_set;
 mod transaction;
 
@@ -41,6 +42,7 @@ pub static FAMILIES: &[Family] = &[
     key::inspect::OBJECT,
     string::FAMILY,
     list::FAMILY,
+    sort::FAMILY,
     sorted_set::FAMILY,
     hash::FAMILY,
     set::FAMILY,

@@ -18,7 +18,7 @@ pub fn get(bytes: &[u8], bit: usize) -> bool {
     bytes.get(bit / 8).is_some_and(|byte| byte & mask(bit) != 0)
 }
 
-/// The bytes that a range of bits touches, and the bits of the first and the last that it leaves out.
+/// The bytes that a range of bits touches, and the bits that it omits from the first and the last.
 fn cover<'a>(bytes: &'a [u8], bits: &Range<usize>) -> (&'a [u8], u8, u8) {
     let last = bits.end - 1;
     (&bytes[bits.start / 8..=last / 8], !(0xFF >> (bits.start % 8)), mask(last) - 1)

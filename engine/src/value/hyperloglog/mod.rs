@@ -166,7 +166,7 @@ impl<'e, 'a> SketchEditor<'e, 'a> {
         Ok(raises)
     }
 
-    /// Whether it was sparse. Not inlined, so that adding does not pay for the registers' stack pages.
+    /// Whether it was sparse. Not inlined, to keep the registers out of its callers' stack frames.
     #[inline(never)]
     pub fn make_dense(&mut self) -> Result<bool> {
         let was_sparse = !self.sketch().is_dense();

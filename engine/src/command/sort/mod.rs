@@ -1,0 +1,163 @@
+//! `SORT` and `SORT_RO`. Text is compared by its bytes, as Redis does in the C locale.
+
+mod options;
+mod order;
+mod pattern;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use super::prelude::*;
+use crate::dispatch::Origin;
+use crate::value::element::Element;
+use crate::value::list::{ELEMENT_BYTES_MAX, End, List};
+use crate::value::set::Set;
+use crate::value::sorted_set::{Direction, SortedSet};
+use crate::value::{AnyView, Kind, Value};
+use options::{Options, destination_position, reaches_other_keys};
+use pattern::Pattern;
+
+/// Elements copied out of their value, since following a pattern may change the keyspace.
+#[derive(Default)]
+struct Copied {
+    encoded: Vec<u8>,
+    len: usize,
+}
+
+impl Copied {
+    fn push(&mut self, element: Element) {
+        let start = self.encoded.len();
+        self.encoded.resize(start + element.encoded_len(), 0);
+        element.encode(&mut self.encoded[start..]);
+        self.len += 1;
+    }
+
+    fn elements(&self) -> Vec<Element<'_>> {
+        let mut rest = &self.encoded[..];
+        let next = |_| {
+            let (element, len) = Element::decode(rest);
+            rest = &rest[len..];
+            element
+        };
+        (0..self.len).map(next).collect()
+    }
+}
+
+/// Copies what has to be sorted, and gives the window of it that `LIMIT` leaves. If the value's
+/// own order will do, only that window is copied.
+fn copy_source(value: AnyView, options: &Options, copied: &mut Copied) -> Result<Range<usize>> {
+    let in_order = matches!(options.by, Pattern::Nothing);
+    let window =
+        |len: usize| options.skip.min(len)..options.skip.saturating_add(options.most).min(len);
+    let wanted = |len| if in_order { window(len) } else { 0..len };
+    let backwards = in_order && options.descending;
+    match value.kind {
+        Kind::List => {
+            let list = value.typed::<List>()?;
+            let (end, range) = (if backwards { End::Back } else { End::Front }, wanted(list.len()));
+            list.walk(end).take(range.end).skip(range.start).for_each(|it| copied.push(it));
+        }
+        Kind::Set => {
+            let set = value.typed::<Set>()?;
+            let range = wanted(set.len());
+            set.iter().take(range.end).skip(range.start).for_each(|it| copied.push(it));
+        }
+        _ => {
+            let set = value.typed::<SortedSet>()?;
+            let direction = if backwards { Direction::Descending } else { Direction::Ascending };
+            let range = wanted(set.len());
+            let ranks = direction.window(0..set.len(), range.start, range.len());
+            set.range(ranks, direction).for_each(|(member, _)| copied.push(member));
+        }
+    }
+    Ok(if in_order { 0..copied.len } else { window(copied.len) })
+}
+
+fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply, may_store: bool) -> Result {
+    let (key, mut options) = (args.bytes()?, Options::parse(args.request(), may_store)?);
+    let must_be_repeatable = options.destination.is_some() || cx.origin() == Origin::Script;
+    let (mut copied, mut window) = (Copied::default(), 0..0);
+    if let Some(value) = cx.entry(key, Lookup::READ).map(|entry| entry.value()) {
+        if must_be_repeatable && value.kind == Kind::Set && matches!(options.by, Pattern::Nothing) {
+            (options.by, options.alphabetic) = (Pattern::Element, true);
+        }
+        window = copy_source(value, &options, &mut copied)?;
+    }
+    let elements = match options.by {
+        Pattern::Nothing => copied.elements(),
+        _ => order::sorted(cx, &copied.elements(), window, &options)?,
+    };
+    let len = elements.len() * options.outputs.len();
+    let outputs = elements.iter().flat_map(|&it| options.outputs.iter().map(move |&get| (get, it)));
+    if let Some(destination) = options.destination {
+        store(cx, destination, outputs, len)?;
+        reply.count(len);
+        return Ok(());
+    }
+    cx.check_reply_size(len, "_\r\n".len())?;
+    let start = reply.len();
+    reply.array(len);
+    for (pattern, element) in outputs {
+        match pattern.follow(cx, element, Lookup::READ) {
+            Some(value) => value.reply(reply),
+            None => reply.null(),
+        }
+        cx.check_reply_size(reply.len() - start, 1)?;
+    }
+    Ok(())
+}
+
+/// A missing value is stored as an empty text.
+fn store<'a>(
+    cx: &mut Context,
+    destination: &[u8],
+    outputs: impl Iterator<Item = (Pattern<'a>, Element<'a>)> + Clone,
+    len: usize,
+) -> Result {
+    // Each takes at least a byte, so an absurd number is refused without being measured.
+    cx.reserve(len)?;
+    let mut bytes = 0;
+    for (pattern, element) in outputs.clone() {
+        match pattern.follow(cx, element, Lookup::READ).map_or(1, Element::encoded_len) {
+            len @ ..=ELEMENT_BYTES_MAX => bytes += len,
+            _ => return Err(super::list::ELEMENT_TOO_LARGE),
+        }
+    }
+    cx.reserve(bytes)?;
+    let list = Value::build::<List>(&cx.config().packing, |list| {
+        for (pattern, element) in outputs {
+            let value = pattern.follow_again(cx, element).unwrap_or(Element::Bytes(b""));
+            list.push(End::Back, &value.text());
+        }
+    });
+    cx.set(destination, list, Ttl::Clear, Event::list("sortstore"));
+    Ok(())
+}
+
+pub const FAMILY: Family = Family {
+    group: Group::Generic,
+    commands: &[
+        Command::grow("sort", |cx, args, reply| sort(cx, args, reply, true))
+            .arity(AtLeast(2))
+            .flags(Flags::DANGEROUS)
+            .key(Access::READ)
+            .keys(Keys::Found(destination_position), Access::OVERWRITE)
+            .locking(Locking::Discovering(reaches_other_keys))
+            .doc(
+                "key [BY by-pattern] [LIMIT offset count] [GET get-pattern [GET get-pattern ...]] \
+                 [ASC | DESC] [ALPHA] [STORE destination]",
+                "Sorts the elements of a list, set or sorted set, and can store the result.",
+            ),
+        Command::read("sort_ro", |cx, args, reply| sort(cx, args, reply, false))
+            .arity(AtLeast(2))
+            .flags(Flags::DANGEROUS)
+            .key(Access::READ)
+            .locking(Locking::Discovering(reaches_other_keys))
+            .doc(
+                "key [BY by-pattern] [LIMIT offset count] [GET get-pattern [GET get-pattern ...]] \
+                 [ASC | DESC] [ALPHA]",
+                "Sorts the elements of a list, set or sorted set.",
+            ),
+    ],
+};

@@ -1,0 +1,83 @@
+//! Puts elements in order, and keeps those that `LIMIT` asks for.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use ebbcache_protocol::number::parse_f64;
+
+use super::options::Options;
+use crate::command::prelude::*;
+use crate::value::element::Element;
+
+/// An element's weight cut down to an integer that sorts alike, and its place in the input.
+/// Most comparisons end there, without a visit to the element.
+type Row = (u64, usize);
+
+/// The elements that belong in `window` once sorted, in order.
+pub fn sorted<'e>(
+    cx: &mut Context,
+    elements: &[Element<'e>],
+    window: Range<usize>,
+    options: &Options,
+) -> Result<Vec<Element<'e>>> {
+    let mut rows = Vec::with_capacity(elements.len());
+    for (at, &element) in elements.iter().enumerate() {
+        let weight = options.by.follow(cx, element, Lookup::READ);
+        rows.push((if options.alphabetic { text_rank(weight) } else { number_rank(weight)? }, at));
+    }
+    let weights: Vec<_> = if options.alphabetic {
+        elements.iter().map(|&element| options.by.follow_again(cx, element)).collect()
+    } else {
+        Vec::new()
+    };
+    // Equal numbers are ordered by their elements, and equal texts stay as they came.
+    let tiebreak = |at: usize| weights.get(at).copied().unwrap_or(Some(elements[at]));
+    let compare = |a: &Row, b: &Row| {
+        let order = a.0.cmp(&b.0).then_with(|| compare_texts(tiebreak(a.1), tiebreak(b.1)));
+        (if options.descending { order.reverse() } else { order }).then(a.1.cmp(&b.1))
+    };
+    Ok(sort_window(&mut rows, window, compare).iter().map(|&(_, at)| elements[at]).collect())
+}
+
+/// Takes linear time to set aside the rows outside `window`, and sorts only the rest.
+fn sort_window(
+    mut rows: &mut [Row],
+    window: Range<usize>,
+    compare: impl Fn(&Row, &Row) -> Ordering,
+) -> &[Row] {
+    if window.end < rows.len() {
+        rows = rows.select_nth_unstable_by(window.end, &compare).0;
+    }
+    if window.start > 0 {
+        rows = rows.select_nth_unstable_by(window.start - 1, &compare).2;
+    }
+    rows.sort_unstable_by(compare);
+    rows
+}
+
+/// A missing weight is zero.
+fn number_rank(weight: Option<Element>) -> Result<u64> {
+    const NOT_A_NUMBER: CommandError =
+        CommandError::new("ERR One or more scores can't be converted into double");
+    let number = match weight {
+        None => 0.0,
+        Some(Element::Integer(integer)) => integer as f64,
+        // Adding zero turns a negative zero into the other.
+        Some(Element::Bytes(text)) => parse_f64(text).ok_or(NOT_A_NUMBER)? + 0.0,
+    };
+    Ok(if number < 0.0 { !number.to_bits() } else { number.to_bits() | 1 << 63 })
+}
+
+/// The first eight bytes.
+fn text_rank(weight: Option<Element>) -> u64 {
+    let mut prefix = [0; 8];
+    if let Some(text) = weight.map(Element::text) {
+        prefix.iter_mut().zip(text.iter()).for_each(|(to, from)| *to = *from);
+    }
+    u64::from_be_bytes(prefix)
+}
+
+/// By bytes, with a missing text first.
+fn compare_texts(a: Option<Element>, b: Option<Element>) -> Ordering {
+    a.map(Element::text).as_deref().cmp(&b.map(Element::text).as_deref())
+}
