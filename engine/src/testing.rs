@@ -138,6 +138,11 @@ impl TestCache {
         Some(String::from_utf8(reply).expect("tests block on text"))
     }
 
+    /// Ends the wait as its timer would, and says whether it was still waiting.
+    pub fn time_out(&self) -> bool {
+        self.blocked.as_ref().is_some_and(|blocked| blocked.waiter().time_out())
+    }
+
     pub fn advance_ms(&self, ms: u64) {
         self.now_ms.fetch_add(ms, Ordering::Relaxed);
     }

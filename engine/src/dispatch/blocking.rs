@@ -1,8 +1,11 @@
 //! Parks a command whose keys are empty, and serves it when one is filled.
 //!
 //! Waiters are served in order of arrival, after the outermost command and before it unlocks, by
-//! running their own command again on the key that is ready. So nobody can take an element between
-//! its push and its delivery.
+//! running their own command again. So nobody can take an element between its push and its
+//! delivery.
+
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::task::{self, Poll};
@@ -76,9 +79,7 @@ impl Context<'_> {
         keys: &[&'k [u8]],
     ) -> Result<Option<&'k [u8]>> {
         for &key in keys {
-            // Of a waiter's keys only the ready one is held, and the others are empty.
-            if self.serving.as_ref().is_none_or(|ready| ready == key)
-                && self.peek::<T>(key)?.is_some()
+            if (!self.serving || self.db.can_serve(key, T::KIND)) && self.peek::<T>(key)?.is_some()
             {
                 return Ok(Some(key));
             }
@@ -104,19 +105,23 @@ impl Context<'_> {
     #[inline]
     pub(super) fn serve_waiters(&mut self) {
         while let Some((database, key)) = self.db.next_ready_key() {
-            self.serve_key(database, key);
+            self.serve_key(database, &key);
         }
     }
 
     #[cold]
-    fn serve_key(&mut self, database: usize, key: Vec<u8>) {
+    fn serve_key(&mut self, database: usize, key: &[u8]) {
         let selected = self.selected();
         self.select(database);
-        (self.origin, self.serving) = (Origin::Exec, Some(key.clone()));
+        (self.origin, self.serving) = (Origin::Exec, true);
         self.db.acts_for_host = false;
-        while let Some(waiter) = self.db.next_waiter(&key) {
+        while let Some(waiter) = self.db.next_waiter(key) {
             let request: Vec<&[u8]> = waiter.request.iter().map(Vec::as_slice).collect();
             let command = self.registry().lookup(&request).expect("it was looked up before");
+            if waiter.moves {
+                // Before the waiter is locked: whoever holds the destination may be unblocking it.
+                command.for_each_key(&request, |key, _| self.db.reach_key(key));
+            }
             waiter.answer_with(|reply| {
                 if let Err(error) = self.run_handler(command, &request, reply) {
                     reply.clear();
@@ -125,7 +130,7 @@ impl Context<'_> {
                 }
             });
         }
-        (self.origin, self.serving) = (Origin::Client, None);
+        (self.origin, self.serving) = (Origin::Client, false);
         self.db.acts_for_host = true;
         self.select(selected);
     }

@@ -23,8 +23,8 @@ pub struct Context<'a> {
     registry: &'static Registry,
     /// Of the command that is running.
     pub(super) origin: Origin,
-    /// The key for whose waiter a blocking command is being run again.
-    pub(super) serving: Option<Vec<u8>>,
+    /// Whether a blocking command is being run again for its waiter.
+    pub(super) serving: bool,
     /// Whether the script that is running began with memory full and has not yet written.
     script_lacks_room: bool,
     /// Where the reply to the outermost command begins.
@@ -76,7 +76,7 @@ impl<'a> Context<'a> {
             host,
             registry,
             origin,
-            serving: None,
+            serving: false,
             script_lacks_room: false,
             reply_start: 0,
             stop: None,

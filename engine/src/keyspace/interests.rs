@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Db, Keyspace, Lookup, ShardSet};
 use crate::shard::{Key, Shard, Waiter, Watch};
+use crate::value::Kind;
 
 /// One client's interest in one key.
 pub struct Interest {
@@ -94,12 +95,32 @@ impl Db<'_> {
         shard.watchers.of(self.index, key).for_each(|watch| watch.spoil());
         let is_queued =
             |(database, last): &(usize, Vec<u8>)| *database == self.index && **last == *key.bytes;
-        if shard.waiters.of(self.index, key).next().is_some()
-            && self.database(key).is_some_and(|database| database.find(key).is_some())
+        // Only a command can give a key the awaited type, so housekeeping never queues one.
+        let mut waiters = shard.waiters.of(self.index, key).peekable();
+        if waiters.peek().is_some()
+            && self.kind_of(key).is_some_and(|kind| waiters.any(|waiter| waiter.kind == kind))
             && !self.local.ready.back().is_some_and(is_queued)
         {
             self.local.ready.push_back((self.index, key.bytes.to_vec()));
         }
+    }
+
+    fn kind_of(&self, key: Key) -> Option<Kind> {
+        let database = self.database(key)?;
+        Some(database.record(database.find(key)?).kind())
+    }
+
+    /// Whether one of a waiter's keys has what it waits for. One in a shard that is not held has
+    /// not: its writer serves the waiter before letting go.
+    pub(crate) fn can_serve(&self, key: &[u8], kind: Kind) -> bool {
+        let key = self.key(key);
+        self.hand.held().shards.contains(self.keyspace.shard_of(key.hash))
+            && self.kind_of(key) == Some(kind)
+    }
+
+    /// Makes sure that the key's shard is held.
+    pub(crate) fn reach_key(&mut self, key: &[u8]) {
+        self.reach(self.keyspace.shard_of(self.key(key).hash));
     }
 
     /// The next key that was written while clients wait on it, with its database.
