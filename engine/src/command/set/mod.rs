@@ -2,6 +2,10 @@
 
 mod algebra;
 mod members;
+#[cfg(test)]
+mod model_tests;
+#[cfg(test)]
+mod tests;
 
 use super::prelude::*;
 use algebra::Operation::{Difference, Intersection, Union};
@@ -30,7 +34,7 @@ pub const FAMILY: Family = Family {
         Command::write("spop", members::spop)
             .arity(AtLeast(2))
             .fast()
-            .flags(Flags::NAMES_MEMBER)
+            .flags(Flags::ENDS_WITH_MEMBER)
             .key(Access::POP)
             .doc("key [count]", "Removes random members and returns them."),
         Command::read("scard", members::scard)
@@ -52,12 +56,12 @@ pub const FAMILY: Family = Family {
             .doc("key member [member ...]", "Says which of several members a set has."),
         Command::read("smembers", members::smembers)
             .arity(Exactly(2))
-            .flags(Flags::NAMES_MEMBER)
+            .flags(Flags::ENDS_WITH_MEMBER)
             .key(Access::READ)
             .doc("key", "Returns every member."),
         Command::read("srandmember", members::srandmember)
             .arity(AtLeast(2))
-            .flags(Flags::NAMES_MEMBER)
+            .flags(Flags::ENDS_WITH_MEMBER)
             .key(Access::READ)
             .doc("key [count]", "Picks random members; a negative count allows repeats."),
         Command::read("sscan", members::sscan).arity(AtLeast(3)).key(Access::READ).doc(
