@@ -56,3 +56,23 @@ fn eviction_is_announced() {
     events.writer.pipeline(["SET k v", "CONFIG SET maxmemory-policy allkeys-lru maxmemory 1"]);
     assert_eq!(events.next(), "__keyevent@0__:evicted k");
 }
+
+#[test]
+fn the_field_channels_name_the_fields() {
+    let mut events = Listener::new("hSTIV");
+    events.check(
+        "HSET h a 1 bb 2",
+        &[
+            "__subkeyspace@0__:h hset|1:a,2:bb",
+            "__subkeyevent@0__:hset 1:h|1:a,2:bb",
+            "__subkeyspaceitem@0__:h\na hset",
+            "__subkeyspaceitem@0__:h\nbb hset",
+            "__subkeyspaceevent@0__:hset|h 1:a,2:bb",
+        ],
+    );
+    events.check("CONFIG SET notify-keyspace-events hI", &[]);
+    events.check(r#"HSET "two\nlines" a 1"#, &[]);
+    events.writer.call("HPEXPIRE h 10 FIELDS 1 a");
+    assert_eq!(events.next(), "__subkeyspaceitem@0__:h\na hexpire");
+    assert_eq!(events.next(), "__subkeyspaceitem@0__:h\na hexpired");
+}

@@ -104,6 +104,17 @@ fn a_message_to_oneself_follows_the_whole_reply() {
 }
 
 #[test]
+fn a_script_publishes_unless_it_is_read_only() {
+    let server = start(&[]);
+    let (mut client, script) =
+        (server.client().resp3(), "return redis.pcall('publish', 'news', 'm')");
+    client.check("SUBSCRIBE news", list('>', "subscribe news :1"));
+    client.check(["EVAL", script, "0"], format!(":1\r\n{}", list('>', "message news m")));
+    let refusal = "-ERR Write commands are not allowed from read-only scripts.\r\n";
+    client.check(["EVAL_RO", script, "0"], refusal);
+}
+
+#[test]
 fn pushes_come_while_replies_are_off() {
     let server = start(&[]);
     let mut client = server.client().resp3();
@@ -160,7 +171,8 @@ fn each_publishers_messages_arrive_in_order_across_workers() {
 fn messages_come_only_between_the_two_confirmations() {
     let server = start(&[]);
     let mut client = server.client();
-    let endings = [("UNSUBSCRIBE", list('*', "unsubscribe news :0")), ("RESET", "+RESET\r\n".into())];
+    let endings =
+        [("UNSUBSCRIBE", list('*', "unsubscribe news :0")), ("RESET", "+RESET\r\n".into())];
     under_a_stream(&server, || {
         for (request, reply) in endings.iter().cycle().take(200) {
             client.check("SUBSCRIBE news", list('*', "subscribe news :1"));

@@ -79,9 +79,38 @@ fn a_blocked_clients_pop_is_not_the_pushers_own_write() {
 }
 
 #[test]
+fn a_blocked_client_hears_of_its_own_move_after_the_reply() {
+    let server = start(&[]);
+    let (mut waiter, mut pusher) = (tracking(&server, ""), server.client());
+    waiter.call("LLEN done");
+    waiter.send("BLMOVE jobs done LEFT LEFT 0");
+    wait_until("it blocks", || pusher.info_number("blocked_clients") == 1);
+    pusher.check("RPUSH jobs a", ":1\r\n");
+    waiter.expect(format!("$1\r\na\r\n{}", invalidation("done")));
+}
+
+#[test]
+fn a_script_is_tracked_by_what_it_reads_not_what_it_declares() {
+    let server = start(&[]);
+    let mut reader = tracking(&server, "");
+    reader.check(["EVAL_RO", "return redis.call('exists', 'read')", "1", "declared"], ":0\r\n");
+    server.client().check("MSET declared 1 read 1", OK);
+    check_told(&mut reader, &["read"]);
+}
+
+#[test]
+fn a_fields_expiry_invalidates_its_hash() {
+    let server = start(&[]);
+    let mut client = tracking(&server, "NOLOOP");
+    client.pipeline(["MULTI", "HSET h a 1 b 2", "HPEXPIRE h 10 FIELDS 1 a", "HGET h a", "EXEC"]);
+    client.expect(invalidation("h"));
+}
+
+#[test]
 fn a_flush_or_a_swap_invalidates_everything() {
     let server = start(&[]);
-    let (mut readers, mut writer) = (["", "BCAST"].map(|it| tracking(&server, it)), server.client());
+    let (mut readers, mut writer) =
+        (["", "BCAST"].map(|it| tracking(&server, it)), server.client());
     for request in ["FLUSHDB", "FLUSHALL ASYNC", "SWAPDB 0 1"] {
         readers[0].call("GET k");
         writer.check(request, OK);
@@ -237,7 +266,7 @@ fn the_pubsub_limit_bounds_invalidations_but_not_replies() {
 fn a_cache_is_never_older_than_an_acknowledged_write() {
     let server = start(&[]);
     thread::scope(|scope| {
-        // Each client writes too, so the other threads' writes race with its reads.
+        // One thread's reads race with the writes of the others.
         for options in ["", "", "BCAST"] {
             let (mut reader, mut writer) = (tracking(&server, options), server.client());
             scope.spawn(move || {

@@ -145,7 +145,7 @@ fn numpat(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 const PUBSUB: Flags = ANY_TIME.union(Flags::PUBSUB);
 const LEAVES: Flags = PUBSUB.union(Flags::NOSCRIPT).union(Flags::WHILE_SUBSCRIBED);
 const JOINS: Flags = LEAVES.union(Flags::DENYOOM);
-const PUBLISHES: Flags = PUBSUB.union(Flags::FAST);
+const PUBLISHES: Flags = PUBSUB.union(Flags::FAST).union(Flags::SIDE_EFFECTS);
 
 pub const FAMILY: Family = Family {
     group: Group::PubSub,

@@ -149,12 +149,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         Ok(true)
     }
 
-    /// Takes in mail, and ends a wait that is over.
+    /// Ends a wait that is over, and takes in mail behind its reply.
     fn check_waiting(&mut self, pipeline: &mut Pipeline, task: &mut Context) {
         let rung = pipeline.client.mailbox.answer();
-        if rung {
-            pipeline.client.mailbox.collect(pipeline.output.reply());
-        }
         match &mut self.waiting {
             Waiting::Deferred if rung => self.waiting = Waiting::No,
             Waiting::Blocked(wait) => {
@@ -169,6 +166,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 }
             }
             _ => {}
+        }
+        if rung {
+            pipeline.client.mailbox.collect(pipeline.output.reply());
         }
     }
 

@@ -114,7 +114,7 @@ impl<'r, 'a> Run<'r, 'a> {
             Some(command) if command.is(Flags::NOSCRIPT) => {
                 "ERR This Redis command is not allowed from script"
             }
-            Some(command) if self.read_only && command.is(Flags::WRITE) => {
+            Some(command) if self.read_only && command.is(Flags::WRITE | Flags::SIDE_EFFECTS) => {
                 "ERR Write commands are not allowed from read-only scripts."
             }
             Some(command) if !self.cx.may_call(command, request) => {

@@ -25,7 +25,7 @@ const CLASSES: [(char, EventClasses); 12] = [
     ('c', EventClasses::TYPE_CHANGED),
 ];
 
-/// The channels on which Redis names the fields that a hash command changed. In a message, `fields`
+/// The channels that name the fields that a hash command changed. In a message, `fields`
 /// is each field as `length:field`, with commas between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SubkeyChannels {
@@ -74,7 +74,9 @@ impl Kind for Events {
             keyspace_item: letters.has('I'),
             keyspace_event: letters.has('V'),
         };
-        let published = settings.notify_keyspace || settings.notify_keyevent;
+        settings.engine.field_events = settings.notify_subkeys != SubkeyChannels::default();
+        let published =
+            settings.notify_keyspace || settings.notify_keyevent || settings.engine.field_events;
         settings.engine.events = if published { letters.classes() } else { EventClasses::empty() };
         settings.notify_letters = letters;
         Ok(())

@@ -29,6 +29,10 @@ impl Observer for Server {
         self.messaging.key_event(database, event, key);
     }
 
+    fn field_event(&self, database: usize, event: Event, key: &[u8], fields: &[&[u8]]) {
+        self.messaging.field_event(database, event, key, fields);
+    }
+
     fn key_changed(&self, key: &[u8], _by_command: bool) {
         self.invalidate_key(key, None);
     }
@@ -41,6 +45,10 @@ impl Observer for Server {
 impl Observer for Client {
     fn key_event(&self, database: usize, event: Event, key: &[u8]) {
         self.server.key_event(database, event, key);
+    }
+
+    fn field_event(&self, database: usize, event: Event, key: &[u8], fields: &[&[u8]]) {
+        self.server.field_event(database, event, key, fields);
     }
 
     fn key_changed(&self, key: &[u8], by_command: bool) {

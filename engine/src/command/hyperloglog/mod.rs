@@ -165,6 +165,7 @@ pub const FAMILY: Family = Family {
             .doc("key [element [element ...]]", "Adds elements to a HyperLogLog."),
         Command::read("pfcount", pfcount)
             .arity(AtLeast(2))
+            .flags(Flags::SIDE_EFFECTS)
             .keys(Keys::ALL, READ_AND_REWORK)
             .doc("key [key ...]", "Estimates the distinct elements of HyperLogLogs together."),
         Command::grow("pfmerge", pfmerge)

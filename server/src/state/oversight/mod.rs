@@ -59,10 +59,9 @@ impl Server {
 /// Whether the call may change a key or publish a message.
 fn has_effects(call: &Call) -> bool {
     let command = call.command;
-    command.is(Flags::WRITE)
+    command.is(Flags::WRITE | Flags::SIDE_EFFECTS)
         || (command.is(Flags::RUNS_SCRIPT) && !command.is(Flags::READONLY))
-        || matches!(command.name, "publish" | "spublish" | "pfcount")
-        || call.nested_flags.intersects(Flags::WRITE | Flags::RUNS_SCRIPT | Flags::PUBSUB)
+        || call.nested_flags.intersects(Flags::WRITE | Flags::RUNS_SCRIPT | Flags::SIDE_EFFECTS)
 }
 
 impl Client {
