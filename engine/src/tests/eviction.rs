@@ -149,3 +149,15 @@ fn eviction_reaches_other_databases_and_announces_each_key() {
     let old = events.iter().filter(|event| event.starts_with("evicted old")).count();
     assert!(old > 200 && old > events.len() * 9 / 10, "{old} of {}", events.len());
 }
+
+#[test]
+fn a_hash_whose_fields_alone_have_deadlines_is_not_volatile() {
+    for policy in ["volatile-lru", "volatile-ttl"] {
+        let mut cache = limited(MIB, policy);
+        (0..1000).for_each(|n| cache.check(&format!("HSETEX h{n} EX 9 FIELDS 1 f v"), ":1\r\n"));
+        fill(&mut cache, "volatile", 0..20, VALUE_LEN, &["EX", "100"]);
+        fill_up(&mut cache, "more", VALUE_LEN);
+        assert_eq!(existing(&mut cache, "volatile", 0..20), 0, "{policy}");
+        assert_eq!(existing(&mut cache, "h", 0..1000), 1000, "{policy}");
+    }
+}
