@@ -53,9 +53,13 @@ pub enum ProtocolError {
     ArrayLengthLineTooLong,
     BulkLengthLineTooLong,
     InlineTooLong,
-    ExpectedBulk { found: u8 },
+    ExpectedBulk {
+        found: u8,
+    },
     ExpectedCrlf,
     UnbalancedQuotes,
+    /// A web page can have a browser post to any port, with commands as the body.
+    Http,
 }
 
 impl fmt::Display for ProtocolError {
@@ -74,6 +78,7 @@ impl fmt::Display for ProtocolError {
                 return write!(f, "expected '$', got '{}'", char::from(*found));
             }
             Self::ExpectedCrlf => "invalid CRLF in request",
+            Self::Http => "HTTP is not served on this port",
             Self::UnbalancedQuotes => "unbalanced quotes in request",
         })
     }
@@ -271,6 +276,9 @@ impl RequestParser {
     fn inline<'a>(&mut self, input: &'a [u8], args: &mut Vec<&'a [u8]>) -> Result<Parsed, Stop> {
         let end = self.find(b'\n', input, 0, ProtocolError::InlineTooLong)?;
         let (line, consumed) = (&input[..end], end + 1);
+        if quoting::bare_words(line).next().is_some_and(opens_http_line) {
+            return Err(ProtocolError::Http.into());
+        }
         if line.iter().any(|&byte| quoting::is_quote(byte)) {
             let words = split_words(line).map_err(|_| ProtocolError::UnbalancedQuotes)?;
             return Ok(Parsed::Inline { consumed, words });
@@ -278,6 +286,11 @@ impl RequestParser {
         args.extend(quoting::bare_words(line));
         Ok(Parsed::Complete { consumed })
     }
+}
+
+/// Every request from a browser has one of these before its body.
+fn opens_http_line(word: &[u8]) -> bool {
+    word.eq_ignore_ascii_case(b"post") || word.eq_ignore_ascii_case(b"host:")
 }
 
 /// The number in a well-formed length line of up to four digits, and the line's length.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use ebbcache_protocol::Reply;
 
-use super::{Args, Context, Engine, Origin, Stop};
+use super::{Args, Context, Engine, Origin, Replies, Stop};
 use crate::error::Result;
 use crate::keyspace::Interest;
 use crate::shard::Waiter;
@@ -35,6 +35,8 @@ pub struct Blocked {
     waiter: Arc<Waiter>,
     interests: Vec<Interest>,
     pub timeout: Option<Duration>,
+    /// `CLIENT REPLY` has turned off this command's reply.
+    silent: bool,
 }
 
 impl Blocked {
@@ -45,7 +47,7 @@ impl Blocked {
 
     /// The encoded reply, once the wait is over.
     pub fn poll(&self, task: &task::Context) -> Poll<Vec<u8>> {
-        self.waiter.poll(task)
+        self.waiter.poll(task).map(|reply| if self.silent { Vec::new() } else { reply })
     }
 }
 
@@ -97,7 +99,8 @@ impl Context<'_> {
         let waiter = Arc::new(Waiter::new(request, reply.version(), wait.kind, wait.moves));
         let interests = wait.keys.iter().map(|key| self.db.wait_on(key, &waiter)).collect();
         let engine = Arc::clone(&self.session.engine);
-        self.session.blocked = Some(Blocked { engine, waiter, interests, timeout: wait.timeout });
+        let (timeout, silent) = (wait.timeout, self.session.replies != Replies::On);
+        self.session.blocked = Some(Blocked { engine, waiter, interests, timeout, silent });
         self.stop = Some(Stop::Blocked);
         true
     }

@@ -220,8 +220,7 @@ impl<'a> Context<'a> {
         if !command.arity.allows(request.len()) {
             return Err(CommandError::wrong_arity(command.name));
         }
-        let (database, nested_flags) = (self.selected(), Flags::empty());
-        Ok(Call { command, request, origin, database, nested_flags })
+        Ok(Call { command, request, origin, nested_flags: Flags::empty() })
     }
 
     /// False if the room is not there yet.
@@ -291,7 +290,7 @@ impl<'a> Context<'a> {
         }
         let nanos = self.db.stopwatch.read() - started;
         self.stats().command(command.id).record(nanos, self.config().latency_tracking);
-        self.host.executed(call, nanos);
+        self.host.executed(call, nanos, self.selected());
         None
     }
 
@@ -368,12 +367,7 @@ impl<'a> Context<'a> {
 
     /// Refuses a request without running it.
     #[cold]
-    pub fn reject(
-        &self,
-        command: Option<&Command>,
-        error: &CommandError,
-        reply: &mut Reply,
-    ) {
+    pub fn reject(&self, command: Option<&Command>, error: &CommandError, reply: &mut Reply) {
         if let Some(command) = command {
             self.stats().command(command.id).rejected.add(1);
         }

@@ -24,8 +24,6 @@ pub struct Call<'a> {
     pub command: &'static Command,
     pub request: &'a [&'a [u8]],
     pub origin: Origin,
-    /// The selected database.
-    pub database: usize,
     /// For `EXEC`, whether a queued command writes, and whether one runs a script.
     pub nested_flags: super::Flags,
 }
@@ -44,8 +42,9 @@ pub trait Host: Observer + Any {
         Admission::Run
     }
 
-    /// Told after a command has run, while its shards are still held.
-    fn executed(&self, _call: &Call, _nanos: u64) {}
+    /// Told after a command has run, while its shards are still held, with the database that it
+    /// left selected.
+    fn executed(&self, _call: &Call, _nanos: u64, _database: usize) {}
 
     /// Told after each request, refused ones too, of a session that `receives_pushes`. What it adds
     /// to `reply` comes between two replies.

@@ -143,11 +143,14 @@ fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
     cx.end_transaction();
     cx.select(0);
-    (cx.session.no_touch, cx.session.replies) = (false, Replies::On);
+    cx.session.no_touch = false;
+    // A skip that was asked for still covers this reply.
+    if cx.session.replies == Replies::Off {
+        cx.session.replies = Replies::On;
+    }
     client.labels.lock().name.clear();
     client.set(ClientFlags::NO_EVICT, false);
     client.stop_monitoring();
-    client.mailbox.collect(reply);
     client.log_out();
     client.stop_listening();
     set_version(cx, reply, Resp::V2);

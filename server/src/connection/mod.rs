@@ -88,6 +88,7 @@ pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Clie
         Ok(()) => Box::pin(connection.linger()).await,
         Err(error) => tracing::debug!(client = client.id, "connection ended: {error}"),
     }
+    // Its place is free by the time that it sees the socket close.
     client.unregister();
 }
 
@@ -259,7 +260,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     /// Closing a socket with unread input resets it, which can destroy replies still on their way.
-    async fn linger(mut self) {
+    async fn linger(&mut self) {
         let has_unread = matches!(timeout(Duration::ZERO, self.stream.read_u8()).await, Ok(Ok(_)));
         if has_unread && self.stream.shutdown().await.is_ok() {
             _ = timeout(LINGER, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;

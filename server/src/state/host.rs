@@ -90,8 +90,8 @@ impl Host for Client {
         Admission::Run
     }
 
-    fn executed(&self, call: &Call, nanos: u64) {
-        self.oversee(call, nanos);
+    fn executed(&self, call: &Call, nanos: u64, database: usize) {
+        self.oversee(call, nanos, database);
         if self.is(ClientFlags::TRACKING) {
             self.remember_reads(call);
         }

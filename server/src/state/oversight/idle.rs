@@ -20,7 +20,7 @@ struct Silence {
 
 /// Those who wait for the server are not idle.
 fn is_waiting(client: &Client) -> bool {
-    client.is(ClientFlags::MONITOR)
+    client.is(ClientFlags::MONITOR | ClientFlags::SUBSCRIBED)
         || client.is_blocked()
         || client.server.busy_scripts.load(Relaxed) > 0
 }

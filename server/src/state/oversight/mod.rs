@@ -84,12 +84,12 @@ impl Client {
 
     /// Takes note of a command that has run.
     #[inline]
-    pub(super) fn oversee(&self, call: &Call, nanos: u64) {
+    pub(super) fn oversee(&self, call: &Call, nanos: u64, database: usize) {
         if nanos >= self.server.oversight.notable_nanos.load(Relaxed) {
             self.note_duration(call, Duration::from_nanos(nanos));
         }
         if self.is(ClientFlags::MONITORED) && !call.command.is(Flags::ADMIN | Flags::SKIP_MONITOR) {
-            self.show_monitors(call.request, call.database, call.origin);
+            self.show_monitors(call.request, database, call.origin);
         }
     }
 
