@@ -62,9 +62,9 @@ bitflags! {
         /// Names no member, but the ends of its key's value are worth prefetching.
         const VISITS_ENDS = 1 << 21;
         /// Allowed to a RESP2 client that has subscriptions.
-        const WHILE_SUBSCRIBED = 1 << 21;
+        const WHILE_SUBSCRIBED = 1 << 24;
         /// Not a write, yet treated as one by a pause and by a read-only script.
-        const SIDE_EFFECTS = 1 << 22;
+        const SIDE_EFFECTS = 1 << 25;
     }
 }
 
