@@ -73,6 +73,12 @@ impl Distribution {
         self.counts.iter().sum()
     }
 
+    /// Exact if `bound` is the upper bound of a bucket, as every power of two is.
+    pub fn count_below(&self, bound: u64) -> u64 {
+        let below = (0..Self::BUCKETS).take_while(|&bucket| Self::upper_bound(bucket) <= bound);
+        below.map(|bucket| self.counts[bucket]).sum()
+    }
+
     /// The upper bound of the bucket that holds the given percentile.
     pub fn percentile(&self, percent: f64) -> u64 {
         let wanted = ((self.count() as f64 * percent / 100.0).ceil() as u64).max(1);
@@ -267,6 +273,7 @@ mod tests {
             histogram.record(value);
             sum.add(&histogram);
             assert!((value + 1..=value + value / 4 + 1).contains(&sum.percentile(50.0)), "{value}");
+            assert_eq!(sum.count_below(1024), u64::from(value < 1024), "{value}");
         }
     }
 }

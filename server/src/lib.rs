@@ -2,7 +2,7 @@
 //!
 //! The modules are layers, and a lower one never imports a higher:
 //! `settings -> log -> worker -> state -> figures -> scripting -> commands -> connection ->
-//! listener -> lifecycle`.
+//! listener -> metrics -> lifecycle`.
 
 mod commands;
 mod connection;
@@ -10,6 +10,9 @@ mod figures;
 mod lifecycle;
 mod listener;
 mod log;
+#[cfg(test)]
+mod manual;
+mod metrics;
 mod scripting;
 pub mod settings;
 pub mod state;

@@ -16,7 +16,7 @@ use crate::listener::{self, Arrival};
 use crate::settings::Settings;
 use crate::state::oversight::{self, LatencyEvent};
 use crate::state::{ClientFlags, Server, VERSION};
-use crate::{commands, log, worker};
+use crate::{commands, log, metrics, worker};
 
 /// Scripts recurse on a worker's stack.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -50,12 +50,16 @@ async fn run(settings: Settings) -> io::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let sockets = listener::bind(&settings)?;
+    let metrics_socket = metrics::bind(&settings)?;
     let server = Server::new(settings, &commands::REGISTRY);
     let workers = (0..server.workers.len()).map(|index| start_worker(server, index));
     let workers = workers.collect::<io::Result<Vec<_>>>()?;
     let mut listening = JoinSet::new();
     for socket in sockets {
         listening.spawn(listener::accept_clients(server, socket, workers.clone()));
+    }
+    if let Some(socket) = metrics_socket {
+        tokio::spawn(metrics::accept_scrapers(server, socket));
     }
     tokio::spawn(server.keep_history());
     tokio::spawn(oversight::end_pauses(server));

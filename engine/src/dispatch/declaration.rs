@@ -4,11 +4,14 @@
 use bitflags::bitflags;
 use ebbcache_protocol::Reply;
 
-use super::{Access, Args, Context, KeySpec, Keys};
+use super::{Access, Args, Categories, Context, KeySpec, Keys};
 use crate::error::Result;
 
 /// Writes the reply, or fails having changed nothing; what it wrote before failing is dropped.
 pub type Handler = fn(&mut Context, Args, &mut Reply) -> Result;
+
+/// What one request does to its key, where that depends on its options.
+pub type AccessOf = fn(&[&[u8]]) -> Access;
 
 /// The number of words in a request, the name included.
 #[derive(Clone, Copy)]
@@ -68,6 +71,10 @@ bitflags! {
     }
 }
 
+impl Flags {
+    pub const OF_REDIS: Self = Self::from_bits_retain(0xFFFF);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     String,
@@ -117,6 +124,8 @@ pub struct Command {
     pub locking: Locking,
     key_specs: [KeySpec; 2],
     key_spec_count: usize,
+    pub access_of: Option<AccessOf>,
+    pub(super) own_categories: Option<Categories>,
     /// The arguments after the name: `key [NX | XX] [EX seconds] field [field ...]`.
     pub syntax: &'static str,
     pub summary: &'static str,
@@ -157,6 +166,8 @@ impl Command {
             locking: Locking::Keys,
             key_specs: [KeySpec { keys: Keys::FIRST, access: Access::empty() }; 2],
             key_spec_count: 0,
+            access_of: None,
+            own_categories: None,
             syntax: "",
             summary: "",
             group: Group::Server,
@@ -190,6 +201,18 @@ impl Command {
     /// Its first argument is a key.
     pub const fn key(self, access: Access) -> Self {
         self.keys(Keys::FIRST, access)
+    }
+
+    /// Its first argument is a key, to which a request does at most `widest`.
+    pub const fn key_by_options(mut self, widest: Access, access_of: AccessOf) -> Self {
+        self.access_of = Some(access_of);
+        self.key(widest.union(Access::VARIABLE_FLAGS))
+    }
+
+    /// Puts it in these ACL categories instead of its group's. Those of its flags still apply.
+    pub const fn in_categories(mut self, categories: Categories) -> Self {
+        self.own_categories = Some(categories);
+        self
     }
 
     pub const fn locking(mut self, locking: Locking) -> Self {

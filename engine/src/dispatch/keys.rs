@@ -37,6 +37,13 @@ impl Keys {
         Self::Counted { count_at, step: 1 }
     }
 
+    /// False if the request counts its keys, and the count is not from 1 to what follows it.
+    pub fn fit(self, request: &[&[u8]]) -> bool {
+        let Self::Counted { count_at, .. } = self else { return true };
+        let count = request.get(count_at).and_then(|count| parse_i64(count));
+        count.is_some_and(|count| count > 0 && self.positions(request).len() as i64 == count)
+    }
+
     /// Never past the end of the request, however malformed.
     #[inline]
     pub fn positions(self, request: &[&[u8]]) -> StepBy<Range<usize>> {

@@ -4,6 +4,7 @@
 mod args;
 mod batch;
 mod blocking;
+mod category;
 mod context;
 mod declaration;
 mod engine;
@@ -16,6 +17,7 @@ mod transaction;
 pub use args::{Args, Keyword};
 pub use batch::{Batch, Progress, Stop};
 pub use blocking::{Blocked, Wait};
+pub use category::Categories;
 pub use context::Context;
 pub use declaration::{Arity, Command, Family, Flags, Group, Handler, Locking};
 pub use engine::{Engine, Worker};

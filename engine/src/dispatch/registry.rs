@@ -139,6 +139,7 @@ fn help_for(parent: &Command, commands: &[Command]) -> Option<Command> {
         .flags(Flags::LOADING.union(Flags::STALE))
         .doc("", "Lists the subcommands.");
     (command.group, command.name_words) = (parent.group, 2);
+    command.own_categories = parent.own_categories;
     Some(command)
 }
 

@@ -1,5 +1,7 @@
 //! `INFO`, `MEMORY STATS` and `ROLE`: the server's account of itself.
 
+use ebbcache_engine::dispatch::Categories;
+
 use super::prelude::*;
 use crate::figures::{self, Sample};
 
@@ -68,6 +70,7 @@ pub const FAMILY: Family = Family {
             .doc("", "Tells what the memory in use is spent on."),
         Command::new("role", role)
             .flags(ANY_TIME.union(Flags::NOSCRIPT).union(Flags::DANGEROUS))
+            .in_categories(Categories::ADMIN)
             .fast()
             .doc("", "Says that the server is a primary without replicas."),
     ],

@@ -1,5 +1,6 @@
 //! The commands that concern connections and the server. Those on keys are the engine's.
 
+mod catalog;
 mod client;
 mod config;
 mod connection;
@@ -28,6 +29,7 @@ pub mod prelude {
 
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
+    catalog::FAMILY,
     client::FAMILY,
     connection::FAMILY,
     functions::FAMILY,

@@ -61,7 +61,7 @@ const CLIENTS: &[Figure] = &[
     gauge("connected_clients", |s| s.clients_where(|client| !client.is(ClientFlags::KILLED)))
         .metric("connected_clients", "Open client connections."),
     gauge("maxclients", |s| s.settings.maxclients)
-        .metric("max_clients", "The limit on client connections."),
+        .metric("config_maxclients", "The limit on client connections."),
     gauge("blocked_clients", |s| s.clients_where(Client::is_blocked)).metric(
         "blocked_clients",
         "Clients that wait in a blocking command, or for a pause to end.",

@@ -177,6 +177,11 @@ fn bitop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
+fn bitfield_access(request: &[&[u8]]) -> Access {
+    let has = |name: &[u8]| request[2..].iter().any(|word| word.eq_ignore_ascii_case(name));
+    if has(b"set") || has(b"incrby") { Access::READ_AND_CHANGE } else { Access::READ }
+}
+
 pub const FAMILY: Family = Family {
     group: Group::Bitmap,
     commands: &[
@@ -207,7 +212,7 @@ pub const FAMILY: Family = Family {
             ),
         Command::grow("bitfield", |cx, args, reply| field::bitfield(cx, args, reply, true))
             .arity(AtLeast(2))
-            .key(Access::READ_AND_CHANGE.union(Access::VARIABLE_FLAGS))
+            .key_by_options(Access::READ_AND_CHANGE, bitfield_access)
             .doc(
                 "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] \
                  <SET encoding offset value | INCRBY encoding offset increment> \

@@ -15,6 +15,15 @@ const fn counting(command: Command, words: usize) -> Command {
     command.arity(Exactly(words)).fast().key(Access::READ_AND_CHANGE)
 }
 
+fn set_access(request: &[&[u8]]) -> Access {
+    let gets = request[3..].iter().any(|word| word.eq_ignore_ascii_case(b"get"));
+    if gets { Access::READ_AND_CHANGE } else { Access::OVERWRITE }
+}
+
+fn delex_access(request: &[&[u8]]) -> Access {
+    if request.len() > 2 { Access::REMOVE } else { Access::DROP }
+}
+
 pub const FAMILY: Family = Family {
     group: Group::String,
     commands: &[
@@ -50,14 +59,14 @@ pub const FAMILY: Family = Family {
         Command::write("delex", whole::delex)
             .arity(AtLeast(2))
             .fast()
-            .key(Access::REMOVE.union(Access::VARIABLE_FLAGS))
+            .key_by_options(Access::REMOVE, delex_access)
             .doc(
                 "key [IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | IFDNE ifdne-digest]",
                 "Deletes a key if its string passes a comparison.",
             ),
         Command::grow("set", whole::set)
             .arity(AtLeast(3))
-            .key(Access::READ_AND_CHANGE.union(Access::VARIABLE_FLAGS))
+            .key_by_options(Access::READ_AND_CHANGE, set_access)
             .doc(
                 "key value [NX | XX | IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | \
                  IFDNE ifdne-digest] [GET] [EX seconds | PX milliseconds | \

@@ -1,15 +1,9 @@
 //! Generates the end of `docs/settings.md` from the declarations.
 
-use std::{env, fs};
-
 use super::defaults;
 use crate::settings::help::default_text;
 use crate::settings::table::{SETTINGS, Setting};
 use crate::settings::unsupported::UNSUPPORTED;
-
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
-const MARKER: &str =
-    "<!-- Generated from here on: UPDATE_DOCS=1 cargo test -p ebbcache settings -->";
 
 fn setting_row(setting: &Setting) -> String {
     let Setting { name, help, kind, .. } = setting;
@@ -32,10 +26,5 @@ fn tables() -> String {
 
 #[test]
 fn the_manual_lists_the_declared_settings() {
-    let page = fs::read_to_string(PAGE).unwrap();
-    let expected = [page.split_once(MARKER).unwrap().0, MARKER, &tables()].concat();
-    if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(PAGE, &expected).unwrap();
-    }
-    assert!(fs::read_to_string(PAGE).unwrap() == expected, "docs/settings.md is stale: {MARKER}");
+    crate::manual::check_page("settings", &tables());
 }

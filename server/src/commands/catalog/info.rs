@@ -1,0 +1,94 @@
+//! One command's entry in `COMMAND INFO`.
+
+use ebbcache_engine::dispatch::{KeySpec, Registry};
+
+use crate::commands::prelude::*;
+
+pub fn describe(registry: &Registry, command: &Command, reply: &mut Reply) {
+    reply.array(10);
+    reply.bulk(command.name);
+    reply.integer(match command.arity {
+        Exactly(words) => words as i64,
+        AtLeast(words) => -(words as i64),
+    });
+    set_of(flag_names(command), reply);
+    fixed_key_range(command).into_iter().for_each(|number| reply.integer(number));
+    set_of(category_names(command), reply);
+    // The tips, which are for clusters.
+    reply.set(0);
+    reply.set(command.key_specs().len());
+    command.key_specs().iter().for_each(|spec| describe_key_spec(spec, reply));
+    let subcommands = registry.subcommands(command);
+    match subcommands.clone().count() {
+        0 => reply.set(0),
+        count => reply.array(count),
+    }
+    subcommands.for_each(|subcommand| describe(registry, subcommand, reply));
+}
+
+fn set_of(names: Vec<String>, reply: &mut Reply) {
+    reply.set(names.len());
+    names.iter().for_each(|name| reply.simple(name));
+}
+
+fn flag_names(command: &Command) -> Vec<String> {
+    let flags = (command.flags & Flags::OF_REDIS).iter_names();
+    let moves = command.key_specs().iter().any(|spec| !matches!(spec.keys, Keys::Range { .. }));
+    flags.map(|(name, _)| name.to_lowercase()).chain(moves.then(|| "movablekeys".into())).collect()
+}
+
+pub fn category_names(command: &Command) -> Vec<String> {
+    command.categories().iter_names().map(|(name, _)| format!("@{}", name.to_lowercase())).collect()
+}
+
+/// The first key, the last and the step, over the keys whose places are fixed.
+fn fixed_key_range(command: &Command) -> [i64; 3] {
+    let ranges = command.key_specs().iter().filter_map(|spec| match spec.keys {
+        Keys::Range { first, last, step } => Some([first as i64, last as i64, step as i64]),
+        _ => None,
+    });
+    ranges.reduce(|[first, ..], [_, last, step]| [first, last, step]).unwrap_or_default()
+}
+
+pub fn describe_access(access: Access, reply: &mut Reply) {
+    // Only the two-letter names are in capitals.
+    let spell =
+        |(name, _): (&str, _)| if name.len() > 2 { name.to_lowercase() } else { name.into() };
+    set_of(access.iter_names().map(spell).collect(), reply);
+}
+
+fn describe_key_spec(spec: &KeySpec, reply: &mut Reply) {
+    reply.map(3);
+    reply.bulk("flags");
+    describe_access(spec.access, reply);
+    let mut part = |title: &str, kind: &str, numbers: &[(&str, i64)]| {
+        reply.bulk(title);
+        reply.map(2);
+        ["type", kind, "spec"].iter().for_each(|word| reply.bulk(word));
+        reply.map(numbers.len());
+        for &(name, number) in numbers {
+            reply.bulk(name);
+            reply.integer(number);
+        }
+    };
+    match spec.keys {
+        Keys::Range { first, last, step } => {
+            let last = if last < 0 { last } else { last - first as isize } as i64;
+            part("begin_search", "index", &[("index", first as i64)]);
+            part(
+                "find_keys",
+                "range",
+                &[("lastkey", last), ("keystep", step as i64), ("limit", 0)],
+            );
+        }
+        Keys::Counted { count_at, step } => {
+            let numbers = [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)];
+            part("begin_search", "index", &[("index", count_at as i64)]);
+            part("find_keys", "keynum", &numbers);
+        }
+        Keys::Found(_) => {
+            part("begin_search", "unknown", &[]);
+            part("find_keys", "unknown", &[]);
+        }
+    }
+}

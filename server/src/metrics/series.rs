@@ -1,0 +1,196 @@
+//! Every metric: the figures that `INFO` shares, and those that have labels or buckets.
+
+use ebbcache_engine::keyspace::{DatabaseCensus, ShardCensus};
+use ebbcache_engine::stats::{CommandTotals, Distribution};
+
+use crate::figures::{self, Reading, Sample};
+use crate::state::{REDIS_VERSION, VERSION};
+
+pub const PREFIX: &str = "ebbcache_";
+
+/// Each series of a metric: the values of its labels, and its own.
+pub type Rows<T> = Vec<(Vec<String>, T)>;
+
+#[derive(Clone, Copy)]
+pub struct Metric {
+    pub name: &'static str,
+    pub labels: &'static [&'static str],
+    pub help: &'static str,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    Figure(Reading),
+    Counters(fn(&Sample) -> Rows<u64>),
+    Gauges(fn(&Sample) -> Rows<f64>),
+    /// Counters of time.
+    Seconds(fn(&Sample) -> Rows<f64>),
+    Histograms(Buckets, for<'a> fn(&'a Sample) -> Rows<&'a Distribution>),
+}
+
+/// The bounds are powers of two, where the engine's finer buckets end too, so counts are exact.
+#[derive(Clone, Copy)]
+pub struct Buckets {
+    pub exponents: &'static [u32],
+    pub units_per_second: f64,
+}
+
+/// From a microsecond to a second.
+const LATENCY: Buckets =
+    Buckets { exponents: &[10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30], units_per_second: 1e9 };
+const LAG: Buckets = Buckets { exponents: &[2, 4, 6, 7, 8, 9, 10, 12, 14], units_per_second: 1e3 };
+
+pub fn all() -> impl Iterator<Item = Metric> {
+    let shared = figures::all().filter_map(|figure| {
+        let (name, help) = figure.metric?;
+        Some(Metric { name, labels: &[], help, source: Source::Figure(figure.reading) })
+    });
+    shared.chain(METRICS.iter().copied())
+}
+
+/// Database 0 is always there, so that a sum over an empty server is 0 and not absent.
+fn by_database(sample: &Sample, value: impl Fn(DatabaseCensus) -> f64) -> Rows<f64> {
+    let mut databases = sample.census.databases();
+    databases.entry(0).or_default();
+    databases.into_iter().map(|(index, it)| (vec![format!("db{index}")], value(it))).collect()
+}
+
+fn by_shard(sample: &Sample, value: fn(&ShardCensus) -> f64) -> Rows<f64> {
+    let shards = sample.census.shards.iter().enumerate();
+    shards.map(|(index, shard)| (vec![index.to_string()], value(shard))).collect()
+}
+
+fn by_command<'a, T>(sample: &'a Sample, value: fn(&'a CommandTotals) -> T) -> Rows<T> {
+    let commands = sample.totals().commands.iter();
+    commands.map(|(&id, totals)| (vec![sample.command_name(id).into()], value(totals))).collect()
+}
+
+const METRICS: &[Metric] = &[
+    Metric {
+        name: "instance_info",
+        labels: &["ebbcache_version", "redis_version", "maxmemory_policy"],
+        help: "Always 1; the labels describe the server.",
+        source: Source::Gauges(|s| {
+            vec![([VERSION, REDIS_VERSION, s.policy_name()].map(String::from).into(), 1.0)]
+        }),
+    },
+    Metric {
+        name: "db_keys",
+        labels: &["db"],
+        help: "Keys in a database.",
+        source: Source::Gauges(|s| by_database(s, |it| it.keys as f64)),
+    },
+    Metric {
+        name: "db_keys_expiring",
+        labels: &["db"],
+        help: "Keys with a deadline in a database.",
+        source: Source::Gauges(|s| by_database(s, |it| it.expiring as f64)),
+    },
+    Metric {
+        name: "db_avg_ttl_seconds",
+        labels: &["db"],
+        help: "The mean time left to the keys that have a deadline.",
+        source: Source::Gauges(|s| {
+            by_database(s, |it| it.average_ttl_ms(s.now_micros / 1000) as f64 / 1e3)
+        }),
+    },
+    Metric {
+        name: "shard_keys",
+        labels: &["shard"],
+        help: "Keys in a shard, over all databases.",
+        source: Source::Gauges(|s| by_shard(s, |it| it.keys() as f64)),
+    },
+    Metric {
+        name: "shard_expire_cycle_seconds_total",
+        labels: &["shard"],
+        help: "Time spent in a shard's active expiry cycle.",
+        source: Source::Seconds(|s| by_shard(s, |it| it.cycle_nanos as f64 / 1e9)),
+    },
+    Metric {
+        name: "expiry_lag_seconds",
+        labels: &[],
+        help: "Time from a key's deadline to its removal.",
+        source: Source::Histograms(LAG, |s| vec![(Vec::new(), &s.totals().expiry_lag_ms)]),
+    },
+    Metric {
+        name: "commands_total",
+        labels: &["cmd"],
+        help: "Calls of a command.",
+        source: Source::Counters(|s| by_command(s, CommandTotals::calls)),
+    },
+    Metric {
+        name: "commands_duration_seconds_total",
+        labels: &["cmd"],
+        help: "Time spent running a command.",
+        source: Source::Seconds(|s| by_command(s, |it| it.total_nanos() as f64 / 1e9)),
+    },
+    Metric {
+        name: "commands_rejected_calls_total",
+        labels: &["cmd"],
+        help: "Calls that were refused before they ran.",
+        source: Source::Counters(|s| by_command(s, |it| it.rejected)),
+    },
+    Metric {
+        name: "commands_failed_calls_total",
+        labels: &["cmd"],
+        help: "Calls that ran and replied with an error.",
+        source: Source::Counters(|s| by_command(s, |it| it.failed)),
+    },
+    Metric {
+        name: "commands_latencies_seconds",
+        labels: &["cmd"],
+        help: "The time that each call took to run, while latency-tracking is on.",
+        source: Source::Histograms(LATENCY, |s| {
+            let tracked = s.settings.engine.latency_tracking;
+            if tracked { by_command(s, |it| &it.nanos) } else { Rows::new() }
+        }),
+    },
+    Metric {
+        name: "errors_total",
+        labels: &["err"],
+        help: "Error replies, by their first word.",
+        source: Source::Counters(|s| {
+            let errors = s.totals().errors.iter();
+            errors.map(|(code, &count)| (vec![code.escape_ascii().to_string()], count)).collect()
+        }),
+    },
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind(metric: &Metric) -> &'static str {
+        match metric.source {
+            Source::Figure(Reading::Counter(_) | Reading::Seconds(_)) => "counter",
+            Source::Counters(_) | Source::Seconds(_) => "counter",
+            Source::Figure(Reading::Gauge(_) | Reading::Ratio(_)) | Source::Gauges(_) => "gauge",
+            Source::Histograms(..) => "histogram",
+            Source::Figure(Reading::Text(_)) => panic!("{} is not a number", metric.name),
+        }
+    }
+
+    #[test]
+    fn names_are_distinct_and_only_counters_end_in_total() {
+        for metric in all() {
+            let name = metric.name;
+            assert_eq!(all().filter(|other| other.name == name).count(), 1, "{name}");
+            assert_eq!(name.ends_with("_total"), kind(&metric) == "counter", "{name}");
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_the_declared_metrics() {
+        let mut table = String::from("\n\n## All metrics\n\n");
+        table += "| Name | Type | `INFO` field | Meaning |\n|---|---|---|---|\n";
+        for metric @ Metric { name, labels, help, .. } in all() {
+            let figure = figures::all().find(|it| it.metric.is_some_and(|it| it.0 == name));
+            let field = figure.map_or(String::new(), |it| format!("`{}`", it.field));
+            let labels = format!("{{{}}}", labels.join(",")).replace("{}", "");
+            table +=
+                &format!("| `{PREFIX}{name}{labels}` | {} | {field} | {help} |\n", kind(&metric));
+        }
+        crate::manual::check_page("metrics", &table);
+    }
+}
