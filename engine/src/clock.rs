@@ -63,6 +63,11 @@ impl Stopwatch<'_> {
         self.elapsed_nanos
     }
 
+    /// UNIX time at a reading that gave `elapsed_nanos`.
+    pub fn micros_at(&self, elapsed_nanos: u64) -> u64 {
+        (self.started_nanos + elapsed_nanos) / 1000
+    }
+
     /// UNIX time at the last reading.
     #[inline]
     pub fn now_ms(&self) -> u64 {

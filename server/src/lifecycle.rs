@@ -5,6 +5,7 @@
 //! ```
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ebbcache_engine::keyspace::Maintenance;
@@ -123,7 +124,9 @@ fn maintain(server: &Server, maintenance: &mut Maintenance) -> Duration {
 async fn finish_clients(server: &Server) {
     server.clients.iter().for_each(|client| client.signal(ClientFlags::DRAINING));
     let started = Instant::now();
-    while !server.clients.is_empty() && started.elapsed() < STOP_PATIENCE {
+    // A busy script may never end, and its worker has been serving the other clients.
+    let is_stuck = || server.busy_scripts.load(Relaxed) > 0;
+    while !server.clients.is_empty() && !is_stuck() && started.elapsed() < STOP_PATIENCE {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }

@@ -199,6 +199,10 @@ impl<'a> Context<'a> {
             self.stats().count(Count::LockWaits, 1);
             return Ok(Some(Stop::Retry));
         }
+        if self.db.held().token && !self.host.may_wait_for_shards() {
+            self.db.unlock();
+            return Ok(Some(Stop::Deferred));
+        }
         if let Some(key) = prepared.first_key {
             self.db.hashed = key;
         }

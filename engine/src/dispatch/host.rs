@@ -42,6 +42,12 @@ pub trait Host: Observer + Any {
         Admission::Run
     }
 
+    /// Asked before a command starts with the wide token, and so may come to `while_waiting`.
+    /// If not, the request is deferred.
+    fn may_wait_for_shards(&self) -> bool {
+        true
+    }
+
     /// Told after a command has run, while its shards are still held, with the database that it
     /// left selected.
     fn executed(&self, _call: &Call, _nanos: u64, _database: usize) {}

@@ -76,6 +76,8 @@ pub struct Db<'a> {
     /// The selected database.
     pub(super) index: usize,
     pub(super) now: u64,
+    /// The stopwatch's reading when `now` was fixed.
+    fixed_at_nanos: u64,
     /// Whether accesses stamp keys; `CLIENT NO-TOUCH` turns it off.
     pub(crate) touches: bool,
     /// False while another client's blocked command is being served.
@@ -113,6 +115,7 @@ impl<'a> Db<'a> {
             local,
             observer,
             now: stopwatch.now_ms(),
+            fixed_at_nanos: 0,
             stopwatch,
             index: 0,
             touches: true,
@@ -145,6 +148,11 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn now(&self) -> u64 {
         self.now
+    }
+
+    /// As `now`, in microseconds.
+    pub fn now_micros(&self) -> u64 {
+        self.stopwatch.micros_at(self.fixed_at_nanos)
     }
 
     /// The number of the selected database.
@@ -203,7 +211,7 @@ impl<'a> Db<'a> {
             }
         }
         self.keyspace.locks.leave_line(place);
-        self.now = self.stopwatch.now_ms();
+        (self.now, self.fixed_at_nanos) = (self.stopwatch.now_ms(), self.stopwatch.last());
         wanted.shards.for_each(|shard| self.agree_on_time(shard));
         true
     }

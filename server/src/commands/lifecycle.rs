@@ -1,6 +1,9 @@
 //! `SHUTDOWN` and `TIME`.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::prelude::*;
+use crate::state::BUSY;
 
 fn shutdown(cx: &mut Context, mut args: Args, _: &mut Reply) -> Result {
     let (mut save, mut abort, words) = (false, false, args.len());
@@ -24,6 +27,9 @@ fn shutdown(cx: &mut Context, mut args: Args, _: &mut Reply) -> Result {
         return Err(CommandError::new("ERR SHUTDOWN SAVE is refused: ebbcache has no snapshots"));
     }
     let client = cx.host::<Client>();
+    if !no_save && client.server.busy_scripts.load(Relaxed) > 0 {
+        return Err(BUSY);
+    }
     client.set(ClientFlags::CLOSING, true);
     client.server.stop();
     cx.end_batch();
@@ -31,7 +37,7 @@ fn shutdown(cx: &mut Context, mut args: Args, _: &mut Reply) -> Result {
 }
 
 fn time(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    let micros = (cx.keyspace().clock().now_nanos() / 1000) as i64;
+    let micros = cx.now_micros() as i64;
     reply.array(2);
     reply.bulk_integer(micros / 1_000_000);
     reply.bulk_integer(micros % 1_000_000);

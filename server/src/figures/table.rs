@@ -91,6 +91,12 @@ const MEMORY: &[Figure] = &[
     ),
     gauge("used_memory_tracking", |s| s.server.messaging.tracking.read_keys.bytes.load(Relaxed))
         .metric("memory_tracking_bytes", "Memory charged to tracking-table-max-memory."),
+    gauge("used_memory_lua", |s| s.server.workers.iter().map(|it| it.lua_bytes.load(Relaxed)).sum())
+        .metric("memory_used_lua_bytes", "Memory in the workers' Lua interpreters."),
+    gauge("used_memory_scripts", |s| s.server.scripts.bytes())
+        .metric("memory_used_scripts_bytes", "Memory in the sources of the known scripts."),
+    gauge("number_of_cached_scripts", |s| s.server.scripts.count())
+        .metric("number_of_cached_scripts", "Scripts that EVALSHA can run."),
     gauge("used_memory_index", |s| s.over_shards(|shard| shard.index_bytes))
         .metric("memory_index_bytes", "Memory in the tables that find keys and deadlines."),
     gauge("used_memory_holes", |s| s.over_shards(|shard| shard.hole_bytes))
@@ -147,6 +153,8 @@ const STATS: &[Figure] = &[
     }),
     counter("evicted_keys", |s| s.count(Count::EvictedKeys))
         .metric("evicted_keys_total", "Keys removed to stay within maxmemory."),
+    counter("evicted_scripts", |s| s.server.scripts.evicted())
+        .metric("evicted_scripts_total", "Scripts from EVAL that made way for newer ones."),
     counter("keyspace_hits", |s| s.count(Count::Hits))
         .metric("keyspace_hits_total", "Reads that found their key."),
     counter("keyspace_misses", |s| s.count(Count::Misses))

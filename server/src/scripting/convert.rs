@@ -135,6 +135,7 @@ impl Writer<'_, '_, '_> {
         use Kept::{BigNumber, Double, Err, Map, Ok, Set, Verbatim};
         let top = lua.top();
         for tag in [Err, Ok, Double, BigNumber, Verbatim, Map, Set] {
+            lua.truncate(top);
             let field = lua.push_field(table, tag);
             match (tag, lua.get(field)) {
                 (Err, Value::String(text)) => self.error(until_nul(text)),

@@ -13,9 +13,9 @@ use ebbcache_engine::dispatch::Context;
 use ebbcache_engine::error::{CommandError, Result};
 use ebbcache_protocol::Reply;
 
-use super::lua::{Frame, Halt, Kept, Lua, Slot, Stack, Value};
-use super::run::Run;
-use super::source::{reaches_only_declared_keys, split_shebang};
+use super::lua::{Frame, Kept, Lua, Stack, Value};
+use super::run::{OUT_OF_MEMORY, Run};
+use super::source::{prove, split_shebang};
 use super::{CHUNK_NAME, Invocation, NO_SCRIPT, Named, convert, digest_of, library, parse_digest};
 use crate::state::scripts::{Digest, Script};
 use crate::state::{Client, Server};
@@ -26,8 +26,6 @@ const SLACK_BYTES: usize = 1 << 20;
 const COMPILED_SHARE: usize = 4;
 /// The sources of all known scripts may take this part of the workers' limits together.
 const SOURCES_SHARE: usize = 4;
-
-const OUT_OF_MEMORY: &str = "OOM the script needs more memory than lua-memory-limit allows";
 
 thread_local! {
     /// Borrowed while a script runs. It only lets other commands run beneath it while they get
@@ -45,6 +43,8 @@ struct Interpreter {
     by_source: AHashMap<Arc<[u8]>, usize>,
     command_reply: Reply,
     runs: u64,
+    /// The lengths of `KEYS` and `ARGV`, if the last script left them fit to be filled again.
+    clean_lists: Option<[usize; 2]>,
     /// What Lua held after its last full collection.
     live_bytes: usize,
     /// As of `settings_version`.
@@ -60,7 +60,7 @@ pub fn is_confined(named: Named) -> bool {
     INTERPRETER.with_borrow(|interpreter| {
         interpreter
             .as_ref()
-            .is_some_and(|it| it.find(named).is_some_and(|at| it.compiled[at].is_confined))
+            .is_some_and(|it| it.find(named).is_some_and(|at| it.compiled[at].proven.is_confined))
     })
 }
 
@@ -122,6 +122,7 @@ impl Interpreter {
             by_source: AHashMap::new(),
             command_reply: Reply::default(),
             runs: 0,
+            clean_lists: None,
             live_bytes: 0,
             bytes_max: 0,
             busy_after: Duration::MAX,
@@ -167,8 +168,8 @@ impl Interpreter {
             (None, Named::Source(source)) => {
                 let (shebang, code) = split_shebang(source)?;
                 self.compile(code)?;
-                let is_confined = reaches_only_declared_keys(code, self.server.engine.registry);
-                Arc::new(Script::new(digest_of(source), source, shebang, is_confined))
+                let proven = prove(code, self.server.engine.registry);
+                Arc::new(Script::new(digest_of(source), source, shebang, proven))
             }
         };
         let bytes_max = self.bytes_max * self.server.workers.len() / SOURCES_SHARE;
@@ -216,31 +217,30 @@ impl Interpreter {
         let script = &*self.compiled[number];
         self.server.scripts.touch(script);
         let read_only = apply_shebang(cx, script, invocation.read_only)?;
-        let (database, start) = (cx.selected(), reply.len());
+        let lists = [invocation.keys, invocation.arguments];
+        let left_clean = script.proven.only_reads_lists.then(|| lists.map(<[_]>::len));
+        let clean_lists = std::mem::replace(&mut self.clean_lists, left_clean);
         self.runs += 1;
         let mut run = Run::new(cx, &mut self.command_reply, self.runs, read_only, self.busy_after);
-        let mut converted = Ok(true);
+        let (start, mut converted) = (reply.len(), Ok(true));
         reply.set_limit(start + self.bytes_max);
         let finished = self.lua.enter(Some(&mut run), |lua| {
-            let result = call_script(lua, number, invocation);
-            let outcome = lua.with_run(|lua, run| convert::write_result(lua, result, run, reply));
-            converted = outcome;
+            set_lists(lua, lists, clean_lists);
+            let scripts = lua.push_kept(Kept::Scripts);
+            lua.push_element(scripts, number as i32 + 1);
+            let result = lua.call();
+            converted = lua.with_run(|lua, run| convert::write_result(lua, result, run, reply));
         });
         reply.set_limit(usize::MAX);
-        let (failure, tuned_collector) = run.finish();
-        cx.select(database);
-        if tuned_collector {
+        if run.tuned_collector {
             self.lua.enter(None, |lua| lua.reset_collector());
         }
+        let failure = run.finish();
         if finished {
             return converted;
         }
         reply.truncate(start);
-        let reason = self.lua.halt().map(|halt| match halt {
-            Halt::OutOfMemory => OUT_OF_MEMORY,
-            Halt::Killed => "ERR Script killed by user with SCRIPT KILL...",
-        });
-        failure.report(reason, &script.digest, reply).map(|()| false)
+        failure.report(self.lua.halt(), &script.digest, reply).map(|()| false)
     }
 
     /// False if the interpreter is to be dropped.
@@ -248,7 +248,11 @@ impl Interpreter {
     fn tidy_up(&mut self) -> bool {
         let share = self.bytes_max / COMPILED_SHARE;
         if self.lua.used_bytes() > (2 * self.live_bytes + SLACK_BYTES).min(2 * share) {
-            self.lua.enter(None, |lua| lua.collect_garbage());
+            self.clean_lists = None;
+            self.lua.enter(None, |lua| {
+                set_lists(lua, [&[], &[]], None);
+                lua.collect_garbage();
+            });
             self.live_bytes = self.lua.used_bytes();
         }
         self.lua.halt().is_none()
@@ -274,24 +278,22 @@ fn apply_shebang(cx: &mut Context, script: &Script, read_only: bool) -> Result<b
     Ok(shebang.no_writes)
 }
 
-/// Gives the slot of the script's result.
+/// Sets `KEYS` and `ARGV`, in the last script's tables where those are clean and of the right length.
 #[inline]
-fn call_script(lua: &mut Frame, number: usize, invocation: &Invocation) -> Slot {
+fn set_lists(lua: &mut Stack, lists: [&[&[u8]]; 2], clean: Option<[usize; 2]>) {
     let globals = lua.push_kept(Kept::Globals);
-    set_list(lua, globals, Kept::Keys, invocation.keys);
-    set_list(lua, globals, Kept::Argv, invocation.arguments);
-    let scripts = lua.push_kept(Kept::Scripts);
-    lua.push_element(scripts, number as i32 + 1);
-    lua.call()
-}
-
-#[inline]
-fn set_list(lua: &mut Stack, globals: Slot, name: Kept, words: &[&[u8]]) {
-    lua.push_kept(name);
-    let list = lua.push_table(words.len(), 0);
-    for (index, word) in (1..).zip(words) {
-        lua.push_bytes(word);
-        lua.store_element(list, index);
+    for (at, name) in [Kept::Keys, Kept::Argv].into_iter().enumerate() {
+        if clean.is_none_or(|lengths| lengths[at] != lists[at].len()) {
+            lua.push_kept(name);
+            lua.push_table(lists[at].len(), 0);
+            lua.store(globals);
+        }
+        if !lists[at].is_empty() {
+            let list = lua.push_field(globals, name);
+            for (index, word) in (1..).zip(lists[at]) {
+                lua.push_bytes(word);
+                lua.store_element(list, index);
+            }
+        }
     }
-    lua.store(globals);
 }

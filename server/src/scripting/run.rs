@@ -9,6 +9,7 @@ use ebbcache_engine::error::{CommandError, Result};
 use ebbcache_protocol::{Reply, Resp};
 
 use super::library::Generator;
+use super::lua::Halt;
 use crate::state::Client;
 use crate::state::scripts::{Busy, Digest};
 use crate::worker;
@@ -18,6 +19,8 @@ const CALLS_PER_CHECK_IN: u32 = 16;
 /// How often a busy script lets its worker serve the other clients.
 const TURN_INTERVAL: Duration = Duration::from_millis(1);
 const REPLY_BYTES_KEPT: usize = 64 << 10;
+
+pub const OUT_OF_MEMORY: &str = "OOM the script needs more memory than lua-memory-limit allows";
 
 /// An error that the script did not catch.
 #[derive(Default)]
@@ -37,6 +40,7 @@ pub struct Run<'r, 'a> {
     pub generator: Option<Generator>,
     pub tuned_collector: bool,
     pub failure: Failure,
+    callers_database: usize,
     read_only: bool,
     has_written: bool,
     calls: u32,
@@ -57,6 +61,7 @@ impl<'r, 'a> Run<'r, 'a> {
     ) -> Self {
         reply.set_version(Resp::V2);
         Self {
+            callers_database: cx.selected(),
             cx,
             reply,
             number,
@@ -72,13 +77,13 @@ impl<'r, 'a> Run<'r, 'a> {
         }
     }
 
-    /// Gives the failure, and whether the script changed the collector's settings.
     #[inline]
-    pub fn finish(self) -> (Failure, bool) {
+    pub fn finish(self) -> Failure {
+        self.cx.select(self.callers_database);
         if self.reply.buffer_mut().capacity() > REPLY_BYTES_KEPT {
             *self.reply = Reply::default();
         }
-        (self.failure, self.tuned_collector)
+        self.failure
     }
 
     /// Runs a request and leaves its reply in the buffer. False if the script has been killed.
@@ -144,9 +149,14 @@ impl<'r, 'a> Run<'r, 'a> {
 impl Failure {
     /// Writes the error if it has been counted already, and otherwise fails with it.
     #[cold]
-    pub fn report(mut self, halt: Option<&str>, digest: &Digest, reply: &mut Reply) -> Result {
-        if halt.is_some() || self.text.is_empty() {
-            self.text = halt.unwrap_or("ERR unknown error").into();
+    pub fn report(mut self, halt: Option<Halt>, digest: &Digest, reply: &mut Reply) -> Result {
+        match halt {
+            Some(Halt::OutOfMemory) => self.text = OUT_OF_MEMORY.into(),
+            Some(Halt::Killed) => {
+                self.text = "ERR Script killed by user with SCRIPT KILL...".into()
+            }
+            None if self.text.is_empty() => self.text = "ERR unknown error".into(),
+            None => {}
         }
         self.text.extend([b" script: ", &digest[..]].concat());
         self.text.extend(

@@ -25,7 +25,7 @@ bitflags! {
         const KILLED = 1 << 3;
         /// The server is stopping: runs what it has received, then closes.
         const DRAINING = 1 << 4;
-        /// Its next request runs a script, which must be done outside the runtime.
+        /// Its next request runs a script or may wait for one, so must run outside the runtime.
         const NEEDS_OUTSIDE = 1 << 5;
         /// To at least one channel or pattern.
         const SUBSCRIBED = 1 << 8;

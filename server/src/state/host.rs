@@ -1,6 +1,7 @@
 //! The server's answers to the engine: whether a command may run, and what follows from it.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use ebbcache_engine::dispatch::{Admission, Call, Command, Flags, Host, Origin, Session};
 use ebbcache_engine::error::CommandError;
@@ -11,8 +12,10 @@ use ebbcache_protocol::Reply;
 use super::{Client, ClientFlags, Server};
 use crate::worker;
 
+/// Between two turns of a worker that waits for a busy script.
+const BUSY_PAUSE: Duration = Duration::from_millis(1);
 const NO_AUTH: CommandError = CommandError::new("NOAUTH Authentication required.");
-const BUSY: CommandError = CommandError::new(
+pub const BUSY: CommandError = CommandError::new(
     "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
 );
 
@@ -62,6 +65,30 @@ impl Observer for Client {
     fn keys_replaced(&self) {
         self.server.invalidate_all();
     }
+
+    /// The shard may be a busy script's, and `SCRIPT KILL` may be on its way to this very worker.
+    fn while_waiting(&self) {
+        let busy = &self.server.busy_scripts;
+        if busy.load(Relaxed) == 0 {
+            return std::thread::yield_now();
+        }
+        // Counting itself keeps other commands from starting beneath this one if the script ends.
+        busy.fetch_add(1, Relaxed);
+        worker::serve_others();
+        busy.fetch_sub(1, Relaxed);
+        std::thread::sleep(BUSY_PAUSE);
+    }
+}
+
+impl Client {
+    /// Whether this is outside the runtime. If not, a deferred request is run there next.
+    fn is_outside_or_asks(&self) -> bool {
+        let is_outside = worker::is_outside();
+        if !is_outside {
+            self.set(ClientFlags::NEEDS_OUTSIDE, true);
+        }
+        is_outside
+    }
 }
 
 impl Host for Client {
@@ -83,11 +110,14 @@ impl Host for Client {
             return restraint;
         }
         let runs_script = (command.flags | call.nested_flags).contains(Flags::RUNS_SCRIPT);
-        if runs_script && call.origin == Origin::Client && !worker::is_outside() {
-            self.set(ClientFlags::NEEDS_OUTSIDE, true);
+        if runs_script && call.origin == Origin::Client && !self.is_outside_or_asks() {
             return Admission::Defer;
         }
         Admission::Run
+    }
+
+    fn may_wait_for_shards(&self) -> bool {
+        self.server.workers.len() == 1 || self.is_outside_or_asks()
     }
 
     fn executed(&self, call: &Call, nanos: u64, database: usize) {

@@ -13,6 +13,7 @@ mod server;
 
 pub use client::{Client, ClientFlags, Endpoints};
 pub use history::Baseline;
+pub use host::BUSY;
 pub use server::{Server, WorkerLoad};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

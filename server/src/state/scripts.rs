@@ -27,21 +27,29 @@ pub struct Shebang {
     pub allow_oom: bool,
 }
 
+/// What is certain from a script's text.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Proven {
+    /// It touches only the keys in `KEYS`.
+    pub is_confined: bool,
+    /// It leaves `KEYS` and `ARGV` as it finds them.
+    pub only_reads_lists: bool,
+}
+
 pub struct Script {
     pub digest: Digest,
     pub source: Arc<[u8]>,
     pub shebang: Option<Shebang>,
-    /// Whether it is proven to touch only the keys in `KEYS`.
-    pub is_confined: bool,
+    pub proven: Proven,
     /// Evicted or flushed.
     is_gone: AtomicBool,
     last_used: AtomicU64,
 }
 
 impl Script {
-    pub fn new(digest: Digest, source: &[u8], shebang: Option<Shebang>, is_confined: bool) -> Self {
+    pub fn new(digest: Digest, source: &[u8], shebang: Option<Shebang>, proven: Proven) -> Self {
         let (is_gone, last_used) = Default::default();
-        Self { digest, source: source.into(), shebang, is_confined, is_gone, last_used }
+        Self { digest, source: source.into(), shebang, proven, is_gone, last_used }
     }
 
     #[inline]

@@ -1,7 +1,9 @@
 //! Overrides of Lua's own functions, where the originals would let a script outlive a halt, load
-//! bytecode, or overflow a stack.
+//! bytecode, overflow a stack, or waste time.
 
-use super::Functions;
+use ebbcache_protocol::number::parse_i64;
+
+use super::{Functions, return_number};
 use crate::scripting::lua::{Frame, Kept, Slot, Value};
 
 /// Lua's matcher recurses once for each repetition or capture in a pattern, with no limit.
@@ -12,6 +14,7 @@ pub const FUNCTIONS: &Functions = &[
     ("load", load),
     ("loadstring", loadstring),
     ("pcall", pcall),
+    ("tonumber", tonumber),
     ("unpack", unpack),
     ("xpcall", xpcall),
 ];
@@ -133,6 +136,16 @@ fn collectgarbage(lua: &mut Frame) -> Slot {
         lua.with_run(|_, run| run.tuned_collector = true);
     }
     lua.delegate()
+}
+
+/// Scripts get their numbers as strings, and the original runs `strtod` twice on each.
+fn tonumber(lua: &mut Frame) -> Slot {
+    match (lua.argument(1), lua.argument_count()) {
+        (Value::String(text), 1) if let Some(integer) = parse_i64(text) => {
+            return_number(lua, integer as f64)
+        }
+        _ => lua.delegate(),
+    }
 }
 
 /// The original's count of results can overflow.

@@ -3,6 +3,8 @@
 mod lexer;
 mod reach;
 mod shebang;
+#[cfg(test)]
+mod tests;
 
-pub use reach::reaches_only_declared_keys;
+pub use reach::prove;
 pub use shebang::split_shebang;

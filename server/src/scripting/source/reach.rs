@@ -17,6 +17,7 @@ use ebbcache_engine::dispatch::{Keys, Locking, Registry};
 
 use super::lexer::Token::{Name, Symbol};
 use super::lexer::{Lexer, Token};
+use crate::state::scripts::Proven;
 
 /// Longer scripts are not examined, since their tokens would take much memory.
 const SOURCE_BYTES_MAX: usize = 256 << 10;
@@ -44,11 +45,16 @@ struct Code<'s> {
     named_callers: HashMap<usize, &'s [u8]>,
 }
 
-pub fn reaches_only_declared_keys(source: &[u8], registry: &Registry) -> bool {
-    source.len() <= SOURCE_BYTES_MAX && {
-        let code = Code::new(source);
-        (0..code.tokens.len()).all(|at| code.is_harmless(at, registry))
+pub fn prove(source: &[u8], registry: &Registry) -> Proven {
+    if source.len() > SOURCE_BYTES_MAX {
+        return Proven::default();
     }
+    let code = Code::new(source);
+    let mut positions = 0..code.tokens.len();
+    let is_confined = positions.clone().all(|at| code.is_harmless(at, registry));
+    let only_reads_argv =
+        positions.all(|at| code.variable(at) != Some(b"ARGV") || code.only_reads(at));
+    Proven { is_confined, only_reads_lists: is_confined && only_reads_argv }
 }
 
 /// The structure.
@@ -205,7 +211,7 @@ impl Code<'_> {
             // A local named `_VERSION` would be a global string outside its scope.
             b"_G" | b"_VERSION" | b"load" | b"loadstring" => false,
             b"KEYS" | b"redis" if self.holds(name).is_some() => false,
-            b"KEYS" => self.only_reads_keys(at),
+            b"KEYS" => self.only_reads(at),
             b"redis" if self.is_caller(at) => match self.named_callers.get(&at) {
                 Some(name) => self.holds(name) == Some(Holds::Caller),
                 None => self.is_call_on_declared_keys(at + 3, registry),
@@ -218,24 +224,26 @@ impl Code<'_> {
         }
     }
 
-    fn only_reads_keys(&self, at: usize) -> bool {
+    /// Whether this use of a list neither changes it nor lets it go elsewhere.
+    fn only_reads(&self, at: usize) -> bool {
         if self.token(at + 1) == Symbol(b"[") {
             return !self.assigns[self.end(at + 1)];
         }
-        self.token(at.wrapping_sub(1)) == Symbol(b"#") || self.unpacks_keys(at.wrapping_sub(2))
+        self.token(at.wrapping_sub(1)) == Symbol(b"#")
+            || self.unpacks(at.wrapping_sub(2), self.token(at))
     }
 
-    /// Whether `unpack(KEYS)` stands here, and means what it usually does.
-    fn unpacks_keys(&self, at: usize) -> bool {
+    /// Whether `unpack(list)` stands here, and means what it usually does.
+    fn unpacks(&self, at: usize, list: Token) -> bool {
         self.variable(at) == Some(b"unpack")
             && self.holds(b"unpack").is_none()
-            && self.tokens[at + 1..].starts_with(&[Symbol(b"("), Name(b"KEYS"), Symbol(b")")])
+            && self.tokens[at + 1..].starts_with(&[Symbol(b"("), list, Symbol(b")")])
     }
 
     fn is_key(&self, value: Range<usize>) -> bool {
         match self.tokens[value.clone()] {
             [Name(name)] => self.holds(name) == Some(Holds::Key),
-            [_, _, _, _] if self.unpacks_keys(value.start) => true,
+            [_, _, _, _] if self.unpacks(value.start, Name(b"KEYS")) => true,
             _ => self.is_element_of_keys(value),
         }
     }

@@ -1,0 +1,33 @@
+//! Lua scripts, on a running server. Expected replies are Redis 8.8's, except at ebbcache's limits.
+
+mod busy;
+mod commands;
+mod libraries;
+mod sandbox;
+
+use ebbcache_tests::Client;
+
+/// The raw reply to a script with no keys, without the digest and line that end an error.
+#[track_caller]
+fn eval(client: &mut Client, source: &str) -> String {
+    client.send(["EVAL", source, "0"]);
+    let reply = String::from_utf8_lossy(&client.read_raw()).into_owned();
+    reply.split(" script: ").next().unwrap().into()
+}
+
+/// Each script must fail with its error.
+#[track_caller]
+fn check_errors(client: &mut Client, cases: &[(&str, &str)]) {
+    for (source, error) in cases {
+        assert_eq!(eval(client, source).trim_end(), format!("-{error}"), "{source}");
+    }
+}
+
+/// Each expression must give its text.
+#[track_caller]
+fn check_texts(client: &mut Client, cases: &[(&str, &str)]) {
+    for (expression, text) in cases {
+        let reply = eval(client, &format!("return tostring({expression})"));
+        assert_eq!(reply, format!("${}\r\n{text}\r\n", text.len()), "{expression}");
+    }
+}
