@@ -113,7 +113,7 @@ fn a_worker_that_waits_for_a_busy_scripts_shard_still_answers() {
         of_each_worker[1].check("SCRIPT KILL", "+OK\r\n");
         expect_killed(&mut runner);
         // It is refused if it had not started, as when `list` is on the shard of `held`.
-        let reply = waiter.read_raw();
-        assert!(reply == b"*1\r\n$-1\r\n" || reply == BUSY.as_bytes());
+        let reply = String::from_utf8(waiter.read_raw()).unwrap();
+        assert!(["*1\r\n$-1\r\n", BUSY].contains(&reply.as_str()), "{request}: {reply}");
     }
 }
