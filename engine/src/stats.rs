@@ -171,7 +171,8 @@ impl WorkerStats {
     /// Counts an error reply under its first word.
     pub fn count_error(&self, text: &[u8]) {
         let word = text.split(|&byte| byte == b' ').next().unwrap_or_default();
-        let is_code = word.len() <= 32 && word.iter().all(u8::is_ascii_alphanumeric);
+        let is_code = word.len() <= 32
+            && word.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         let code = if is_code && !word.is_empty() { word } else { b"ERR" };
         let mut errors = self.errors.lock();
         let has_room = errors.len() < ERROR_CODES_MAX;

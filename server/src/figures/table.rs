@@ -91,8 +91,10 @@ const MEMORY: &[Figure] = &[
     ),
     gauge("used_memory_tracking", |s| s.server.messaging.tracking.read_keys.bytes.load(Relaxed))
         .metric("memory_tracking_bytes", "Memory charged to tracking-table-max-memory."),
-    gauge("used_memory_lua", |s| s.server.workers.iter().map(|it| it.lua_bytes.load(Relaxed)).sum())
-        .metric("memory_used_lua_bytes", "Memory in the workers' Lua interpreters."),
+    gauge("used_memory_lua", |s| {
+        s.server.workers.iter().map(|it| it.lua_bytes.load(Relaxed)).sum()
+    })
+    .metric("memory_used_lua_bytes", "Memory in the workers' Lua interpreters."),
     gauge("used_memory_scripts", |s| s.server.scripts.bytes())
         .metric("memory_used_scripts_bytes", "Memory in the sources of the known scripts."),
     gauge("number_of_cached_scripts", |s| s.server.scripts.count())

@@ -82,6 +82,12 @@ fn set_field(
     table
 }
 
+/// Whether an error table is a command's, and so already in the statistics.
+pub fn is_counted(lua: &mut Stack, error: Slot) -> bool {
+    let counted = lua.push_field(error, Kept::Counted);
+    lua.get(counted) == Value::Boolean(true)
+}
+
 /// Redis handles these as C strings.
 pub fn until_nul(text: &[u8]) -> &[u8] {
     &text[..memchr::memchr(0, text).unwrap_or(text.len())]
@@ -138,7 +144,7 @@ impl Writer<'_, '_, '_> {
             lua.truncate(top);
             let field = lua.push_field(table, tag);
             match (tag, lua.get(field)) {
-                (Err, Value::String(text)) => self.error(until_nul(text)),
+                (Err, Value::String(_)) => self.error(lua, table, field),
                 (Ok, Value::String(text)) => self.reply.simple(until_nul(text)),
                 (Double, Value::Number(number)) => self.reply.double(number),
                 (BigNumber, Value::String(digits)) => self.reply.big_number(digits),
@@ -156,9 +162,13 @@ impl Writer<'_, '_, '_> {
         self.array(lua, table, depth)
     }
 
-    fn error(&mut self, text: &[u8]) {
-        self.run.cx.stats().count_error(text);
-        self.reply.error(text);
+    fn error(&mut self, lua: &mut Stack, table: Slot, text: Slot) {
+        let is_counted = is_counted(lua, table);
+        let Value::String(text) = lua.get(text) else { return };
+        if !is_counted {
+            self.run.cx.stats().count_error(text);
+        }
+        self.reply.error(until_nul(text));
         self.has_error = true;
     }
 

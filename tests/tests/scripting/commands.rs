@@ -68,6 +68,10 @@ fn an_error_names_the_script_and_line_and_is_counted_once() {
     client.check(["EVAL", source, "0"], format!("-ERR DB index is out of range {place}\r\n"));
     assert_eq!(client.info_number("total_error_replies"), 1);
     assert!(client.info_field("cmdstat_eval").unwrap().contains("failed_calls=1"));
+    eval(&mut client, "return redis.pcall('select', 99)");
+    eval(&mut client, "return redis.error_reply('MY_CODE x')");
+    assert_eq!(client.info_number("total_error_replies"), 3);
+    assert_eq!(client.info_field("errorstat_MY_CODE").unwrap(), "count=1");
     check_errors(
         &mut client,
         &[

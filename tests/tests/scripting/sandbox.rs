@@ -140,6 +140,23 @@ fn recursion_and_cycles_get_errors() {
 }
 
 #[test]
+fn values_by_the_thousand_fit_the_stack_or_get_an_error() {
+    let server = Server::start(&[]);
+    check_texts(
+        &mut server.client(),
+        &[
+            (
+                "#{pcall(xpcall, function() return unpack({('a'):rep(7990):byte(1, -1)}) end, type)}",
+                "7992",
+            ),
+            ("select(2, pcall(redis.call, 'rpush', 'list', ('a'):rep(7990):byte(1, -1)))", "7990"),
+            ("select(2, pcall(cmsgpack.unpack, ('a'):rep(9000)))", "stack overflow"),
+            ("select(2, pcall(struct.unpack, ('b'):rep(9000), ('a'):rep(9000)))", "stack overflow"),
+        ],
+    );
+}
+
+#[test]
 fn a_logged_message_stays_on_one_line() {
     let server = Server::start(&[]);
     eval(&mut server.client(), r"redis.log(redis.LOG_WARNING, 'a\nb', 1) redis.log(0, 'hidden')");

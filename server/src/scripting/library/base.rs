@@ -101,11 +101,12 @@ fn xpcall(lua: &mut Frame) -> Slot {
     }
     lua.push_copy(2);
     let handler = lua.push_closure(handle_unless_halted);
-    let function = lua.push_copy(1);
-    let succeeded = lua.call_protected(function, Some(handler));
-    lua.push_boolean(succeeded);
-    lua.replace(handler);
-    lua.top() - handler + 1
+    let (status, function) = (lua.push_boolean(true), lua.push_copy(1));
+    if !lua.call_protected(function, Some(handler)) {
+        lua.push_boolean(false);
+        lua.replace(status);
+    }
+    lua.top() - handler
 }
 
 /// A halt comes from inside the instruction hook, where nothing could stop a handler.

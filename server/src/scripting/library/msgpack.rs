@@ -165,7 +165,8 @@ fn unpack_value(lua: &mut Stack, input: &mut &[u8], depth: usize) -> Slot {
         FALSE | TRUE => lua.push_boolean(tag == TRUE),
         FLOAT => lua.push_number(f32::from_bits(number as u32)),
         DOUBLE => lua.push_number(f64::from_bits(number)),
-        0x00..0x80 | UNSIGNED_8..SIGNED_8 => lua.push_number(number as f64),
+        // As in Redis, 2^63 and above come out negative.
+        0x00..0x80 | UNSIGNED_8..SIGNED_8 => lua.push_number(number as i64 as f64),
         0xE0.. => lua.push_number(tag as i8),
         SIGNED_8..0xD4 => {
             let unused = 64 - (8 << (tag & 3));

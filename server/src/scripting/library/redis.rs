@@ -5,7 +5,7 @@ use ebbcache_protocol::number::DoubleText;
 use smallvec::SmallVec;
 
 use super::{Functions, set_field};
-use crate::scripting::convert::{push_reply, push_tagged, until_nul};
+use crate::scripting::convert::{self, push_reply, push_tagged, until_nul};
 use crate::scripting::lua::{Frame, Halt, Kept, Slot, Stack, Value};
 use crate::scripting::{CHUNK_NAME, digest_of};
 use crate::state::REDIS_VERSION;
@@ -221,8 +221,7 @@ pub fn record_failure(lua: &mut Frame) -> Slot {
     }
     let (mut code, mut slot, mut is_counted) = ("ERR ", 1, false);
     if lua.argument(1) == Value::Table {
-        let counted = lua.push_field(1, Kept::Counted);
-        is_counted = lua.get(counted) == Value::Boolean(true);
+        is_counted = convert::is_counted(lua, 1);
         (code, slot) = ("", lua.push_field(1, Kept::Err));
     }
     lua.with_run(|lua, run| {

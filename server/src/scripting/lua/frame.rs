@@ -108,8 +108,8 @@ impl<'f> Frame<'f> {
     }
 
     /// Runs the captured function of Lua's own library in place of this one, on the same
-    /// arguments, and gives the number of its results. It must be one that has no upvalues and
-    /// keeps the arguments whose strings are still borrowed.
+    /// arguments, and gives the number of its results. It must be one that has no upvalues.
+    /// It uses the arguments up, so none of their strings may be read afterwards.
     #[inline]
     pub fn delegate(&mut self) -> Slot {
         let arguments = self.arguments;
@@ -118,7 +118,8 @@ impl<'f> Frame<'f> {
         unsafe {
             let original = ffi::lua_tocfunction(self.state, CAPTURED);
             let results = original.expect("only overrides delegate")(self.state);
-            self.stack = Stack::enter(self.state, self.heap);
+            self.top = ffi::lua_gettop(self.state);
+            self.arguments = 0;
             results
         }
     }

@@ -1,7 +1,7 @@
 //! The Lua stack of one native function. Nothing here runs Lua code: all table access is raw.
 //!
-//! Invariants, which make the methods safe: `top` is Lua's own top and never exceeds `room`, the
-//! slots that Lua has reserved; and the arguments are never popped or replaced, so their strings
+//! Invariants, which make the methods safe: `top` is Lua's own top; nothing is pushed beyond
+//! `room`, which Lua has reserved; and the arguments are never popped or replaced, so their strings
 //! can be borrowed for the whole call.
 
 use std::ffi::c_int;
@@ -181,6 +181,8 @@ impl<'f> Stack<'f> {
     fn grow(&mut self) {
         // SAFETY: the state is running this function.
         if unsafe { ffi::lua_checkstack(self.state, ffi::LUA_MINSTACK) } == 0 {
+            // A call's results may have taken the slot that the message needs.
+            self.truncate(self.arguments);
             self.fail(format_args!("stack overflow"));
         }
         self.room = self.top + ffi::LUA_MINSTACK;
@@ -439,9 +441,12 @@ impl Stack<'_> {
     #[cold]
     pub fn halt(&self, halt: Halt) -> ! {
         self.heap.halt.set(Some(halt));
-        // SAFETY: `claim` leaves a slot free, and natives only run inside a protected call.
+        // SAFETY: any value serves as the error, and there is room for one if there is none.
+        // Natives only run inside a protected call.
         unsafe {
-            ffi::lua_pushnil(self.state);
+            if self.top < self.room {
+                ffi::lua_pushnil(self.state);
+            }
             ffi::lua_error(self.state)
         }
     }
