@@ -203,6 +203,7 @@ impl<'a> Context<'a> {
             self.db.unlock();
             return Ok(Some(Stop::Deferred));
         }
+        self.db.keyspace().leave_line(&mut self.session.place);
         if let Some(key) = prepared.first_key {
             self.db.hashed = key;
         }

@@ -210,7 +210,6 @@ impl<'a> Db<'a> {
                 return false;
             }
         }
-        self.keyspace.locks.leave_line(place);
         (self.now, self.fixed_at_nanos) = (self.stopwatch.now_ms(), self.stopwatch.last());
         wanted.shards.for_each(|shard| self.agree_on_time(shard));
         true

@@ -181,7 +181,7 @@ fn pop_size(lua: &mut Stack) -> usize {
         lua.fail(format_args!("format 'c0' needs a previous size"))
     };
     lua.pop();
-    if size < 0.0 { usize::MAX } else { size as usize }
+    if size <= -1.0 { usize::MAX } else { size as usize }
 }
 
 fn size(lua: &mut Frame) -> Slot {
