@@ -78,10 +78,13 @@ fn load(lua: &mut Frame) -> Slot {
 
 /// As in Redis, an error table is caught as its text.
 fn pcall(lua: &mut Frame) -> Slot {
-    let results = lua.delegate();
-    lua.raise_if_halted();
-    if lua.get(1) == Value::Boolean(true) {
-        return results;
+    if lua.argument_count() == 0 {
+        lua.bad_argument(1, "value expected");
+    }
+    lua.push_boolean(true);
+    lua.move_to_bottom();
+    if lua.call_protected(2, None) {
+        return lua.top();
     }
     let mut error = lua.top();
     if lua.get(error) == Value::Table {

@@ -20,7 +20,7 @@ type Functions = [(&'static str, Native)];
 
 /// The globals that are taken from Lua, besides the libraries.
 const BASE_NAMES: &str = "_VERSION assert collectgarbage error gcinfo getmetatable ipairs next \
-    pcall rawequal rawget rawset select setmetatable tonumber tostring type unpack";
+    rawequal rawget rawset select setmetatable tonumber tostring type unpack";
 
 /// Builds the sandbox.
 pub fn install(lua: &mut Frame) {

@@ -147,6 +147,15 @@ impl<'f> Frame<'f> {
         status == ffi::LUA_OK
     }
 
+    /// Moves the top value to slot 1. The arguments become ordinary values above it, so none of
+    /// their strings may be read afterwards.
+    pub fn move_to_bottom(&mut self) {
+        assert!(self.top > 0);
+        self.arguments = 0;
+        // SAFETY: slot 1 is in use.
+        unsafe { ffi::lua_insert(self.state, 1) };
+    }
+
     /// Pops a value into a slot above the arguments.
     pub fn replace(&mut self, slot: Slot) {
         self.release(1);

@@ -2,7 +2,7 @@
 //!
 //! Invariants, which make the methods safe: `top` is Lua's own top; nothing is pushed beyond
 //! `room`, which Lua has reserved; and the arguments are never popped or replaced, so their strings
-//! can be borrowed for the whole call.
+//! can be borrowed for the whole call. (Two methods of `Frame` end that, and say so.)
 
 use std::ffi::c_int;
 use std::fmt;
