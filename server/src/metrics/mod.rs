@@ -109,3 +109,15 @@ async fn scrape(server: &'static Server, census: LastCensus) -> String {
     // It is cancelled only when the runtime ends, and this connection with it.
     tokio::task::spawn_blocking(render).await.unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_taken_port_that_the_user_did_not_choose_only_turns_metrics_off() {
+        let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let metrics_port = taken.local_addr().unwrap().port();
+        assert!(bind(&Settings { metrics_port, ..Settings::default() }).unwrap().is_none());
+    }
+}

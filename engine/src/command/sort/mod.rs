@@ -9,6 +9,7 @@ mod tests;
 use std::ops::Range;
 
 use super::prelude::*;
+use crate::dispatch::Categories;
 use crate::dispatch::Origin;
 use crate::value::element::Element;
 use crate::value::list::{ELEMENT_BYTES_MAX, End, List};
@@ -135,12 +136,15 @@ fn store<'a>(
     Ok(())
 }
 
+const SORTABLE: Categories = Categories::LIST.union(Categories::SET).union(Categories::SORTEDSET);
+
 pub const FAMILY: Family = Family {
     group: Group::Generic,
     commands: &[
         Command::grow("sort", |cx, args, reply| sort(cx, args, reply, true))
             .arity(AtLeast(2))
             .flags(Flags::DANGEROUS)
+            .in_categories(SORTABLE)
             .key(Access::READ)
             .keys(Keys::Found(destination_position), Access::OVERWRITE)
             .locking(Locking::Discovering(reaches_other_keys))
@@ -152,6 +156,7 @@ pub const FAMILY: Family = Family {
         Command::read("sort_ro", |cx, args, reply| sort(cx, args, reply, false))
             .arity(AtLeast(2))
             .flags(Flags::DANGEROUS)
+            .in_categories(SORTABLE)
             .key(Access::READ)
             .locking(Locking::Discovering(reaches_other_keys))
             .doc(
