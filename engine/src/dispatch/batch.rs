@@ -61,7 +61,7 @@ pub(super) struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(
         keyspace: &Keyspace,
         command: Option<&'static Command>,

@@ -166,7 +166,7 @@ impl<'a> Context<'a> {
     }
 
     /// Fails if the request is refused before it runs; gives a `Stop` if it has to wait.
-    #[inline]
+    #[inline(always)]
     fn admit_and_run(
         &mut self,
         prepared: &Prepared<'a>,
@@ -214,7 +214,7 @@ impl<'a> Context<'a> {
         Ok(needs_room.map(|_| Stop::Retry))
     }
 
-    #[inline]
+    #[inline(always)]
     fn check<'r>(
         &self,
         command: Option<&'static Command>,
@@ -229,7 +229,7 @@ impl<'a> Context<'a> {
     }
 
     /// False if the room is not there yet.
-    #[inline]
+    #[inline(always)]
     fn make_room_for(&mut self, call: &Call) -> Result<bool> {
         let need = match &self.session.transaction {
             Some(transaction) if call.origin == Origin::Client => transaction.need,
@@ -262,7 +262,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn locks_for(&self, call: &Call, shards: ShardSet) -> Wanted {
         match call.command.locking {
             Locking::Keys => Wanted { shards, token: false },
@@ -278,7 +278,7 @@ impl<'a> Context<'a> {
 
     /// Runs a handler under the locks already held. Gives the bytes that it needs room for, if it
     /// stopped for that.
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, call: &Call, reply: &mut Reply) -> Option<usize> {
         let (command, start, started) = (call.command, reply.len(), self.stopwatch.last());
         self.db.touches = !self.session.no_touch;
@@ -299,7 +299,7 @@ impl<'a> Context<'a> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_handler(
         &mut self,
         command: &Command,

@@ -1,16 +1,19 @@
-//! The process's memory totals, and the thread that frees what is too big to free in passing.
+//! The process's memory totals, and the thread that does memory's slow chores.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crossbeam::channel::{self, Sender};
 use crossbeam::utils::CachePadded;
 
+use crate::memory::tend_pages;
 use crate::shard::{Database, Footprint};
 
 /// Freeing this much takes about 0.1 ms.
 const FREE_IN_PASSING_MAX: usize = 2 << 20;
+const TENDING_PERIOD: Duration = Duration::from_millis(100);
 
 pub struct Budget {
     charged: CachePadded<AtomicUsize>,
@@ -26,13 +29,20 @@ impl Budget {
         let (to_free, garbage) = channel::unbounded::<(Box<dyn Send>, usize)>();
         let awaiting_free = Arc::new(AtomicUsize::new(0));
         let awaiting = Arc::clone(&awaiting_free);
-        let free_all = move || {
-            for (garbage, bytes) in garbage {
-                drop(garbage);
-                awaiting.fetch_sub(bytes, Relaxed);
+        let (ticks, thread) = (channel::tick(TENDING_PERIOD), std::thread::Builder::new());
+        let tend = move || {
+            loop {
+                channel::select! {
+                    recv(garbage) -> next => {
+                        let Ok((garbage, bytes)) = next else { return };
+                        drop(garbage);
+                        awaiting.fetch_sub(bytes, Relaxed);
+                    }
+                    recv(ticks) -> _ => tend_pages(),
+                }
             }
         };
-        std::thread::Builder::new().name("free".into()).spawn(free_all).expect("a thread starts");
+        thread.name("memory".into()).spawn(tend).expect("a thread starts");
         Self {
             charged: AtomicUsize::new(base_bytes).into(),
             committed: AtomicUsize::new(base_bytes).into(),

@@ -25,6 +25,9 @@ use crate::value::{Editing, Editor, Kind, ValueType, View};
 /// A step back in time longer than this is the clock being set, and is followed.
 const CLOCK_SKEW_MAX_MS: u64 = 1000;
 
+/// Past this many cache lines of a record, the processor follows on by itself.
+const RECORD_LINES_MAX: usize = 8;
+
 /// What a worker keeps from one command to the next.
 pub struct Local {
     pub(super) config: Config,
@@ -97,7 +100,7 @@ pub struct Db<'a> {
 pub enum Reach {
     Bucket,
     Record,
-    /// The rest of a long record, or the bucket of a member of a large value.
+    /// The bucket of a member of a large value.
     Value(KeyHash),
     Member(KeyHash),
 }
@@ -199,7 +202,7 @@ impl<'a> Db<'a> {
 
     /// Takes the locks and fixes the time, or reports contention with empty hands.
     /// A command that may `push_to_lists` also takes the token if a `BLMOVE` waits nearby.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(&mut self, wanted: Wanted, push_to_lists: bool, place: &mut Place) -> bool {
         if !self.hand.take(wanted, place) {
             return false;
@@ -263,7 +266,7 @@ impl<'a> Db<'a> {
     }
 
     /// Makes sure that a shard is held; only the token allows one that was not declared.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reach(&mut self, shard: usize) -> &mut Shard {
         if !self.hand.held().shards.contains(shard) {
             self.hand.discover(shard, || self.observer.while_waiting());
@@ -275,7 +278,7 @@ impl<'a> Db<'a> {
         (0..self.keyspace.shard_count()).for_each(|shard| _ = self.reach(shard));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn key<'k>(&self, bytes: &'k [u8]) -> Key<'k> {
         if std::ptr::eq(bytes, self.hashed.bytes) {
             Key { bytes, hash: self.hashed.hash }
@@ -285,25 +288,25 @@ impl<'a> Db<'a> {
     }
 
     /// The selected database in the key's shard, which is held.
-    #[inline]
+    #[inline(always)]
     pub(super) fn database(&self, key: Key) -> Option<&Database> {
         self.hand.shard(self.keyspace.shard_of(key.hash)).database(self.index)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn database_mut(&mut self, key: Key) -> &mut Database {
         self.hand.shard_mut(self.keyspace.shard_of(key.hash)).database_mut(self.index)
     }
 
     /// Starts loading what a lookup will read, and says whether a further step would help.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefetch(&self, hash: KeyHash, reach: Reach) -> bool {
         let step = |shard: &Shard| prefetch_step(shard.database(self.index)?, hash, reach);
         self.keyspace.locks.glance(self.keyspace.shard_of(hash), step).flatten().is_some()
     }
 }
 
-#[inline]
+#[inline(always)]
 fn prefetch_step(database: &Database, hash: KeyHash, reach: Reach) -> Option<()> {
     if reach == Reach::Bucket {
         database.table().prefetch(hash);
@@ -311,21 +314,18 @@ fn prefetch_step(database: &Database, hash: KeyHash, reach: Reach) -> Option<()>
     }
     let handle: Handle = database.table().find(hash, |_| true)?;
     let (Reach::Value(member) | Reach::Member(member)) = reach else {
-        database.arena().prefetch(handle, 0);
-        database.arena().prefetch(handle, CACHE_LINE - 4);
-        return Some(());
+        // A record's length is not known until it has loaded, so the average stands in for it.
+        let (arena, keys) = (database.arena(), database.len());
+        arena.prefetch(handle, 0);
+        for line in 1..=RECORD_LINES_MAX {
+            arena.prefetch(handle, line * CACHE_LINE - 4);
+            if line * CACHE_LINE * keys >= arena.live_bytes() {
+                break;
+            }
+        }
+        return database.has_large_values().then_some(());
     };
-    let record = database.record(handle);
-    match database.value(record).body {
-        View::Large(large) => {
-            large.prefetch(member, matches!(reach, Reach::Member(_)));
-            Some(())
-        }
-        View::Packed(_) => {
-            let rest = (2 * CACHE_LINE - 4..record.len().min(8 * CACHE_LINE) + CACHE_LINE - 4)
-                .step_by(CACHE_LINE);
-            rest.for_each(|offset| database.arena().prefetch(handle, offset));
-            None
-        }
-    }
+    let View::Large(large) = database.value(database.record(handle)).body else { return None };
+    large.prefetch(member, matches!(reach, Reach::Member(_)));
+    Some(())
 }

@@ -15,34 +15,34 @@ use crossbeam::utils::CachePadded;
 
 use super::sync::{AtomicBool, AtomicU64, SPINS, spin_loop};
 
-pub const SHARDS_MAX: usize = 128;
+/// A set of shards fits one register.
+pub const SHARDS_MAX: usize = 64;
 /// As a claim, nobody's. As a ticket, that of a command that has not waited.
 const NO_TICKET: u64 = u64::MAX;
 /// Older than every ticket drawn.
 const FIRST_TICKET: u64 = 0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ShardSet([u64; SHARDS_MAX / 64]);
+pub struct ShardSet(u64);
 
 impl ShardSet {
     pub fn all(count: usize) -> Self {
-        let bits = u128::MAX >> (SHARDS_MAX - count);
-        Self([bits as u64, (bits >> 64) as u64])
+        Self(u64::MAX >> (SHARDS_MAX - count))
     }
 
     #[inline]
     pub fn insert(&mut self, shard: usize) {
-        self.0[shard / 64 % 2] |= 1 << (shard % 64);
+        self.0 |= 1 << (shard % SHARDS_MAX);
     }
 
     #[inline]
-    pub fn contains(&self, shard: usize) -> bool {
-        self.0[shard / 64 % 2] & 1 << (shard % 64) != 0
+    pub fn contains(self, shard: usize) -> bool {
+        self.0 & 1 << (shard % SHARDS_MAX) != 0
     }
 
     #[inline]
     pub fn union(self, other: Self) -> Self {
-        Self([self.0[0] | other.0[0], self.0[1] | other.0[1]])
+        Self(self.0 | other.0)
     }
 }
 
@@ -52,13 +52,8 @@ impl Iterator for ShardSet {
 
     #[inline]
     fn next(&mut self) -> Option<usize> {
-        let (base, word) = match &mut self.0 {
-            [0, 0] => return None,
-            [0, high] => (64, high),
-            [low, _] => (0, low),
-        };
-        let shard = base + word.trailing_zeros() as usize;
-        *word &= *word - 1;
+        let shard = std::num::NonZero::new(self.0)?.trailing_zeros() as usize;
+        self.0 &= self.0 - 1;
         Some(shard)
     }
 }
@@ -92,7 +87,7 @@ impl Gate {
         ticket <= self.claim.load(Relaxed) && !self.locked.swap(true, Acquire)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter_soon(&self, ticket: u64) -> bool {
         self.try_enter(ticket) || self.spin(ticket)
     }
@@ -149,7 +144,7 @@ impl<T> Locks<T> {
     }
 
     /// Looks at a shard if it is free this instant.
-    #[inline]
+    #[inline(always)]
     pub fn glance<R>(&self, shard: usize, look: impl FnOnce(&T) -> R) -> Option<R> {
         let slot = &self.slots[shard];
         slot.gate.try_enter(NO_TICKET).then(|| {
@@ -187,7 +182,7 @@ impl<T> Hand<'_, T> {
 
     /// With empty hands, takes all that is wanted, or takes nothing and joins the line.
     /// After success, `leave_line` once no further lock will be asked for.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, wanted: Wanted, place: &mut Place) -> bool {
         self.take_with(wanted, place.ticket.unwrap_or(NO_TICKET)) || self.claim(wanted, place)
     }
@@ -201,7 +196,7 @@ impl<T> Hand<'_, T> {
         self.take_with(wanted, ticket)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_with(&mut self, wanted: Wanted, ticket: u64) -> bool {
         if wanted.token && !self.locks.token.enter_soon(ticket) {
             return false;
@@ -242,14 +237,14 @@ impl<T> Hand<'_, T> {
         gate.withdraw(FIRST_TICKET);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn shard(&self, shard: usize) -> &T {
         assert!(self.held.shards.contains(shard));
         // SAFETY: this hand has entered the gate, and leaves it only through `&mut self`.
         unsafe { &*self.locks.slots[shard].shard.get() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn shard_mut(&mut self, shard: usize) -> &mut T {
         assert!(self.held.shards.contains(shard));
         // SAFETY: as for `shard`, and `&mut self` excludes every other borrow through this hand.
@@ -259,11 +254,11 @@ impl<T> Hand<'_, T> {
     /// Lets go of a shard that `try_add` took.
     pub fn release_one(&mut self, shard: usize) {
         assert!(self.held.shards.contains(shard));
-        self.held.shards.0[shard / 64] &= !(1 << (shard % 64));
+        self.held.shards.0 &= !(1 << shard);
         self.locks.slots[shard].gate.leave();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self) {
         let held = std::mem::take(&mut self.held);
         held.shards.for_each(|shard| self.locks.slots[shard].gate.leave());

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use super::Db;
 use super::eviction::Reclaimed;
-use crate::memory::trim_idle_pages;
 use crate::shard::COARSEN_PERIOD_MS;
 
 /// The longest that a client waits for housekeeping, give or take one step.
@@ -80,9 +79,6 @@ impl Maintenance {
             (_, true) => keyspace.budget.cap(),
             (true, false) => keyspace.budget.uncap(),
             (false, false) => {}
-        }
-        if self.shards.first().is_some_and(|shard| shard.index == 0) {
-            trim_idle_pages();
         }
     }
 }

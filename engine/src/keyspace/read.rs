@@ -44,7 +44,7 @@ impl<'a> Entry<'a> {
         self.record.key()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(self) -> AnyView<'a> {
         self.database.value(self.record)
     }
@@ -69,18 +69,18 @@ impl<'a> Entry<'a> {
 
 impl Db<'_> {
     /// Reads a value, counting a hit or a miss and stamping the key.
-    #[inline]
+    #[inline(always)]
     pub fn get<T: ValueType>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>> {
         self.get_with(key, Lookup::READ)
     }
 
     /// Reads a value on the way to a write, which Redis counts as neither hit nor miss.
-    #[inline]
+    #[inline(always)]
     pub fn peek<T: ValueType>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>> {
         self.get_with(key, Lookup::STAMP)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_with<T: ValueType>(
         &mut self,
         key: &[u8],
@@ -107,7 +107,7 @@ impl Db<'_> {
     }
 
     /// Finds a key of any type.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, key: &[u8], lookup: Lookup) -> Option<Entry<'_>> {
         let key = self.key(key);
         let found = self.find(key);
@@ -132,7 +132,7 @@ impl Db<'_> {
     }
 
     /// The key's record, once whatever has expired in it is gone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, key: Key) -> Option<Handle> {
         let (index, now) = (self.index, self.now);
         let database = self.reach(self.keyspace.shard_of(key.hash)).database(index)?;
@@ -146,7 +146,7 @@ impl Db<'_> {
     }
 
     /// Marks the key as used, and returns its usage.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stamp(&mut self, key: Key, handle: Handle, modified: bool) -> Usage {
         let first_use = std::mem::replace(&mut self.stamped, key.hash) != key.hash;
         let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));

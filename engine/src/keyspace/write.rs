@@ -56,7 +56,7 @@ impl Db<'_> {
     }
 
     /// Gives the kind of the value that was replaced.
-    #[inline]
+    #[inline(always)]
     fn replace(
         &mut self,
         key: Key,
@@ -292,7 +292,7 @@ impl Db<'_> {
     }
 
     /// Follows every change to a key.
-    #[inline]
+    #[inline(always)]
     fn changed(&mut self, key: Key, by_command: bool) {
         let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
         self.keyspace.budget.settle(shard.database_mut(self.index));

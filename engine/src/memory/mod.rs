@@ -11,7 +11,7 @@ mod tests;
 pub use arena::Arena;
 pub use block::Block;
 pub use page::{FREE_MARK, Handle};
-pub use pool::trim_idle_pages;
+pub use pool::tend_pages;
 
 /// The size of a cache line on the processors that matter here.
 pub const CACHE_LINE: usize = 64;
@@ -29,4 +29,19 @@ pub fn prefetch<T>(address: *const T) {
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
+}
+
+/// `a == b`, without the call that dominates the comparison of short keys.
+#[inline(always)]
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..8 => ends_match::<4>(a, b),
+            8..16 => ends_match::<8>(a, b),
+            16..=32 => ends_match::<16>(a, b),
+            _ => a == b,
+        }
 }

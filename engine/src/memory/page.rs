@@ -15,7 +15,7 @@ pub const FREE_MARK: u8 = 0xFF;
 
 /// A record's page and offset. It stays valid until the record is freed or compacted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(transparent)]
+#[repr(C, packed)]
 pub struct Handle(u32);
 
 impl Handle {

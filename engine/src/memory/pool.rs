@@ -3,9 +3,12 @@
 //! A general allocator keeps freed memory in its size classes, so resident memory drifts above
 //! what is in use when value sizes shift. Here a freed run stays resident only while the spare
 //! ones total under 1/64 of those in use, which saves page faults under churn.
+//!
+//! Address translation is a large part of a cache miss, so regions that have filled up are turned
+//! into huge pages afterwards. Asking for them beforehand would make unused memory resident.
 
 use std::alloc::{Layout, handle_alloc_error};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ptr::{self, NonNull};
 
 use parking_lot::Mutex;
@@ -16,8 +19,18 @@ const MAPPING_BYTES: usize = 64 << 20;
 const SPARE_BYTES_MIN: usize = 256 << 10;
 const SPARE_BYTES_MAX: usize = 32 << 20;
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { spare: Runs::new(), released: Runs::new(), in_use: 0, busy: false });
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// The regions taken from last are still filling up, and are left as they are.
+const FILLING_REGIONS: usize = 4;
+const HUGE_PAGES_PER_CALL: usize = 16;
+
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    spare: Runs::new(),
+    released: Runs::new(),
+    in_use: 0,
+    busy: false,
+    fresh_regions: VecDeque::new(),
+});
 
 struct Pool {
     /// Free and still resident.
@@ -25,8 +38,37 @@ struct Pool {
     /// Free, with only the address range kept.
     released: Runs,
     in_use: usize,
-    /// Whether a run was taken since the last `trim_idle_pages`.
+    /// Whether a run was taken since the last `tend_pages`.
     busy: bool,
+    /// The numbers of the huge-page regions that have gained resident pages, oldest first.
+    fresh_regions: VecDeque<usize>,
+}
+
+impl Pool {
+    fn take_fresh(&mut self, len: usize) -> usize {
+        let start = self.released.take(len).unwrap_or_else(|| {
+            let mapped = len.next_multiple_of(MAPPING_BYTES);
+            let start = map(mapped);
+            self.released.add(start + len, mapped - len);
+            start
+        });
+        for region in start / HUGE_PAGE_BYTES..(start + len).div_ceil(HUGE_PAGE_BYTES) {
+            self.fresh_regions.retain(|&other| other != region);
+            self.fresh_regions.push_back(region);
+        }
+        start
+    }
+
+    /// The start of the next region that is settled and almost wholly resident.
+    fn next_full_region(&mut self) -> Option<usize> {
+        while self.fresh_regions.len() > FILLING_REGIONS {
+            let start = self.fresh_regions.pop_front()? * HUGE_PAGE_BYTES;
+            if self.released.bytes_within(start, HUGE_PAGE_BYTES) <= HUGE_PAGE_BYTES / 64 {
+                return Some(start);
+            }
+        }
+        None
+    }
 }
 
 /// Returns `len` initialised bytes that nobody else refers to. `len` is a multiple of `GRAIN`.
@@ -34,12 +76,7 @@ pub fn take(len: usize) -> NonNull<u8> {
     let mut pool = POOL.lock();
     pool.in_use += len;
     pool.busy = true;
-    let start = pool.spare.take(len).or_else(|| pool.released.take(len)).unwrap_or_else(|| {
-        let mapped = len.next_multiple_of(MAPPING_BYTES);
-        let start = map(mapped);
-        pool.released.add(start + len, mapped - len);
-        start
-    });
+    let start = pool.spare.take(len).unwrap_or_else(|| pool.take_fresh(len));
     NonNull::new(ptr::with_exposed_provenance_mut(start)).expect("mappings are never at zero")
 }
 
@@ -54,11 +91,26 @@ pub unsafe fn give_back(start: NonNull<u8>, len: usize) {
     while release_one(keep) {}
 }
 
-/// Releases a few spare runs, if nothing has needed one since the last call.
-pub fn trim_idle_pages() {
+/// Releases the spare runs if nothing has needed one since the last call, and makes huge pages of
+/// some full regions. For a background thread, about ten times a second.
+pub fn tend_pages() {
     if !std::mem::take(&mut POOL.lock().busy) {
-        for _ in 0..32 {
-            release_one(0);
+        while release_one(0) {}
+    }
+    for _ in 0..HUGE_PAGES_PER_CALL {
+        let Some(start) = POOL.lock().next_full_region() else { break };
+        make_huge(start);
+    }
+}
+
+/// Where the kernel is too old for this, or has no huge page to give, nothing changes.
+fn make_huge(start: usize) {
+    #[cfg(target_os = "linux")]
+    {
+        const MADV_COLLAPSE: libc::c_int = 25;
+        for advice in [libc::MADV_HUGEPAGE, MADV_COLLAPSE, libc::MADV_NOHUGEPAGE] {
+            // SAFETY: none of these changes the contents of any memory.
+            unsafe { libc::madvise(ptr::without_provenance_mut(start), HUGE_PAGE_BYTES, advice) };
         }
     }
 }
@@ -141,6 +193,12 @@ impl Runs {
         self.bytes += len;
     }
 
+    fn bytes_within(&self, start: usize, len: usize) -> usize {
+        let end = start + len;
+        let runs = self.by_start.range(..end).rev().map(|(&from, &len)| (from, from + len));
+        runs.take_while(|&(_, to)| to > start).map(|(from, to)| to.min(end) - from.max(start)).sum()
+    }
+
     fn remove(&mut self, start: usize, len: usize) {
         self.by_start.remove(&start);
         self.by_len.remove(&(len, start));
@@ -158,6 +216,7 @@ mod tests {
         for (start, len) in [(100, 10), (120, 10), (110, 10), (200, 12)] {
             runs.add(start, len);
         }
+        assert_eq!(runs.bytes_within(125, 80), 10);
         assert_eq!(runs.take(31), None);
         assert_eq!(runs.take(11), Some(200));
         assert_eq!(runs.take(30), Some(100));

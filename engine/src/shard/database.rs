@@ -10,7 +10,7 @@ use super::footprint::Footprint;
 use super::record::{self, Draft, Record, Timer};
 use super::usage::Usage;
 use super::wheel::Wheel;
-use crate::memory::{Arena, Handle};
+use crate::memory::{Arena, Handle, same_bytes};
 use crate::table::{KeyHash, Records, Table};
 use crate::value::{AnyView, Body, Editing, Large, NEVER, Value, View};
 
@@ -96,7 +96,7 @@ impl Database {
         self.arena.live_bytes() + self.outside_bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn footprint(&self) -> Footprint {
         let beside_arena = self.table.heap_bytes()
             + self.wheel.heap_bytes()
@@ -105,17 +105,17 @@ impl Database {
         Footprint::of(&self.arena, beside_arena)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: Key) -> Option<Handle> {
-        self.table.find(key.hash, |handle| self.record(handle).key() == key.bytes)
+        self.table.find(key.hash, |handle| same_bytes(self.record(handle).key(), key.bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, handle: Handle) -> Record<'_> {
         Record::at(self.arena.bytes(handle))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value<'a>(&'a self, record: Record<'a>) -> AnyView<'a> {
         let body = match record.outside() {
             Some(index) => View::Large(&*self.outside[index]),
@@ -124,19 +124,25 @@ impl Database {
         AnyView { kind: record.kind(), body }
     }
 
+    /// Whether some value is owned outside its record.
+    #[inline]
+    pub fn has_large_values(&self) -> bool {
+        !self.outside.is_empty()
+    }
+
     /// What removing the key would free.
     pub fn bytes_of(&self, record: Record) -> usize {
         let outside = record.outside().map_or(0, |index| self.outside[index].total_bytes());
         Arena::padded(record.len()) + outside
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_usage(&mut self, handle: Handle, usage: Usage) {
         record::set_usage(self.arena.bytes_mut(handle), usage);
     }
 
     /// Lends out the stored value. If its field deadlines change, call `set_deadline` after.
-    #[inline]
+    #[inline(always)]
     pub fn edit<R>(&mut self, handle: Handle, edit: impl FnOnce(Editing<dyn Large>) -> R) -> R {
         let record = self.record(handle);
         let Some(index) = record.outside() else {
@@ -151,7 +157,7 @@ impl Database {
     }
 
     /// Stores `key`, in place of its record `old` if it has one. Returns the large value replaced.
-    #[inline]
+    #[inline(always)]
     pub fn put(
         &mut self,
         old: Option<Handle>,
@@ -273,7 +279,7 @@ impl Database {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_outside(&mut self, handle: Handle) -> Option<Box<dyn Large>> {
         let large = self.outside.remove(self.record(handle).outside()?);
         self.outside_bytes -= large.total_bytes();

@@ -27,17 +27,24 @@ pub struct Shard {
 }
 
 impl Shard {
-    #[inline]
+    #[inline(always)]
     pub fn database(&self, index: usize) -> Option<&Database> {
         self.databases.get(index)?.as_deref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn database_mut(&mut self, index: usize) -> &mut Database {
-        self.slot(index).get_or_insert_with(Box::default)
+        if self.database(index).is_none() {
+            self.create(index);
+        }
+        self.databases[index].as_deref_mut().expect("it exists or was just made")
     }
 
-    #[inline]
+    #[cold]
+    fn create(&mut self, index: usize) {
+        *self.slot(index) = Some(Box::default());
+    }
+
     pub fn slot(&mut self, index: usize) -> &mut Option<Box<Database>> {
         if index >= self.databases.len() {
             self.databases.resize_with(index + 1, || None);

@@ -35,12 +35,12 @@ pub struct Timer {
     pub chunk: u32,
 }
 
+/// Decodes each part only when asked, since most uses need one.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    /// Exactly the record.
-    bytes: &'a [u8],
-    key_start: usize,
-    value_start: usize,
+    header: &'a [u8; HEADER_LEN],
+    /// All that follows the header in its page.
+    rest: &'a [u8],
 }
 
 #[inline]
@@ -49,63 +49,76 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
 }
 
 impl<'a> Record<'a> {
-    /// Reads the record that `bytes` begins with.
-    #[inline]
+    /// The record that `bytes` begins with.
+    #[inline(always)]
     pub fn at(bytes: &'a [u8]) -> Self {
-        let [flags, low, high, ..] = array::<HEADER_LEN>(bytes, 0);
-        let mut key_start = HEADER_LEN + if flags & TIMED == 0 { 0 } else { TIMER_LEN };
-        let (key_len, value_len) = match u16::from_le_bytes([low, high]) {
+        let (header, rest) = bytes.split_first_chunk().expect("a record has a header");
+        Self { header, rest }
+    }
+
+    /// Where in `rest` the key starts, the value starts, and the value ends.
+    #[inline(always)]
+    fn bounds(self) -> (usize, usize, usize) {
+        let start = if self.header[0] & TIMED == 0 { 0 } else { TIMER_LEN };
+        let (start, key_len, value_len) = match u16::from_le_bytes(array(self.header, 1)) {
             LONG => {
-                let [a, b, c, d, e, f] = array(bytes, key_start);
-                key_start += LONG_LENGTHS_LEN;
-                (u32::from_le_bytes([a, b, c, d]) as usize, u16::from_le_bytes([e, f]).into())
+                let [a, b, c, d, e, f] = array(self.rest, start);
+                let key_len = u32::from_le_bytes([a, b, c, d]) as usize;
+                (start + LONG_LENGTHS_LEN, key_len, u16::from_le_bytes([e, f]).into())
             }
-            lengths => (usize::from(lengths & 0x7F), usize::from(lengths >> 7)),
+            lengths => (start, usize::from(lengths & 0x7F), usize::from(lengths >> 7)),
         };
-        let value_start = key_start + key_len;
-        Self { bytes: &bytes[..value_start + value_len], key_start, value_start }
+        (start, start + key_len, start + key_len + value_len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(self) -> usize {
-        self.bytes.len()
+        HEADER_LEN + self.bounds().2
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(self) -> &'a [u8] {
-        &self.bytes[self.key_start..self.value_start]
+        let (start, end, _) = self.bounds();
+        &self.rest[start..end]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(self) -> &'a [u8] {
-        &self.bytes[self.value_start..]
+        let (_, start, end) = self.bounds();
+        &self.rest[start..end]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind(self) -> Kind {
-        Kind::ALL[usize::from(self.bytes[0] & KIND_MASK)]
+        match self.header[0] & KIND_MASK {
+            0 => Kind::String,
+            1 => Kind::List,
+            2 => Kind::Set,
+            3 => Kind::SortedSet,
+            _ => Kind::Hash,
+        }
     }
 
     /// The index of the value, if the database owns it outside the record.
-    #[inline]
+    #[inline(always)]
     pub fn outside(self) -> Option<usize> {
-        (self.bytes[0] & OUTSIDE != 0).then(|| u32::from_le_bytes(array(self.value(), 0)) as usize)
+        (self.header[0] & OUTSIDE != 0).then(|| u32::from_le_bytes(array(self.value(), 0)) as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn usage(self) -> Usage {
-        Usage(u32::from_le_bytes(array(self.bytes, USAGE.start)))
+        Usage(u32::from_le_bytes(array(self.header, USAGE.start)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn timer(self) -> Option<Timer> {
-        (self.bytes[0] & TIMED != 0).then(|| Timer {
-            deadline: u64::from_le_bytes(array(self.bytes, HEADER_LEN)),
-            chunk: u32::from_le_bytes(array(self.bytes, HEADER_LEN + 8)),
+        (self.header[0] & TIMED != 0).then(|| Timer {
+            deadline: u64::from_le_bytes(array(self.rest, 0)),
+            chunk: u32::from_le_bytes(array(self.rest, 8)),
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn deadline(self) -> u64 {
         self.timer().map_or(NEVER, |timer| timer.deadline)
     }
@@ -152,7 +165,7 @@ impl Draft<'_> {
     }
 
     /// Writes all but the timer.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, record: &mut [u8]) {
         let (head, rest) = record[..self.len()].split_at_mut(self.key_start());
         let mut lengths = (self.value.len() << 7 | self.key.len()) as u16;

@@ -8,7 +8,7 @@ pub const SLOTS: usize = 12;
 const OVERFLOW_STUCK: u32 = 0xF;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+#[repr(C, packed)] // With no alignment to check, viewing a block as buckets is free.
 pub struct Bucket {
     /// Eight bits of each entry's hash; zero for an empty slot.
     pub tags: [u8; SLOTS],

@@ -6,7 +6,7 @@
 use rand::rngs::SmallRng;
 
 use super::{KeyHash, Records, Table};
-use crate::memory::{Arena, FREE_MARK, Handle};
+use crate::memory::{Arena, FREE_MARK, Handle, same_bytes};
 
 const LONG: u8 = FREE_MARK - 1;
 /// Entries that an iterator loads ahead of the one it yields.
@@ -107,7 +107,7 @@ impl ByteMap {
 
     #[inline]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Handle> {
-        self.table.find(hash, |entry| self.entry(entry).0 == key)
+        self.table.find(hash, |entry| same_bytes(self.entry(entry).0, key))
     }
 
     /// The key and the value.

@@ -74,7 +74,7 @@ impl Table {
     }
 
     /// The first entry that may have this hash and that `accepts`.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: KeyHash, accepts: impl FnMut(Handle) -> bool) -> Option<Handle> {
         let segment = self.segment(hash.position())?;
         let (bucket, slot) = segment.find(hash, accepts)?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::bucket::{Bucket, SLOTS};
 use super::hash::KeyHash;
-use crate::memory::{Block, Handle};
+use crate::memory::{Block, CACHE_LINE, Handle};
 
 /// Loads in percent. Growing from the highest to the usual one is a step of about 1.25x.
 const LOAD_MAX: usize = 90;
@@ -34,14 +34,14 @@ impl Segment {
         segment
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn buckets(&self) -> &[Bucket] {
-        bytemuck::cast_slice(&self.block)
+        bytemuck::must_cast_slice(self.block.as_chunks::<CACHE_LINE>().0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn buckets_mut(&mut self) -> &mut [Bucket] {
-        bytemuck::cast_slice_mut(&mut self.block)
+        bytemuck::must_cast_slice_mut(self.block.as_chunks_mut::<CACHE_LINE>().0)
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -65,7 +65,7 @@ impl Segment {
     }
 
     /// The bucket where a search for `position` begins. It never falls as `position` rises.
-    #[inline]
+    #[inline(always)]
     pub fn home(&self, position: u32) -> usize {
         let within = (u64::from(position) << self.depth) as u32;
         ((u64::from(within) * self.buckets().len() as u64) >> 32) as usize
@@ -83,7 +83,7 @@ impl Segment {
     }
 
     /// The bucket and slot of the first entry with this hash's tag that `accepts`.
-    #[inline]
+    #[inline(always)]
     pub fn find(
         &self,
         hash: KeyHash,

@@ -8,10 +8,10 @@ mod editor;
 pub mod element;
 pub mod hash;
 pub mod hyperloglog;
+pub mod list;
 pub mod lookahead;
 mod rows;
 pub mod set;
-pub mod list;
 pub mod sorted_set;
 pub mod string;
 
@@ -115,7 +115,7 @@ pub struct AnyView<'a> {
 }
 
 impl<'a> AnyView<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn typed<T: ValueType>(self) -> Result<View<'a, T>, CommandError> {
         match self.body {
             _ if self.kind != T::KIND => Err(CommandError::WRONG_TYPE),
