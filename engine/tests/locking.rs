@@ -124,11 +124,11 @@ fn housekeeping_and_prefetching_never_share_a_shard_with_a_command() {
         hand.release_one(1);
     }
     fn glance(locks: &Shards) {
-        locks.glance(1, |uses| {
+        if let Some(uses) = locks.glance(1) {
             let before = *uses;
             yield_now();
-            assert_eq!(*std::hint::black_box(uses), before);
-        });
+            assert_eq!(*std::hint::black_box(&*uses), before);
+        }
     }
     check(&[visit, glance, |locks| command(locks, &[0, 1], &[])], [1, 2, 0]);
 }

@@ -4,15 +4,15 @@ mod bitmap;
 mod common;
 mod database;
 mod deadline;
+mod hash;
 mod hyperloglog;
 mod key;
-mod string;
-mod hash;
+mod list;
 mod random;
 mod set;
-mod list;
 mod sort;
 mod sorted_set;
+mod string;
 mod transaction;
 
 use crate::dispatch::Family;

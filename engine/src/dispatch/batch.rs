@@ -8,13 +8,12 @@ use ebbcache_protocol::Reply;
 use smallvec::SmallVec;
 
 use super::{Command, Context, Flags, Host, Session, Worker};
-use crate::keyspace::{Db, Keyspace, Reach, ShardSet};
+use crate::keyspace::{Db, Keyspace, ShardSet};
 use crate::shard::Key;
 use crate::table::KeyHash;
 
 /// Requests prepared at a time: what is prefetched for them must stay in the first-level cache.
 const WINDOW: usize = 32;
-const WINDOW_KEYS_MAX: usize = 256;
 
 /// Requests of at least one word each, borrowed from a read buffer.
 #[derive(Clone, Copy)]
@@ -94,22 +93,15 @@ impl Worker {
         let mut cx = Context::new(db, session, host, registry);
         let (mut start, mut done) = (0, 0);
         for ends in batch.ends.chunks(WINDOW) {
-            let keys = &mut self.prefetching;
-            keys.clear();
             let mut window = SmallVec::<[Prepared; WINDOW]>::new();
             for &end in ends {
                 let request = &batch.words[std::mem::replace(&mut start, end)..end];
                 let command = registry.lookup(request);
                 let member = member_named(command, request);
-                window.push(Prepared::new(keyspace, command, request, |hash| {
-                    if keys.len() < WINDOW_KEYS_MAX {
-                        keys.push((hash, member));
-                    }
-                }));
+                let each_key = |hash| self.prefetch.add(hash, member);
+                window.push(Prepared::new(keyspace, command, request, each_key));
             }
-            if keys.len() > 1 {
-                prefetch(&cx, keys);
-            }
+            self.prefetch.run(&cx);
             for prepared in &window {
                 let stop = cx.execute(prepared, reply);
                 done += usize::from(!matches!(stop, Some(Stop::Retry | Stop::Deferred)));
@@ -135,12 +127,4 @@ fn member_named(command: Option<&Command>, request: &[&[u8]]) -> Option<KeyHash>
     let command = command.filter(|it| it.is(Flags::NAMES_MEMBER | Flags::ENDS_WITH_MEMBER))?;
     let member = if command.is(Flags::NAMES_MEMBER) { request.get(2) } else { request.last() };
     member.map(|member| KeyHash::of(member))
-}
-
-fn prefetch(db: &Db, keys: &mut Vec<(KeyHash, Option<KeyHash>)>) {
-    keys.iter().for_each(|&(hash, _)| _ = db.prefetch(hash, Reach::Bucket));
-    keys.retain(|&(hash, member)| db.prefetch(hash, Reach::Record) && member.is_some());
-    for reach in [Reach::Value, Reach::Member] {
-        keys.retain(|&(hash, member)| db.prefetch(hash, reach(member.unwrap_or_default())));
-    }
 }

@@ -207,7 +207,7 @@ impl<'a> Context<'a> {
         if let Some(key) = prepared.first_key {
             self.db.hashed = key;
         }
-        let needs_room = self.run(&call, reply);
+        let needs_room = self.run(call, reply);
         self.serve_waiters();
         self.db.unlock();
         self.session.reserving = needs_room.unwrap_or(0);
@@ -279,7 +279,7 @@ impl<'a> Context<'a> {
     /// Runs a handler under the locks already held. Gives the bytes that it needs room for, if it
     /// stopped for that.
     #[inline(always)]
-    fn run(&mut self, call: &Call, reply: &mut Reply) -> Option<usize> {
+    fn run(&mut self, call: Call, reply: &mut Reply) -> Option<usize> {
         let (command, start, started) = (call.command, reply.len(), self.stopwatch.last());
         self.db.touches = !self.session.no_touch;
         let outer = std::mem::replace(&mut self.origin, call.origin);
@@ -295,7 +295,7 @@ impl<'a> Context<'a> {
         }
         let nanos = self.db.stopwatch.read() - started;
         self.stats().command(command.id).record(nanos, self.config().latency_tracking);
-        self.host.executed(call, nanos, self.selected());
+        self.host.executed(&call, nanos, self.selected());
         None
     }
 
@@ -334,7 +334,7 @@ impl<'a> Context<'a> {
     ) {
         self.db.begin_command();
         match self.check(command, request, origin).and_then(|call| self.admit_nested(call)) {
-            Ok(call) => _ = self.run(&call, reply),
+            Ok(call) => _ = self.run(call, reply),
             Err(error) => self.reject(command, &error, reply),
         }
     }

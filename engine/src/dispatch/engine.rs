@@ -6,9 +6,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Registry;
-use crate::keyspace::{Db, Keyspace, Local, Maintenance, Observer};
+use crate::keyspace::{Db, Keyspace, Local, Maintenance, Observer, Prefetch};
 use crate::stats::{Totals, WorkerStats};
-use crate::table::KeyHash;
 
 pub struct Engine {
     pub keyspace: Keyspace,
@@ -35,8 +34,7 @@ impl Engine {
 pub struct Worker {
     pub(super) engine: Arc<Engine>,
     pub(super) local: Local,
-    /// The keys of the batch being prefetched, each with the member that it names, if any.
-    pub(super) prefetching: Vec<(KeyHash, Option<KeyHash>)>,
+    pub(super) prefetch: Prefetch,
 }
 
 impl Worker {
@@ -46,7 +44,7 @@ impl Worker {
         all_stats.push(Arc::clone(&stats));
         let local = Local::new(engine.seed.wrapping_add(all_stats.len() as u64), stats);
         drop(all_stats);
-        Self { engine, local, prefetching: Vec::new() }
+        Self { engine, local, prefetch: Prefetch::default() }
     }
 
     /// Does one slice of housekeeping, and returns how long to pause before the next.

@@ -5,26 +5,44 @@ use ebbcache_protocol::Reply;
 use super::{Args, Arity, Command, Context, Family, Flags};
 use crate::error::{CommandError, Result};
 
-const SLOTS: usize = 2048;
-const EMPTY: u16 = u16::MAX;
+const SLOTS: usize = 1024;
 /// How much of a request an "unknown command" error repeats.
 const QUOTED_MAX: usize = 128;
 
 pub struct Registry {
     /// By id, which is the order of names, so subcommands stand together.
     commands: Vec<Command>,
-    /// Ids, placed by open addressing.
-    slots: Box<[u16; SLOTS]>,
+    /// The names of commands that are not subcommands, placed by open addressing.
+    slots: Box<[Slot; SLOTS]>,
 }
 
-/// Mixes the length and four of the bytes, ignoring letter case.
-#[inline]
-fn first_slot(word: &[u8], parent: usize) -> usize {
-    let byte = |at: usize| u64::from(word.get(at).map_or(0, |byte| byte | 0x20));
-    let bytes = byte(0) | byte(1) << 8 | byte(word.len() / 2) << 16;
-    let mixed =
-        bytes | byte(word.len().wrapping_sub(1)) << 24 | ((word.len() + parent) as u64) << 32;
-    (mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOTS.ilog2())) as usize
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    fingerprint: u64,
+    /// Of the name; 0 if the slot is empty.
+    len: u8,
+    /// Whether no other word of that length has the fingerprint.
+    is_exact: bool,
+    is_parent: bool,
+    id: u16,
+}
+
+/// Up to eight of the word's bytes, with letters in lower case.
+#[inline(always)]
+fn fingerprint(word: &[u8]) -> u64 {
+    let bytes = match (word.first_chunk(), word.last_chunk(), word) {
+        (Some(&first), Some(&last), _) => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        (.., &[first, .., last]) => u32::from_le_bytes([first, word[1], last, 0]).into(),
+        _ => 0,
+    };
+    bytes | u64::from_le_bytes([0x20; 8])
+}
+
+#[inline(always)]
+fn first_slot(fingerprint: u64) -> usize {
+    (fingerprint.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOTS.ilog2())) as usize
 }
 
 /// `name` is in lower case.
@@ -46,18 +64,25 @@ impl Registry {
         let helps: Vec<_> = commands.iter().filter_map(|it| help_for(it, &commands)).collect();
         commands.extend(helps);
         commands.sort_by_key(|command| command.name.split_once('|').unwrap_or((command.name, "")));
-        let mut slots = Box::new([EMPTY; SLOTS]);
-        for (id, command) in commands.iter_mut().enumerate() {
-            command.id = id;
-            let start = command.name.find('|').map_or(0, |bar| bar + 1);
-            let mut slot = first_slot(&command.name.as_bytes()[start..], start);
-            while slots[slot] != EMPTY {
-                slot = (slot + 1) % SLOTS;
-            }
-            slots[slot] = id as u16;
-        }
         assert!(commands.is_sorted_by(|a, b| a.name != b.name), "a command is declared twice");
-        Self { commands, slots }
+        commands.iter_mut().enumerate().for_each(|(id, command)| command.id = id);
+        let mut registry = Self { commands, slots: Box::new([Slot::default(); SLOTS]) };
+        for command in registry.commands.iter().filter(|command| command.name_words == 1) {
+            let name = command.name.as_bytes();
+            let slot = Slot {
+                fingerprint: fingerprint(name),
+                len: name.len() as u8,
+                is_exact: (2..=8).contains(&name.len()) && name.iter().all(u8::is_ascii_lowercase),
+                is_parent: registry.subcommands(command).next().is_some(),
+                id: command.id as u16,
+            };
+            let mut place = first_slot(slot.fingerprint);
+            while registry.slots[place].len != 0 {
+                place = (place + 1) % SLOTS;
+            }
+            registry.slots[place] = slot;
+        }
+        registry
     }
 
     /// Subcommands too, by id.
@@ -71,24 +96,21 @@ impl Registry {
         self.commands[parent.id + 1..].iter().take_while(is_child)
     }
 
-    /// The command named `word`, or with a `parent` its subcommand.
-    #[inline]
-    fn find(&self, parent: Option<&Command>, word: &[u8]) -> Option<&Command> {
-        let start = parent.map_or(0, |parent| parent.name.len() + 1);
-        let mut slot = first_slot(word, start);
-        loop {
-            let command = self.commands.get(usize::from(self.slots[slot]))?;
-            let matches = match parent {
-                None => is_named(word, command.name.as_bytes()) && command.name_words == 1,
-                Some(parent) => command.name.split_once('|').is_some_and(|(first, second)| {
-                    first == parent.name && is_named(word, second.as_bytes())
-                }),
-            };
-            if matches {
-                return Some(command);
+    /// The command named `word`, and whether it has subcommands.
+    #[inline(always)]
+    fn find(&self, word: &[u8]) -> Option<(&Command, bool)> {
+        let fingerprint = fingerprint(word);
+        let mut place = first_slot(fingerprint);
+        while let slot @ Slot { len: 1.., .. } = &self.slots[place] {
+            if slot.fingerprint == fingerprint && usize::from(slot.len) == word.len() {
+                let command = &self.commands[usize::from(slot.id)];
+                if slot.is_exact || is_named(word, command.name.as_bytes()) {
+                    return Some((command, slot.is_parent));
+                }
             }
-            slot = (slot + 1) % SLOTS;
+            place = (place + 1) % SLOTS;
         }
+        None
     }
 
     /// By its full name, such as `get` or `config|get`, in any letter case.
@@ -97,15 +119,17 @@ impl Registry {
     }
 
     /// The command that a request of at least one word names, whatever its arity.
-    #[inline]
+    #[inline(always)]
     pub fn lookup(&self, request: &[&[u8]]) -> Option<&Command> {
-        let command = self.find(None, request[0])?;
-        match request.get(1) {
-            Some(word) if self.subcommands(command).next().is_some() => {
-                self.find(Some(command), word)
-            }
-            _ => Some(command),
+        match (self.find(request[0])?, request.get(1)) {
+            ((parent, true), Some(word)) => self.subcommand(parent, word),
+            ((command, _), _) => Some(command),
         }
+    }
+
+    fn subcommand(&self, parent: &Command, word: &[u8]) -> Option<&Command> {
+        let start = parent.name.len() + 1;
+        self.subcommands(parent).find(|command| is_named(word, &command.name.as_bytes()[start..]))
     }
 
     /// The error for a request that `lookup` does not know.
@@ -115,7 +139,7 @@ impl Registry {
         fn clip(word: &[u8], most: usize) -> &[u8] {
             &word[..memchr::memchr(0, word).unwrap_or(word.len()).min(most)]
         }
-        if let Some(parent) = self.find(None, request[0]) {
+        if let Some((parent, _)) = self.find(request[0]) {
             let advice = format!("'. Try {} HELP.", parent.name.to_uppercase());
             let word = clip(request[1], QUOTED_MAX);
             return CommandError::quoting("ERR unknown subcommand '", word, &advice);
@@ -145,7 +169,7 @@ fn help_for(parent: &Command, commands: &[Command]) -> Option<Command> {
 
 fn help(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let registry = cx.registry();
-    let parent = registry.find(None, args.request()[0]).ok_or(CommandError::SYNTAX)?;
+    let (parent, _) = registry.find(args.request()[0]).ok_or(CommandError::SYNTAX)?;
     let subcommands = registry.subcommands(parent);
     reply.array(1 + 2 * subcommands.clone().count());
     let name = parent.name.to_uppercase();

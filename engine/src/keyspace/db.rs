@@ -16,17 +16,13 @@ use super::lock::{Hand, Place, Wanted};
 use super::{Keyspace, Observer};
 use crate::clock::Stopwatch;
 use crate::config::{Config, EventClasses};
-use crate::memory::{CACHE_LINE, Handle};
 use crate::shard::{Database, Key, Shard};
 use crate::stats::WorkerStats;
 use crate::table::KeyHash;
-use crate::value::{Editing, Editor, Kind, ValueType, View};
+use crate::value::{Editing, Editor, Kind, ValueType};
 
 /// A step back in time longer than this is the clock being set, and is followed.
 const CLOCK_SKEW_MAX_MS: u64 = 1000;
-
-/// Past this many cache lines of a record, the processor follows on by itself.
-const RECORD_LINES_MAX: usize = 8;
 
 /// What a worker keeps from one command to the next.
 pub struct Local {
@@ -93,16 +89,6 @@ pub struct Db<'a> {
     pub(super) stamped: KeyHash,
     /// A key of the request that has been hashed already.
     pub(crate) hashed: Key<'a>,
-}
-
-/// How far along the way to a value a prefetch reaches. Each step needs the last one's memory.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
-    Bucket,
-    Record,
-    /// The bucket of a member of a large value.
-    Value(KeyHash),
-    Member(KeyHash),
 }
 
 impl<'a> Db<'a> {
@@ -297,35 +283,4 @@ impl<'a> Db<'a> {
     pub(super) fn database_mut(&mut self, key: Key) -> &mut Database {
         self.hand.shard_mut(self.keyspace.shard_of(key.hash)).database_mut(self.index)
     }
-
-    /// Starts loading what a lookup will read, and says whether a further step would help.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: KeyHash, reach: Reach) -> bool {
-        let step = |shard: &Shard| prefetch_step(shard.database(self.index)?, hash, reach);
-        self.keyspace.locks.glance(self.keyspace.shard_of(hash), step).flatten().is_some()
-    }
-}
-
-#[inline(always)]
-fn prefetch_step(database: &Database, hash: KeyHash, reach: Reach) -> Option<()> {
-    if reach == Reach::Bucket {
-        database.table().prefetch(hash);
-        return Some(());
-    }
-    let handle: Handle = database.table().find(hash, |_| true)?;
-    let (Reach::Value(member) | Reach::Member(member)) = reach else {
-        // A record's length is not known until it has loaded, so the average stands in for it.
-        let (arena, keys) = (database.arena(), database.len());
-        arena.prefetch(handle, 0);
-        for line in 1..=RECORD_LINES_MAX {
-            arena.prefetch(handle, line * CACHE_LINE - 4);
-            if line * CACHE_LINE * keys >= arena.live_bytes() {
-                break;
-            }
-        }
-        return database.has_large_values().then_some(());
-    };
-    let View::Large(large) = database.value(database.record(handle)).body else { return None };
-    large.prefetch(member, matches!(reach, Reach::Member(_)));
-    Some(())
 }

@@ -122,7 +122,7 @@ pub struct Locks<T> {
     tickets: AtomicU64,
 }
 
-// SAFETY: a shard is reached only through the one `Hand` that has entered its gate.
+// SAFETY: a shard is reached only through the one `Hand` or `Glance` that has entered its gate.
 unsafe impl<T: Send> Sync for Locks<T> {}
 
 impl<T> Locks<T> {
@@ -143,16 +143,11 @@ impl<T> Locks<T> {
         Hand { locks: self, held: Wanted::default() }
     }
 
-    /// Looks at a shard if it is free this instant.
+    /// A shard to look at briefly, if it is free this instant.
     #[inline(always)]
-    pub fn glance<R>(&self, shard: usize, look: impl FnOnce(&T) -> R) -> Option<R> {
+    pub fn glance(&self, shard: usize) -> Option<Glance<'_, T>> {
         let slot = &self.slots[shard];
-        slot.gate.try_enter(NO_TICKET).then(|| {
-            // SAFETY: the gate was just entered, and the borrow ends before it is left.
-            let result = look(unsafe { &*slot.shard.get() });
-            slot.gate.leave();
-            result
-        })
+        if slot.gate.try_enter(NO_TICKET) { Some(Glance(slot)) } else { None }
     }
 
     fn gates(&self, wanted: Wanted) -> impl Iterator<Item = &Gate> {
@@ -165,6 +160,26 @@ impl<T> Locks<T> {
         if let Some(ticket) = place.ticket.take() {
             self.gates(std::mem::take(&mut place.claimed)).for_each(|gate| gate.withdraw(ticket));
         }
+    }
+}
+
+/// One shard, held to be read.
+pub struct Glance<'a, T>(&'a Slot<T>);
+
+impl<T> std::ops::Deref for Glance<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: `glance` entered the gate, which is left only when this is dropped.
+        unsafe { &*self.0.shard.get() }
+    }
+}
+
+impl<T> Drop for Glance<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.gate.leave();
     }
 }
 

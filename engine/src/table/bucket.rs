@@ -24,7 +24,7 @@ impl Bucket {
     #[inline]
     pub fn slots_tagged(&self, tag: u8) -> Slots {
         let head: [u8; 16] = bytemuck::cast_ref::<Self, [[u8; 16]; 4]>(self)[0];
-        Slots(u8x16::new(head).simd_eq(u8x16::splat(tag)).to_bitmask() & Slots::ALL)
+        Slots(u8x16::from_array(head).simd_eq(u8x16::splat(tag)).to_bitmask() & Slots::ALL)
     }
 
     #[inline]

@@ -65,11 +65,17 @@ impl Table {
         Some(&self.segments[self.segment_index(position)?])
     }
 
-    /// Starts loading the bucket where `find` will begin.
+    /// The address of the bucket where `find` will begin, to prefetch.
+    #[inline(always)]
+    pub fn first_bucket(&self, hash: KeyHash) -> Option<usize> {
+        let segment = self.segment(hash.position())?;
+        Some(segment.buckets().as_ptr().wrapping_add(segment.home(hash.position())).addr())
+    }
+
     #[inline]
     pub fn prefetch(&self, hash: KeyHash) {
-        if let Some(segment) = self.segment(hash.position()) {
-            prefetch(segment.buckets().as_ptr().wrapping_add(segment.home(hash.position())));
+        if let Some(address) = self.first_bucket(hash) {
+            prefetch(std::ptr::without_provenance::<u8>(address));
         }
     }
 
