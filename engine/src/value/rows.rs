@@ -1,11 +1,15 @@
 //! The packed form of sets and hashes: rows of one to three elements, found by their first.
 //!
 //! ```text
-//! | rows << 2 | columns, in 2 bytes | a tag per row | a mark per group | the rows |
+//! | 13 bits: rows, 1: oversized, 2: columns | a tag per row | a mark per group | the rows |
 //! ```
 //! A few rows are simply walked, and have no tags or marks. More get an index of about a byte a
 //! row: a tag is a byte of the key's hash, and a mark is the offset of a group of rows. A search
 //! then scans the tags and walks within one group.
+//!
+//! An element longer than the settings allow makes the value *oversized*. Redis would switch to a
+//! table, but around a few elements a table doubles the memory. So an oversized value stays packed
+//! while it is small enough to copy quickly, and only takes the table's name.
 
 use smallvec::SmallVec;
 
@@ -16,7 +20,10 @@ use crate::table::KeyHash;
 const HEADER: usize = 2;
 const GROUP: usize = 8;
 const UNINDEXED_MAX: usize = 16;
-const ROWS_MAX: usize = (u16::MAX >> 2) as usize;
+const OVERSIZED: u8 = 1 << 2;
+const OVERSIZED_BYTES_MAX: usize = 4 << 10;
+const ROWS_SHIFT: u32 = 3;
+const ROWS_MAX: usize = (u16::MAX >> ROWS_SHIFT) as usize;
 /// The most that one more row adds to the header and the index.
 const INDEX_GROWTH_MAX: usize = HEADER + index_len(UNINDEXED_MAX + 1);
 
@@ -25,6 +32,7 @@ pub struct Rows<'a> {
     pub len: usize,
     /// Zero if there are no rows.
     pub columns: usize,
+    pub oversized: bool,
     tags: &'a [u8],
     marks: &'a [[u8; 2]],
     body: &'a [u8],
@@ -85,10 +93,11 @@ impl<'a> Rows<'a> {
     #[inline]
     pub fn new(packed: &'a [u8]) -> Self {
         let Some((header, rest)) = packed.split_first_chunk() else { return Self::default() };
-        let len = usize::from(u16::from_le_bytes(*header) >> 2);
+        let len = usize::from(u16::from_le_bytes(*header) >> ROWS_SHIFT);
         let (tags, rest) = rest.split_at(tag_count(len));
         let (marks, body) = rest.split_at(2 * mark_count(len));
-        Self { len, columns: columns_of(packed), tags, marks: marks.as_chunks().0, body }
+        let (columns, oversized) = (columns_of(packed), header[0] & OVERSIZED != 0);
+        Self { len, columns, oversized, tags, marks: marks.as_chunks().0, body }
     }
 
     /// The elements from `place` on, to read with `take`.
@@ -140,11 +149,13 @@ impl<'a> Rows<'a> {
         candidates.find(|&place| key.is_at(self.from(place)))
     }
 
-    /// Whether a row of `bytes` more can be stored.
+    /// Whether `bytes` more can be stored, which may include an `oversized` element.
     #[inline]
-    pub fn has_room(self, bytes: usize) -> bool {
+    pub fn has_room(self, bytes: usize, oversized: bool) -> bool {
+        let limit =
+            if self.oversized || oversized { OVERSIZED_BYTES_MAX } else { PACKED_BYTES_MAX };
         self.len < ROWS_MAX
-            && self.body_start() + self.body.len() + bytes + INDEX_GROWTH_MAX <= PACKED_BYTES_MAX
+            && self.body_start() + self.body.len() + bytes + INDEX_GROWTH_MAX <= limit
     }
 
     #[inline]
@@ -175,6 +186,11 @@ impl<T: ValueType> Editor<'_, T> {
             self.splice(at..at, 1)[0] = tag_of(row[0]);
         }
         self.recount(len, len + 1, row.len(), place.index);
+    }
+
+    /// There must be a row.
+    pub(super) fn mark_oversized(&mut self) {
+        self.packed_mut()[0] |= OVERSIZED;
     }
 
     pub(super) fn remove_rows(&mut self, place: Place, count: usize) {
@@ -234,7 +250,9 @@ impl<T: ValueType> Editor<'_, T> {
     /// Tags that were there have been seen to.
     #[inline]
     fn recount(&mut self, old_len: usize, len: usize, columns: usize, index: usize) {
-        self.packed_mut()[..HEADER].copy_from_slice(&((len << 2 | columns) as u16).to_le_bytes());
+        let header = &mut self.packed_mut()[..HEADER];
+        let counts = (len << ROWS_SHIFT | columns) as u16;
+        header.copy_from_slice(&(counts | u16::from(header[0] & OVERSIZED)).to_le_bytes());
         if old_len.max(len) <= UNINDEXED_MAX {
             return;
         }

@@ -92,12 +92,14 @@ impl Trial {
 
 #[test]
 fn hashes_behave_as_a_map_with_deadlines() {
-    // Tiny, around the size that gets an index, indexed, outgrowing a record, and large.
+    // Tiny, oversized and around the size that gets an index, indexed, outgrowing a record, and large.
     let cases = [(3, 9, 512), (24, 60, 512), (400, 60, 512), (400, 600, 512), (300, 300, 0)];
     for (seed, (names, value_bytes, entries)) in cases.into_iter().enumerate() {
         let mut cache = TestCache::new(Resp::V3);
         cache.configure(|config| config.packing.hash_entries = entries);
-        cache.configure(|config| config.packing.hash_value_bytes = usize::MAX);
+        cache.configure(|config| {
+            config.packing.hash_value_bytes = if names < 99 { 50 } else { 999 }
+        });
         let rng = SmallRng::seed_from_u64(seed as u64);
         let mut trial = Trial { cache, rng, now: START_MS, model: BTreeMap::new() };
         for round in 0..25 {

@@ -83,6 +83,19 @@ fn a_hash_stays_packed_up_to_its_limits() {
 }
 
 #[test]
+fn a_long_value_costs_a_table_only_once_the_hash_is_big() {
+    let mut cache = TestCache::new(Resp::V2);
+    for len in [100, 3000, 3001, 5000] {
+        let value = "x".repeat(len);
+        cache.ask(&format!("HSET h id 5 blob {value}"));
+        cache.check("HGET h blob", &format!("${len}\r\n{value}\r\n"));
+        check_encoding(&mut cache, "h", "hashtable");
+        let overhead = cache.integer("MEMORY USAGE h") as usize - len;
+        assert_eq!(overhead < 64, len < 5000, "{overhead} beyond {len}");
+    }
+}
+
+#[test]
 fn a_field_lasts_until_its_deadline() {
     in_both_encodings(|cache| {
         cache.check("HSET h a 1 b 2", ":2\r\n");

@@ -80,7 +80,11 @@ impl<'a, Entries: Iterator<Item = (&'a [u8], &'a [u8])>> Iterator for Fields<'a,
 }
 
 pub(super) fn packed_encoding(bytes: &[u8]) -> &'static str {
-    if rows::columns_of(bytes) == TIMED_COLUMNS { "listpackex" } else { "listpack" }
+    match Rows::new(bytes) {
+        Rows { oversized: true, .. } => "hashtable",
+        Rows { columns: TIMED_COLUMNS, .. } => "listpackex",
+        _ => "listpack",
+    }
 }
 
 impl<'a> View<'a, Hash> {

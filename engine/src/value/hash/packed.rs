@@ -61,15 +61,18 @@ impl Editor<'_, Hash> {
         deadline: Option<u64>,
     ) -> bool {
         let (rows, limit) = (self.rows(), self.packing.hash_value_bytes);
-        let was_timed = rows.columns == TIMED_COLUMNS;
-        let had_deadline = |old| was_timed && field_at(rows, old).deadline() != NEVER;
-        let change = deadline.filter(|&new| new != NEVER || old.is_some_and(had_deadline));
+        let (was_timed, replaced) =
+            (rows.columns == TIMED_COLUMNS, old.map(|old| field_at(rows, old)));
+        let had_deadline = replaced.is_some_and(|field| field.deadline() != NEVER);
+        let change = deadline.filter(|&new| new != NEVER || had_deadline);
         let row = [name, value, encode_deadline(change.unwrap_or(NEVER))];
         let gains_column = change.is_some() && !was_timed;
+        let added = rows::encoded_len(&row) + if gains_column { rows.len } else { 0 };
+        let freed = replaced.map_or(0, |field| field.value.encoded_len());
+        let oversized =
+            rows.oversized || !name.is_no_longer_than(limit) || !value.is_no_longer_than(limit);
         let fits = rows.len + usize::from(old.is_none()) <= self.packing.hash_entries
-            && name.is_no_longer_than(limit)
-            && value.is_no_longer_than(limit)
-            && rows.has_room(rows::encoded_len(&row) + if gains_column { rows.len } else { 0 });
+            && rows.has_room(added.saturating_sub(freed), oversized);
         match (old, change) {
             _ if !fits => return false,
             (Some(old), None) => self.replace_element(old, VALUE_COLUMN, value),
@@ -83,6 +86,9 @@ impl Editor<'_, Hash> {
                 }
                 self.insert_row(place_for(self.rows(), deadline), &row);
             }
+        }
+        if oversized {
+            self.mark_oversized();
         }
         true
     }

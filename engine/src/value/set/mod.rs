@@ -69,7 +69,11 @@ impl Large for Set {
 }
 
 pub(super) fn packed_encoding(bytes: &[u8]) -> &'static str {
-    if rows::columns_of(bytes) == 0 { "intset" } else { "listpack" }
+    match View::<Set>::Packed(bytes).form() {
+        Form::Integers(_) => "intset",
+        Form::Rows(rows) if !rows.oversized => "listpack",
+        _ => "hashtable",
+    }
 }
 
 enum Form<'a> {
@@ -196,41 +200,36 @@ impl Editor<'_, Set> {
                 let Err(index) = integers.search(value) else { return false };
                 if integers.len() < self.packing.intset_entries && integers.has_room(value) {
                     self.insert_integer(index, value);
-                    return true;
+                } else {
+                    self.make_large().insert(&member.text());
                 }
-            }
-            (Form::Rows(rows), _) if rows.find(member).is_some() => return false,
-            (Form::Rows(rows), _) if self.can_append(rows, member) => {
-                self.insert_row(rows.end(), &[member]);
-                return true;
             }
             (Form::Integers(integers), _) => {
                 let values: Vec<_> = (0..integers.len()).map(|at| integers.get(at)).collect();
-                self.set_packed(&[]);
-                for member in values.into_iter().map(Element::Integer).chain([member]) {
-                    self.append_absent(member);
-                }
-                return true;
+                self.clear();
+                values.into_iter().for_each(|value| self.append(Element::Integer(value)));
+                self.append(member);
             }
-            _ => {}
+            (Form::Rows(rows), _) if rows.find(member).is_some() => return false,
+            _ => self.append(member),
         }
-        self.make_large().insert(&member.text())
+        true
     }
 
-    /// Adds a member to a set that must not become one of integers.
-    fn append_absent(&mut self, member: Element) {
-        if matches!(self.view(), View::Packed(_)) && self.can_append(self.rows(), member) {
+    /// Adds a member that is absent to a set that is not in the form for integers.
+    fn append(&mut self, member: Element) {
+        let oversized = !member.is_no_longer_than(self.packing.set_value_bytes);
+        let fits = |rows: Rows| {
+            rows.len < self.packing.set_entries && rows.has_room(member.encoded_len(), oversized)
+        };
+        if matches!(self.view(), View::Packed(bytes) if fits(Rows::new(bytes))) {
             self.insert_row(self.rows().end(), &[member]);
+            if oversized {
+                self.mark_oversized();
+            }
         } else {
             self.make_large().insert(&member.text());
         }
-    }
-
-    #[inline]
-    fn can_append(&self, rows: Rows, member: Element) -> bool {
-        rows.len < self.packing.set_entries
-            && member.is_no_longer_than(self.packing.set_value_bytes)
-            && rows.has_room(member.encoded_len())
     }
 
     fn make_large(&mut self) -> &mut Set {
