@@ -9,6 +9,8 @@ use super::{REGISTERS, Registers};
 
 pub const BYTES: usize = REGISTERS / 4 * 3;
 const RANK_MAX: u8 = 63;
+/// Registers worked on at a time.
+const BLOCK: usize = 2048;
 
 /// Off, whole sketches are read and written a register at a time, to compare the two ways.
 pub static VECTORISED: AtomicBool = AtomicBool::new(true);
@@ -39,11 +41,13 @@ pub fn merge_into(body: &[u8], registers: &mut Registers) {
     if !VECTORISED.load(Ordering::Relaxed) {
         return (0..REGISTERS).for_each(|at| registers[at] = registers[at].max(get(body, at)));
     }
-    for (&[a, b, c], four) in body.as_chunks().0.iter().zip(registers.as_chunks_mut::<4>().0) {
-        four[0] = four[0].max(a & RANK_MAX);
-        four[1] = four[1].max((a >> 6 | b << 2) & RANK_MAX);
-        four[2] = four[2].max((b >> 4 | c << 4) & RANK_MAX);
-        four[3] = four[3].max(c >> 2);
+    // Spreading and comparing are separate loops because each then vectorises well.
+    let mut spread = [0; BLOCK];
+    for (packed, block) in body.chunks_exact(BLOCK / 4 * 3).zip(registers.chunks_exact_mut(BLOCK)) {
+        for (&[a, b, c], four) in packed.as_chunks().0.iter().zip(spread.as_chunks_mut().0) {
+            *four = [a, a >> 6 | b << 2, b >> 4 | c << 4, c >> 2];
+        }
+        block.iter_mut().zip(&spread).for_each(|(to, &bits)| *to = (bits & RANK_MAX).max(*to));
     }
 }
 
@@ -57,25 +61,27 @@ pub fn pack(registers: &Registers, body: &mut [u8]) {
     }
 }
 
-/// Few ranks occur, so a vectorised pass for each beats one pass that counts them all.
+/// Few ranks occur in a block, so a vectorised pass for each beats one pass that counts them all.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn histogram(registers: &Registers) -> Histogram {
-    const LANES: usize = 128;
-    /// Few enough that a rare high rank costs passes over its own block only.
-    const ROWS: usize = 16;
     let mut histogram = [0; 64];
-    for block in registers.as_chunks::<{ LANES * ROWS }>().0 {
+    for block in registers.as_chunks::<BLOCK>().0 {
         let lowest = block.iter().fold(RANK_MAX, |lowest, &rank| lowest.min(rank));
         let highest = block.iter().fold(0, |highest, &rank| highest.max(rank));
-        for rank in lowest..highest + 1 {
-            let mut counts = [0_u8; LANES];
-            for row in block.as_chunks::<LANES>().0 {
-                for lane in 0..LANES {
-                    counts[lane] += u8::from(row[lane] == rank);
-                }
-            }
-            histogram[usize::from(rank)] += counts.iter().map(|&n| u32::from(n)).sum::<u32>();
+        for rank in lowest..=highest {
+            histogram[usize::from(rank)] += occurrences(block, rank);
         }
     }
     histogram
+}
+
+/// Inlined, it would compare ranks as wide as the index that its caller makes of them.
+#[multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
+fn occurrences(block: &[u8; BLOCK], wanted: u8) -> u32 {
+    const LANES: usize = 64;
+    let mut counts = [0_u8; LANES];
+    for row in block.as_chunks::<LANES>().0 {
+        counts.iter_mut().zip(row).for_each(|(count, &rank)| *count += u8::from(rank == wanted));
+    }
+    counts.iter().map(|&count| u32::from(count)).sum()
 }
