@@ -1,0 +1,55 @@
+#!/bin/sh
+# Installs into TOOLS all that the `peers` tests and the linters run, and links it in TOOLS/bin.
+# Needs apt-get, python3 with venv, npm and micromamba, but not root. A second run does nothing.
+set -eu
+
+here=$(dirname "$(realpath "$0")")
+mkdir -p "${1:?usage: $0 TOOLS}/bin"
+tools=$(realpath "$1")
+
+# Packages are unpacked, not installed: installing Prometheus would start it as a system service.
+install_debian() {
+    mkdir -p lists/partial cache
+    set -- -qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" \
+        -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=1
+    apt-get "$@" update
+    apt-get "$@" download prometheus prometheus-redis-exporter shellcheck
+    # From Debian 13 on, promtool has a package of its own.
+    dpkg-deb --contents prometheus_*.deb | grep bin/promtool >/dev/null ||
+        apt-get "$@" download promtool
+    for package in ./*.deb; do
+        dpkg-deb --extract "$package" .
+    done
+    rm -r lists cache ./*.deb
+    for program in prometheus promtool prometheus-redis-exporter shellcheck; do
+        ln -sf "../debian/usr/bin/$program" ../bin
+    done
+}
+
+install_python() {
+    python3 -m venv .
+    bin/pip install --quiet --disable-pip-version-check -r "$here/clients/requirements.txt"
+    ln -sf ../python/bin/pytest ../python/bin/ruff ../bin
+}
+
+install_node() {
+    cp "$here/clients/package.json" "$here/clients/package-lock.json" .
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+    ln -sf ../node/node_modules/.bin/eslint ../bin
+}
+
+# ensure NAME FILE: fills TOOLS/NAME afresh, unless that was done from the same FILE.
+ensure() {
+    cmp -s "$2" "$tools/$1/.installed-from" && return
+    echo "Installing the $1 tools into $tools/$1" >&2
+    rm -rf "${tools:?}/$1"
+    mkdir "$tools/$1"
+    (cd "$tools/$1" && "install_$1")
+    cp "$2" "$tools/$1/.installed-from"
+}
+
+"$here/install-peer.sh" redis "$tools"
+ln -sf ../redis/bin/redis-cli ../redis/bin/redis-benchmark "$tools/bin"
+ensure debian "$here/install-tools.sh"
+ensure python "$here/clients/requirements.txt"
+ensure node "$here/clients/package-lock.json"
