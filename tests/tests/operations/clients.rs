@@ -116,6 +116,16 @@ fn the_list_is_filtered_by_type_and_id() {
 }
 
 #[test]
+fn a_list_too_large_for_memory_is_refused() {
+    let server = start(&["--maxmemory", "8mb"]);
+    let mut client = server.client();
+    client.check(["CLIENT", "SETNAME", &"n".repeat(1 << 20)], OK);
+    let ids = format!(" {}", client.integer("CLIENT ID")).repeat(100);
+    let refusal = "-OOM the reply would be larger than memory allows\r\n";
+    client.check(format!("CLIENT LIST ID{ids}"), refusal);
+}
+
+#[test]
 fn kill_closes_those_who_pass_every_filter() {
     let server = start(&[]);
     let [mut operator, mut first, mut second, mut third] = [(); 4].map(|()| server.client());

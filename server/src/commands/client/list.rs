@@ -115,19 +115,23 @@ fn describe<'a>(
     args: &Args,
     clients: impl IntoIterator<Item = &'a Client>,
     reply: &mut Reply,
-) {
+) -> Result {
     // The caller is in the middle of a batch, so what it last published is out of date.
     let (caller, now_ms) = (cx.host::<Client>(), cx.keyspace().clock().now_nanos() / 1_000_000);
     caller.activity.publish(cx.session, cx.selected(), cx.registry().lookup(args.request()));
     caller.activity.last_ms.store(now_ms, Relaxed);
-    let lines: String =
-        clients.into_iter().map(|client| Line { client, now_ms }.to_string()).collect();
+    let mut lines = String::new();
+    for client in clients {
+        lines += &Line { client, now_ms }.to_string();
+        // A name may be long, and an id may be asked for any number of times.
+        cx.check_reply_size(1, lines.len())?;
+    }
     reply.verbatim("txt", lines.as_bytes());
+    Ok(())
 }
 
 pub fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
-    describe(cx, &args, [cx.host::<Client>()], reply);
-    Ok(())
+    describe(cx, &args, [cx.host::<Client>()], reply)
 }
 
 pub fn list(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
@@ -145,6 +149,5 @@ pub fn list(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         }
         _ => return Err(CommandError::SYNTAX),
     };
-    describe(cx, &args, clients.iter().map(|client| &**client), reply);
-    Ok(())
+    describe(cx, &args, clients.iter().map(|client| &**client), reply)
 }
