@@ -28,6 +28,13 @@ pub struct Arena {
 }
 
 impl Arena {
+    /// Starts with one page of `len` bytes, which the first record must fit in.
+    pub fn with_page(len: usize) -> Self {
+        let mut arena = Self::default();
+        arena.open = Some(arena.add_page(len.min(PAGE_BYTES_MAX)) as u16);
+        arena
+    }
+
     /// From the record's first byte to the end of its page.
     #[inline]
     pub fn bytes(&self, record: Handle) -> &[u8] {

@@ -11,6 +11,8 @@ use crate::memory::{Arena, FREE_MARK, Handle, same_bytes};
 const LONG: u8 = FREE_MARK - 1;
 /// Entries that an iterator loads ahead of the one it yields.
 const LOOK_AHEAD: usize = 16;
+/// More than any one entry grows by when its integers are spelled out and it is padded.
+const UNPACKING_SLACK: usize = 64;
 
 /// Handles stay valid until their entry is removed, resized by `set_value`, or `compact`ed.
 /// A clone has the same handles.
@@ -72,6 +74,14 @@ fn entry_len(entry: &[u8]) -> usize {
 }
 
 impl ByteMap {
+    /// For the entries of a packed value of `len` bytes. One page holds most of them, where an
+    /// arena left to grow would spend a fifth of its memory on keeping track of small pages.
+    pub fn for_unpacking(len: usize) -> Self {
+        let arena =
+            if len == 0 { Arena::default() } else { Arena::with_page(len + UNPACKING_SLACK) };
+        Self { arena, table: Table::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.table.len()
     }

@@ -96,6 +96,15 @@ fn a_long_value_costs_a_table_only_once_the_hash_is_big() {
 }
 
 #[test]
+fn a_hash_that_has_just_become_a_table_wastes_little() {
+    let mut cache = TestCache::new(Resp::V2);
+    (0..50).for_each(|field| cache.check(&format!("HSET h field:{field} {:x>100}", ""), ":1\r\n"));
+    let bytes = cache.integer("MEMORY USAGE h");
+    assert!(bytes < 7200, "{bytes} bytes for 5400 of data");
+    cache.validate();
+}
+
+#[test]
 fn a_field_lasts_until_its_deadline() {
     in_both_encodings(|cache| {
         cache.check("HSET h a 1 b 2", ":2\r\n");

@@ -15,7 +15,7 @@ use super::element::Element;
 use super::rows::{self, Place, Rows};
 use super::{Editor, NEVER, View};
 use crate::memory::Handle;
-use crate::table::KeyHash;
+use crate::table::{ByteMap, KeyHash};
 pub use large::Hash;
 use packed::{TIMED_COLUMNS, field_at, take_field};
 use timers::Timer;
@@ -283,7 +283,8 @@ impl Editor<'_, Hash> {
 
     #[cold]
     fn make_large(&mut self) -> &mut Hash {
-        let mut hash = Hash::default();
+        let fields = ByteMap::for_unpacking(self.view().stored_bytes());
+        let mut hash = Hash { fields, ..Hash::default() };
         for field in self.view().iter() {
             let (name, value) = (field.name.text(), field.value.text());
             hash.put((KeyHash::of(&name), None), &name, &value, Some(field.deadline()));

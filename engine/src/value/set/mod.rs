@@ -233,8 +233,8 @@ impl Editor<'_, Set> {
     }
 
     fn make_large(&mut self) -> &mut Set {
-        if let View::Packed(_) = self.view() {
-            let mut set = Set::default();
+        if let View::Packed(bytes) = self.view() {
+            let mut set = Set { members: ByteMap::for_unpacking(bytes.len()) };
             self.view().iter().for_each(|member| _ = set.insert(&member.text()));
             self.set_large(set);
         }
