@@ -1,0 +1,132 @@
+//! Makes random requests from a command's grammar, and spoils some of them.
+
+use ebbcache_protocol::number::parse_f64;
+use rand::RngExt;
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+
+use crate::request::Words;
+use crate::syntax::{Argument, Syntax};
+use crate::values::{Bounds, edge, value};
+
+struct Expansion<'a> {
+    rng: &'a mut SmallRng,
+    command: &'a Syntax,
+    bounds: Bounds,
+    /// The last `numkeys` or `numfields`, which later repetitions obey.
+    announced: Option<usize>,
+    words: Vec<String>,
+}
+
+impl Expansion<'_> {
+    fn sequence(&mut self, arguments: &[Argument]) {
+        for argument in arguments {
+            if !argument.optional || self.rng.random_bool(0.45) {
+                self.argument(argument);
+            }
+        }
+    }
+
+    fn argument(&mut self, argument: &Argument) {
+        let repetitions = match self.announced {
+            _ if !argument.multiple => 1,
+            Some(count) => count,
+            None => self.rng.random_range(1..4),
+        };
+        for repetition in 0..repetitions {
+            if let Some(token) = &argument.token
+                && (repetition == 0 || argument.repeats_token)
+            {
+                self.words.push(if self.rng.random() {
+                    token.to_lowercase()
+                } else {
+                    token.clone()
+                });
+            }
+            self.body(argument);
+        }
+    }
+
+    fn body(&mut self, argument: &Argument) {
+        match (&*argument.kind, &*argument.name) {
+            ("pure-token", _) => {}
+            ("block", _) => self.sequence(&argument.parts),
+            ("oneof", _) => {
+                let choice = argument.parts.choose(self.rng).expect("a choice");
+                self.argument(choice);
+            }
+            (_, "numkeys" | "numfields") => {
+                let count = self.announced.insert(self.rng.random_range(1..4));
+                self.words.push(count.to_string());
+            }
+            _ => self.words.push(value(self.rng, self.command, argument, self.bounds)),
+        }
+    }
+}
+
+fn well_formed_arguments(rng: &mut SmallRng, command: &Syntax) -> Vec<String> {
+    let bounds = *[Bounds::Ranks, Bounds::Scores, Bounds::Names].choose(rng).expect("three");
+    let mut expansion = Expansion { rng, command, bounds, announced: None, words: Vec::new() };
+    expansion.sequence(&command.arguments);
+    expansion.words
+}
+
+/// Words borrowed from a second request give options that repeat, clash or come out of order.
+fn spoil(rng: &mut SmallRng, command: &Syntax, words: &mut Vec<String>) {
+    if words.is_empty() {
+        return words.push(edge(rng));
+    }
+    let other = well_formed_arguments(rng, command);
+    let [at, other_at] = [words.len(), other.len().max(1)].map(|len| rng.random_range(0..len));
+    match rng.random_range(0..8) {
+        0 => _ = words.remove(at),
+        1 => words.truncate(at),
+        2 => words.push(edge(rng)),
+        3 => words[at] = edge(rng),
+        4 => words[at..].rotate_left(1),
+        5 => _ = words.splice(at..at, other.into_iter().skip(other_at).take(2)),
+        _ => words.extend(other.into_iter().skip(other_at)),
+    }
+}
+
+/// Replaces numbers that would make the outcome a race, or keep a server waiting or writing.
+fn tame(rng: &mut SmallRng, request: &mut Words) {
+    let mut lifetimes = [request.after("ex"), request.after("px")].concat();
+    let last = request.0.len() - 1;
+    match request.name() {
+        "expire" | "pexpire" | "hexpire" | "hpexpire" | "setex" | "psetex" => lifetimes.push(2),
+        "blmpop" | "bzmpop" => shorten_wait(request, 1),
+        "blpop" | "brpop" | "blmove" | "brpoplpush" | "bzpopmin" | "bzpopmax" => {
+            shorten_wait(request, last);
+        }
+        "hrandfield" | "srandmember" | "zrandmember"
+            if request.integer(2).is_some_and(|count| (i64::MIN + 1..-100).contains(&count)) =>
+        {
+            request.0[2] = "-100".to_owned();
+        }
+        _ => {}
+    }
+    for at in lifetimes {
+        // Far off, so that nothing expires, and far apart, so that `GT` and `LT` have one answer.
+        if request.integer(at).is_some_and(|lifetime| (1..i64::MAX).contains(&lifetime)) {
+            request.0[at] = rng.random_range(1_000_000_000..2_000_000_000_u64).to_string();
+        }
+    }
+}
+
+fn shorten_wait(request: &mut Words, at: usize) {
+    if parse_f64(request.word(at).as_bytes()).is_some_and(|seconds| (0.0..1e16).contains(&seconds))
+    {
+        request.0[at] = "0.001".to_owned();
+    }
+}
+
+pub fn request(rng: &mut SmallRng, command: &Syntax) -> Words {
+    let mut arguments = well_formed_arguments(rng, command);
+    while rng.random_bool(0.22) {
+        spoil(rng, command, &mut arguments);
+    }
+    let mut request = Words(command.name.split('|').map(str::to_owned).chain(arguments).collect());
+    tame(rng, &mut request);
+    request
+}

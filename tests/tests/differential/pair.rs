@@ -1,0 +1,92 @@
+//! ebbcache and Redis side by side, and what each does besides replying.
+
+use std::fmt::Debug;
+
+use ebbcache_tests::{Client, Frame, Launch, Product, Server, text};
+
+use crate::request::Words;
+use crate::syntax::items;
+
+/// What differed, for the reader of a failed test.
+pub type Outcome<T = ()> = Result<T, String>;
+
+#[rustfmt::skip]
+const FLAGS: &[&str] = &[
+    "--databases", "2",
+    // Large offsets are then refused rather than allocated.
+    "--proto-max-bulk-len", "1mb",
+    // Redis notices a timeout only on a tick.
+    "--hz", "500",
+    "--notify-keyspace-events", "EAmnoc",
+];
+
+pub struct Side {
+    pub client: Client,
+    /// Never inside a transaction.
+    pub inspector: Client,
+    listener: Client,
+    lookups: [u64; 2],
+    _server: Server,
+}
+
+impl Side {
+    fn start(product: Product, resp3: bool) -> Self {
+        let server = Launch::new(product).flags(FLAGS).start();
+        let client = if resp3 { server.client().resp3() } else { server.client() };
+        let (inspector, mut listener) = (server.client().resp3(), server.client());
+        listener.call("PSUBSCRIBE *");
+        Self { client, inspector, listener, lookups: [0; 2], _server: server }
+    }
+
+    /// The hits, misses and keyspace events since the last call.
+    fn effects(&mut self) -> ([u64; 2], Vec<String>) {
+        let info = text(&self.inspector.pipeline(["PUBLISH end end", "INFO stats"])[1]);
+        let totals = ["keyspace_hits:", "keyspace_misses:"].map(|label| {
+            let line = info.lines().find_map(|line| line.strip_prefix(label));
+            line.and_then(|count| count.parse().ok()).expect("INFO has the count")
+        });
+        let before = std::mem::replace(&mut self.lookups, totals);
+        let messages = std::iter::repeat_with(|| {
+            let message = self.listener.read();
+            format!("{} {}", text(&items(&message)[2]), text(&items(&message)[3]))
+        });
+        let events = messages.take_while(|message| message != "end end").collect();
+        ([totals[0] - before[0], totals[1] - before[1]], events)
+    }
+}
+
+pub struct Pair {
+    pub ours: Side,
+    pub theirs: Side,
+}
+
+pub fn expect_same<T: PartialEq + Debug>(what: &str, ours: T, theirs: T) -> Outcome {
+    if ours == theirs { Ok(()) } else { Err(difference(what, ours, theirs)) }
+}
+
+pub fn difference(what: &str, ours: impl Debug, theirs: impl Debug) -> String {
+    format!("{what}\n  ebbcache: {ours:?}\n  Redis:    {theirs:?}")
+}
+
+impl Pair {
+    pub fn start(resp3: bool) -> Self {
+        Self {
+            ours: Side::start(Product::Ebbcache, resp3),
+            theirs: Side::start(Product::Redis, resp3),
+        }
+    }
+
+    /// Our reply and theirs.
+    pub fn call(&mut self, request: &Words) -> (Frame, Frame) {
+        self.theirs.client.send(&request.0);
+        self.ours.client.send(&request.0);
+        let ours = self.ours.client.try_read();
+        (ours.unwrap_or_else(|error| panic!("{request}: {error}")), self.theirs.client.read())
+    }
+
+    pub fn compare_effects(&mut self) -> Outcome {
+        let (ours, theirs) = (self.ours.effects(), self.theirs.effects());
+        expect_same("hits and misses", ours.0, theirs.0)?;
+        expect_same("keyspace events", ours.1, theirs.1)
+    }
+}
