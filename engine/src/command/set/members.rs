@@ -3,6 +3,7 @@
 use crate::command::common::{ScanOptions, parse_cursor, reply_scan};
 use crate::command::prelude::*;
 use crate::command::random::{Picks, Population};
+use crate::stats::Count;
 use crate::value::element::Element;
 use crate::value::set::Set;
 use crate::value::{Editor, Large, View};
@@ -86,7 +87,7 @@ pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         set.view().at(place).reply(reply);
         set.remove_at(place);
     };
-    let found = cx.update::<Set, _>(key, Event::set("spop"), |set| {
+    let took_all = cx.update::<Set, _>(key, Event::set("spop"), |set| {
         match count {
             None => pop(set, reply),
             Some(count) if count < set.view().len() => {
@@ -98,12 +99,13 @@ pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
                 set.clear();
             }
         }
-        Ok(())
+        Ok(count.is_some() && set.view().len() == 0)
     })?;
-    match (found, count) {
+    match (took_all, count) {
         (None, None) => reply.null(),
         (None, Some(_)) => reply.set(0),
-        (Some(()), _) => {}
+        // Redis answers such a pop by reading the set, which counts as a hit.
+        (Some(took_all), _) => cx.stats().count(Count::Hits, took_all.into()),
     }
     Ok(())
 }
