@@ -35,7 +35,10 @@ impl CommandError {
 
     #[cold]
     pub fn text(text: impl Into<Vec<u8>>) -> Self {
-        Self::Text(Cow::Owned(text.into()))
+        let mut text = text.into();
+        // Other line breaks become spaces on the wire, but Redis drops those at the end.
+        while text.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
+        Self::Text(Cow::Owned(text))
     }
 
     /// An error that repeats the user's bytes, as they are, between two texts.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ebbcache_protocol::glob;
-use ebbcache_protocol::number::{parse_f64, parse_i64};
+use ebbcache_protocol::number::{LongDouble, parse_f64, parse_i64};
 
 use super::prelude::*;
 use crate::dispatch::Keyword;
@@ -19,7 +19,12 @@ pub fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
 /// A blocking command's timeout in seconds; 0 gives `None`, for ever.
 pub fn parse_timeout(text: &[u8], now: u64) -> Result<Option<Duration>> {
     let not_a_float = CommandError::new("ERR timeout is not a float or out of range");
-    let ms = (parse_f64(text).ok_or(not_a_float)? * 1000.0).ceil();
+    // Redis reads a long double, whose range is wider.
+    let seconds = parse_f64(text).or_else(|| {
+        let wide = LongDouble::parse(text)?.to_f64();
+        Some(if wide == 0.0 { f64::MIN_POSITIVE.copysign(wide) } else { wide })
+    });
+    let ms = (seconds.ok_or(not_a_float)? * 1000.0).ceil();
     if ms < 0.0 {
         Err(CommandError::new("ERR timeout is negative"))
     } else if ms >= (i64::MAX as u64 - now) as f64 {
@@ -51,7 +56,11 @@ impl<'a, Side> MultiPop<'a, Side> {
 }
 
 pub fn parse_cursor(text: &[u8]) -> Result<u64> {
-    let unsigned = || str::from_utf8(text).ok()?.trim_start().parse().ok();
+    // Redis falls back on C's `strtoull`, which wraps a negative number around.
+    let unsigned = || {
+        let number: i128 = str::from_utf8(text).ok()?.trim_start().parse().ok()?;
+        u64::try_from(number.unsigned_abs()).is_ok().then_some(number as u64)
+    };
     let cursor = parse_i64(text).map_or_else(unsigned, |cursor| cursor.try_into().ok());
     cursor.ok_or(CommandError::new("ERR invalid cursor"))
 }

@@ -183,6 +183,7 @@ fn bad_field_options_get_the_errors_of_redis() {
         ("HEXPIRE h 1 NX XX FIELDS 1 a", "Multiple condition flags specified"),
         ("HEXPIRE h 1 FIELDS 2 a", "wrong number of arguments"),
         ("HEXPIRE h 1 FIELDS 1 a b", "unknown argument: b"),
+        (r#"HEXPIRE h 1 FIELDS 1 a "b\nc\r\n""#, "unknown argument: b c"),
         ("HTTL h FIELDS 2 a", "The `numfields` parameter must match the number of arguments"),
         ("HGETEX h FIELDS 1 a EX", "missing expire time"),
         ("HSETEX h FIELDS 0 a b", "invalid number of fields"),

@@ -148,6 +148,17 @@ fn waiters_are_served_in_order_of_arrival() {
 }
 
 #[test]
+fn timeouts_and_cursors_have_the_range_that_c_gives_them() {
+    in_both_encodings(Resp::V2, |cache| {
+        cache.check("BZPOPMIN z 1e400", "-ERR timeout is out of range\r\n");
+        cache.check("BZPOPMIN z -1e400", "-ERR timeout is negative\r\n");
+        cache.check("BZPOPMIN z 1e-400", &bulks("z a 1"));
+        cache.check("ZSCAN z -0 MATCH b", &format!("*2\r\n$1\r\n0\r\n{}", bulks("b 2")));
+        cache.check("ZSCAN z -1", "-ERR invalid cursor\r\n");
+    });
+}
+
+#[test]
 fn a_scan_of_a_large_set_prints_17_digits() {
     let mut cache = TestCache::new(Resp::V2);
     cache.configure(|config| config.packing.zset_entries = 0);
