@@ -66,11 +66,7 @@ impl<'a> Episode<'a> {
         for (name, choices) in PACKING_LIMITS {
             limits.0.extend([name.to_owned(), values::pick(&mut self.rng, &choices)]);
         }
-        // An episode that found a difference may have stopped anywhere.
-        for request in [&["discard"][..], &["unwatch"], &["select", "0"], &["flushall"]] {
-            self.pair.call(&Words::of(request));
-        }
-        _ = self.pair.compare_effects();
+        self.pair.start_afresh();
         let requests = [vec![limits], values::starting_data(&mut self.rng)].concat();
         requests.into_iter().try_for_each(|request| self.step(request).map(drop))
     }

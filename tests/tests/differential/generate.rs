@@ -9,6 +9,8 @@ use crate::request::Words;
 use crate::syntax::{Argument, Syntax};
 use crate::values::{Bounds, edge, value};
 
+const FAR_OFF_MS: i64 = 4_000_000_000_000;
+
 struct Expansion<'a> {
     rng: &'a mut SmallRng,
     command: &'a Syntax,
@@ -89,7 +91,8 @@ fn spoil(rng: &mut SmallRng, command: &Syntax, words: &mut Vec<String>) {
     }
 }
 
-/// Replaces numbers that would make the outcome a race, or keep a server waiting or writing.
+/// Replaces words that would make the outcome a race, keep a server waiting or writing, or
+/// meet a known fault of Redis.
 fn tame(rng: &mut SmallRng, request: &mut Words) {
     let mut lifetimes = [request.after("ex"), request.after("px")].concat();
     let last = request.0.len() - 1;
@@ -103,6 +106,25 @@ fn tame(rng: &mut SmallRng, request: &mut Words) {
             if request.integer(2).is_some_and(|count| (i64::MIN + 1..-100).contains(&count)) =>
         {
             request.0[2] = "-100".to_owned();
+        }
+        // Redis cuts this index to 32 bits in a small list, and so sets some other element.
+        "lset" if request.integer(2).is_some_and(|index| i32::try_from(index).is_err()) => {
+            request.0[2] = i32::MAX.to_string();
+        }
+        // Redis sends two replies to a malformed digest beside `GET`.
+        "set" if request.has("get") => {
+            for at in [request.after("ifdeq"), request.after("ifdne")].concat() {
+                request.0[at] =
+                    format!("{:0>16.16}", request.word(at).escape_default().to_string());
+            }
+        }
+        // A key stored with a deadline in the past goes whenever the expiry cycle next runs.
+        "msetex" => {
+            for at in [request.after("exat"), request.after("pxat")].concat() {
+                if request.integer(at).is_some_and(|deadline| (1..FAR_OFF_MS).contains(&deadline)) {
+                    request.0[at] = FAR_OFF_MS.to_string();
+                }
+            }
         }
         _ => {}
     }

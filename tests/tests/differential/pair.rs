@@ -26,21 +26,28 @@ pub struct Side {
     pub inspector: Client,
     listener: Client,
     lookups: [u64; 2],
-    _server: Server,
+    server: Server,
+    resp3: bool,
 }
 
 impl Side {
     fn start(product: Product, resp3: bool) -> Self {
         let server = Launch::new(product).flags(FLAGS).start();
-        let client = if resp3 { server.client().resp3() } else { server.client() };
         let (inspector, mut listener) = (server.client().resp3(), server.client());
         listener.call("PSUBSCRIBE *");
-        Self { client, inspector, listener, lookups: [0; 2], _server: server }
+        Self { client: server.client(), inspector, listener, lookups: [0; 2], server, resp3 }
+    }
+
+    fn start_afresh(&mut self) {
+        self.client = if self.resp3 { self.server.client().resp3() } else { self.server.client() };
+        self.client.check("FLUSHALL", "+OK\r\n");
+        self.effects();
     }
 
     /// The hits, misses and keyspace events since the last call.
     fn effects(&mut self) -> ([u64; 2], Vec<String>) {
-        let info = text(&self.inspector.pipeline(["PUBLISH end end", "INFO stats"])[1]);
+        self.inspector.call("PUBLISH end end");
+        let info = self.inspector.text("INFO stats");
         let totals = ["keyspace_hits:", "keyspace_misses:"].map(|label| {
             let line = info.lines().find_map(|line| line.strip_prefix(label));
             line.and_then(|count| count.parse().ok()).expect("INFO has the count")
@@ -50,7 +57,10 @@ impl Side {
             let message = self.listener.read();
             format!("{} {}", text(&items(&message)[2]), text(&items(&message)[3]))
         });
-        let events = messages.take_while(|message| message != "end end").collect();
+        let mut events: Vec<_> = messages.take_while(|message| message != "end end").collect();
+        // `SORT` looks up its patterns in the order in which a collection happens to be stored.
+        let is_miss = |event: &String| event.contains(":keymiss ");
+        events.chunk_by_mut(|a, b| is_miss(a) && is_miss(b)).for_each(<[_]>::sort);
         ([totals[0] - before[0], totals[1] - before[1]], events)
     }
 }
@@ -74,6 +84,12 @@ impl Pair {
             ours: Side::start(Product::Ebbcache, resp3),
             theirs: Side::start(Product::Redis, resp3),
         }
+    }
+
+    /// No data, and new connections: an episode that found a difference may have stopped anywhere.
+    pub fn start_afresh(&mut self) {
+        self.ours.start_afresh();
+        self.theirs.start_afresh();
     }
 
     /// Our reply and theirs.
