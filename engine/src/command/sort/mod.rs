@@ -158,6 +158,8 @@ pub const FAMILY: Family = Family {
             .flags(Flags::DANGEROUS)
             .in_categories(SORTABLE)
             .key(Access::READ)
+            // The keys that patterns lead to, which no argument names.
+            .keys(Keys::Found(|_| None), Access::READ)
             .locking(Locking::Discovering(reaches_other_keys))
             .doc(
                 "key [BY by-pattern] [LIMIT offset count] [GET get-pattern [GET get-pattern ...]] \

@@ -47,7 +47,12 @@ fn fixed_key_range(command: &Command) -> [i64; 3] {
         Keys::Range { first, last, step } => Some([first as i64, last as i64, step as i64]),
         _ => None,
     });
-    ranges.reduce(|[first, ..], [_, last, step]| [first, last, step]).unwrap_or_default()
+    match command.name {
+        // Shard channels are no keys, but clients route by them as if they were.
+        "spublish" => [1, 1, 1],
+        "ssubscribe" | "sunsubscribe" => [1, -1, 1],
+        _ => ranges.reduce(|[first, ..], [_, last, step]| [first, last, step]).unwrap_or_default(),
+    }
 }
 
 pub fn describe_access(access: Access, reply: &mut Reply) {
