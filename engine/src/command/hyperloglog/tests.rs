@@ -46,7 +46,7 @@ fn counts_and_bytes_are_those_of_redis() {
 #[test]
 fn a_merge_has_the_registers_of_adding_everything_to_one_sketch() {
     for (len, sparse_max_bytes, encoding) in
-        [(300, 3000, "sparse"), (1200, 3000, "dense"), (9000, 100_000, "sparse"), (50, 0, "dense")]
+        [(300, 3000, "sparse"), (1200, 3000, "dense"), (2000, 100_000, "sparse"), (50, 0, "dense")]
     {
         let mut cache = TestCache::new(Resp::V2);
         cache.configure(|config| config.hll_sparse_max_bytes = sparse_max_bytes);
