@@ -40,9 +40,10 @@ pub fn serve(mut settings: Settings) -> io::Result<()> {
 fn fit_clients_to_descriptors(settings: &mut Settings) -> io::Result<()> {
     let kept = DESCRIPTORS_KEPT + 4 * settings.threads as u64;
     let allowed = rlimit::increase_nofile_limit(u64::MAX)?.saturating_sub(kept).max(1);
-    if allowed < settings.maxclients as u64 {
+    settings.clients_possible = allowed.try_into().unwrap_or(usize::MAX);
+    if settings.clients_possible < settings.maxclients {
         tracing::warn!("maxclients is lowered to {allowed} to fit the limit on open files");
-        settings.maxclients = allowed as usize;
+        settings.maxclients = settings.clients_possible;
     }
     Ok(())
 }

@@ -36,6 +36,7 @@ fn info_gives_flags_key_positions_and_categories() {
         "rename 3 [write] 1 2 1 [@keyspace @write @slow]",
         "blpop -3 [write blocking] 1 -2 1 [@write @list @slow @blocking]",
         "zunionstore -4 [write denyoom movablekeys] 1 1 1 [@write @sortedset @slow]",
+        "sort_ro -2 [readonly movablekeys] 1 1 1 [@read @set @sortedset @list @slow @dangerous]",
         "flushall -1 [write] 0 0 0 [@keyspace @write @slow @dangerous]",
         "object -2 [] 0 0 0 [@slow] [] [] [[object|encoding 3 [readonly] 2 2 1",
         "config|get -3 [admin noscript loading stale] 0 0 0 [@admin @slow @dangerous]",

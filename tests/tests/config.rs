@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ebbcache_tests::{Launch, Product, Server, wait_until};
+use ebbcache_tests::{Frame, Launch, Product, Server, wait_until};
 
 #[test]
 fn get_answers_patterns_with_a_map() {
@@ -28,6 +28,17 @@ fn a_refused_set_changes_none_of_its_settings() {
          can't set immutable config\r\n",
     );
     client.check("CONFIG GET hz", "*2\r\n$2\r\nhz\r\n$2\r\n10\r\n");
+}
+
+#[test]
+fn maxclients_cannot_pass_the_limit_on_open_files() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    let Frame::Error(refusal) = client.call("CONFIG SET maxclients 4294967295") else {
+        panic!("it was accepted")
+    };
+    let (_, most) = refusal.split_once("number of clients, try with ").unwrap();
+    client.check(["CONFIG", "SET", "maxclients", most], "+OK\r\n");
 }
 
 #[test]

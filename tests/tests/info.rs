@@ -1,5 +1,7 @@
 //! `INFO`, `MEMORY STATS` and `ROLE`.
 
+use std::io::Write;
+
 use ebbcache_tests::{Client, Frame, Server, text, wait_until};
 
 fn titles(client: &mut Client, request: &str) -> String {
@@ -104,6 +106,30 @@ fn connected_and_blocked_clients_come_and_go() {
     wait_until("it is gone", || client.info_number("connected_clients") == 1);
     assert_eq!(client.info_number("blocked_clients"), 0);
     wait_until("there is a rate", || client.info_number("instantaneous_ops_per_sec") > 0);
+}
+
+#[test]
+fn waits_and_watches_are_counted_by_key_and_an_unblocking_error_as_a_failure() {
+    let server = Server::start(&[]);
+    let (client, mut waiting) = (&mut server.client(), server.client());
+    let id = waiting.integer("CLIENT ID");
+    client.check("WATCH a b c", "+OK\r\n");
+    waiting.send("BLPOP a b 0");
+    wait_until("it is blocked", || client.info_number("blocked_clients") == 1);
+    let keys = ["total_watched_keys", "total_blocking_keys"];
+    assert_eq!(keys.map(|name| client.info_number(name)), [3, 2]);
+    client.check(format!("CLIENT UNBLOCK {id} ERROR"), ":1\r\n");
+    assert!(field(client, "cmdstat_blpop").ends_with("failed_calls=1"));
+}
+
+#[test]
+fn a_client_closed_for_too_much_input_is_counted() {
+    let server = Server::start(&["--client-query-buffer-limit", "1mb"]);
+    let (client, sender) = (&mut server.client(), server.client());
+    _ = sender.socket().write_all(format!("*1\r\n$9000000\r\n{}", "x".repeat(2 << 20)).as_bytes());
+    wait_until("it is closed", || {
+        client.info_number("client_query_buffer_limit_disconnections") == 1
+    });
 }
 
 #[test]

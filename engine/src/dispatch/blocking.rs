@@ -14,7 +14,7 @@ use std::time::Duration;
 use ebbcache_protocol::Reply;
 
 use super::{Args, Context, Engine, Origin, Replies, Stop};
-use crate::error::Result;
+use crate::error::{CommandError, Result};
 use crate::keyspace::Interest;
 use crate::shard::Waiter;
 use crate::value::{Kind, ValueType};
@@ -105,6 +105,14 @@ impl Context<'_> {
         true
     }
 
+    /// Writes the error that ends a wait, and counts it against the command that waited.
+    pub fn fail_waiter(&self, waiter: &Waiter, error: &CommandError, reply: &mut Reply) {
+        if let Some(command) = self.registry().lookup(&[&waiter.request[0]]) {
+            self.stats().command(command.id).failed.add(1);
+        }
+        self.write_error(error, reply);
+    }
+
     #[inline]
     pub(super) fn serve_waiters(&mut self) {
         while let Some((database, key)) = self.db.next_ready_key() {
@@ -128,8 +136,7 @@ impl Context<'_> {
             waiter.answer_with(|reply| {
                 if let Err(error) = self.run_handler(command, &request, reply) {
                     reply.clear();
-                    self.stats().command(command.id).failed.add(1);
-                    self.write_error(&error, reply);
+                    self.fail_waiter(&waiter, &error, reply);
                 }
             });
         }

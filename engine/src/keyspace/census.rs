@@ -33,13 +33,17 @@ pub struct ShardCensus {
     pub hole_bytes: usize,
     /// Bytes in the tables that find keys and deadlines.
     pub index_bytes: usize,
+    pub watched_keys: usize,
+    /// Keys that a blocked command waits on.
+    pub awaited_keys: usize,
     /// Time spent in this shard's expiry cycle since the start.
     pub cycle_nanos: u64,
 }
 
 impl ShardCensus {
     fn of(shard: &Shard, cycle_nanos: u64) -> Self {
-        let mut census = Self { cycle_nanos, ..Self::default() };
+        let (watched_keys, awaited_keys) = (shard.watchers.key_count(), shard.waiters.key_count());
+        let mut census = Self { watched_keys, awaited_keys, cycle_nanos, ..Self::default() };
         for (index, database) in shard.databases().filter(|(_, database)| database.len() > 0) {
             let (keys, (expiring, deadline_sum)) = (database.len(), database.expiring());
             census.databases.push((index, DatabaseCensus { keys, expiring, deadline_sum }));

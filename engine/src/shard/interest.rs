@@ -106,6 +106,10 @@ impl<T> Interests<T> {
         self.lines.is_empty()
     }
 
+    pub fn key_count(&self) -> usize {
+        self.lines.len()
+    }
+
     pub fn add(&mut self, database: usize, key: Key, client: Arc<T>) {
         let rehash = |line: &Line<T>| KeyHash::of(&line.key).spread();
         let line = self.lines.entry(key.hash.spread(), is_for(database, key), rehash);

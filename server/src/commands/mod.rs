@@ -10,8 +10,8 @@ mod latency;
 mod lifecycle;
 mod oversight;
 mod pubsub;
-mod tracking;
 mod scripts;
+mod tracking;
 
 use std::sync::LazyLock;
 

@@ -144,6 +144,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let queued = pipeline.session.queued().map_or(0, |(_, bytes)| bytes);
         pipeline.refresh_settings();
         if pipeline.input.bytes().len() + queued > pipeline.settings.client_query_buffer_limit {
+            pipeline.client.server.input_limit_disconnections.fetch_add(1, Relaxed);
             tracing::warn!(client = pipeline.client.id, "closed: over client-query-buffer-limit");
             return Err(io::ErrorKind::QuotaExceeded.into());
         }

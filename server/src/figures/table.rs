@@ -67,6 +67,8 @@ const CLIENTS: &[Figure] = &[
         "Clients that wait in a blocking command, or for a pause to end.",
     ),
     gauge("watching_clients", |s| s.clients_where(|it| it.activity.watched_keys.load(Relaxed) > 0)),
+    gauge("total_watched_keys", |s| s.over_shards(|shard| shard.watched_keys)),
+    gauge("total_blocking_keys", |s| s.over_shards(|shard| shard.awaited_keys)),
     gauge("tracking_clients", |s| s.server.messaging.tracking.client_count())
         .metric("tracking_clients", "Clients that have CLIENT TRACKING on."),
     gauge("pubsub_clients", |s| s.server.messaging.channels.clients.load(Relaxed))
@@ -173,6 +175,10 @@ const STATS: &[Figure] = &[
         .metric("tracking_total_items", "Pairs of a remembered key and a client that read it."),
     gauge("tracking_total_prefixes", |s| s.server.messaging.tracking.prefixes.count.load(Relaxed))
         .metric("tracking_total_prefixes", "Prefixes that clients track in BCAST mode."),
+    counter("client_query_buffer_limit_disconnections", |s| {
+        s.server.input_limit_disconnections.load(Relaxed)
+    })
+    .metric("client_query_buffer_limit_disconnections_total", "Clients closed for too much input."),
     counter("client_output_buffer_limit_disconnections", |s| {
         s.server.output_limit_disconnections.load(Relaxed)
     })

@@ -44,6 +44,8 @@ pub struct Settings {
     pub tcp_keepalive_seconds: u32,
     pub timeout_seconds: u32,
     pub maxclients: usize,
+    /// The most clients that the limit on open files has room for.
+    pub clients_possible: usize,
     pub protected_mode: bool,
     /// Empty for no password.
     pub requirepass: Vec<u8>,
@@ -126,6 +128,7 @@ impl Settings {
             tcp_keepalive_seconds: 300,
             timeout_seconds: 0,
             maxclients: 10_000,
+            clients_possible: usize::MAX,
             protected_mode: true,
             requirepass: Vec::new(),
             threads: std::thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX),

@@ -30,6 +30,14 @@ impl Settings {
             let outcome = setting.kind.set(&mut changed, value.as_ref());
             outcome.map_err(|reason| ChangeError::Refused { name: name.into(), reason })?;
         }
+        if changed.maxclients > self.clients_possible {
+            let reason = format!(
+                "The operating system is not able to handle the specified number of clients, \
+                 try with {}",
+                self.clients_possible
+            );
+            return Err(ChangeError::Refused { name: "maxclients".into(), reason });
+        }
         Ok(changed)
     }
 }

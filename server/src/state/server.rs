@@ -17,8 +17,8 @@ use tokio::sync::watch;
 use super::history::History;
 use super::messaging::Messaging;
 use super::oversight::Oversight;
-use super::{Client, ClientFlags};
 use super::scripts::Scripts;
+use super::{Client, ClientFlags};
 use crate::log;
 use crate::settings::Settings;
 
@@ -48,6 +48,7 @@ pub struct Server {
     /// Also the id of the latest client.
     pub connections_received: AtomicU64,
     pub connections_rejected: AtomicU64,
+    pub input_limit_disconnections: AtomicU64,
     pub output_limit_disconnections: AtomicU64,
     /// Less mail than this is within `client-output-buffer-limit pubsub`.
     pub(super) mail_limit_floor: AtomicUsize,
@@ -64,6 +65,7 @@ impl Server {
         Box::leak(Box::new(Self {
             engine: Engine::new(keyspace, registry, rand::random()),
             mail_limit_floor: settings.client_output_buffer_limit.pubsub.floor().into(),
+            input_limit_disconnections: AtomicU64::new(0),
             output_limit_disconnections: AtomicU64::new(0),
             common_flags: Mutex::new(ClientFlags::empty()),
             oversight: Oversight::new(&settings),

@@ -33,7 +33,8 @@ fn set_of(names: Vec<String>, reply: &mut Reply) {
 
 fn flag_names(command: &Command) -> Vec<String> {
     let flags = (command.flags & Flags::OF_REDIS).iter_names();
-    let moves = command.key_specs().iter().any(|spec| !matches!(spec.keys, Keys::Range { .. }));
+    let moves = command.key_specs().iter().any(|spec| !matches!(spec.keys, Keys::Range { .. }))
+        || matches!(command.locking, Locking::Discovering(_));
     flags.map(|(name, _)| name.to_lowercase()).chain(moves.then(|| "movablekeys".into())).collect()
 }
 

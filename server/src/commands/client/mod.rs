@@ -106,8 +106,7 @@ fn unblock(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         if with_error {
             waiter.answer_with(|reply| {
                 const UNBLOCKED: &str = "UNBLOCKED client unblocked via CLIENT UNBLOCK";
-                cx.stats().count_error(UNBLOCKED.as_bytes());
-                reply.error(UNBLOCKED);
+                cx.fail_waiter(&waiter, &CommandError::new(UNBLOCKED), reply);
             })
         } else {
             waiter.time_out()
