@@ -278,7 +278,7 @@ fn apply_shebang(cx: &mut Context, script: &Script, read_only: bool) -> Result<b
     Ok(shebang.no_writes)
 }
 
-/// Sets `KEYS` and `ARGV`, in the last script's tables where those are clean and of the right length.
+/// Sets `KEYS` and `ARGV`, reusing the last script's tables if they are clean and as long.
 #[inline]
 fn set_lists(lua: &mut Stack, lists: [&[&[u8]]; 2], clean: Option<[usize; 2]>) {
     let globals = lua.push_kept(Kept::Globals);

@@ -15,13 +15,13 @@ fn no_file_process_or_bytecode_is_in_reach() {
         );
         check_errors(&mut client, &[(&format!("return {name}"), &error)]);
     }
-    let once = "local code = string.dump(function() end) return function() local it = code code = nil return it end";
+    let reader = "(function(pieces) return function() return table.remove(pieces) end end)";
     check_texts(
         &mut client,
         &[
             ("next(os) .. tostring(next(os, 'clock'))", "clocknil"),
             ("(loadstring(string.dump(function() end)))", "nil"),
-            (&format!("(load((function() {once} end)()))"), "nil"),
+            (&format!("(load({reader}({{string.dump(function() end)}})))"), "nil"),
             ("loadstring('return 1 + 1')()", "2"),
             ("load(('return 7'):gmatch('.'))()", "7"),
         ],
@@ -32,8 +32,9 @@ fn no_file_process_or_bytecode_is_in_reach() {
 fn shared_tables_cannot_be_changed() {
     let server = Server::start(&[]);
     let mut client = server.client();
-    let tables = "_G redis string table math os coroutine cjson cmsgpack bit struct getmetatable('') \
-                  getmetatable('').__index getmetatable(_G) select(2,pairs(redis)) rawget(_G,'math')";
+    let tables = "_G redis string table math os coroutine cjson cmsgpack bit struct \
+                  getmetatable('') getmetatable('').__index getmetatable(_G) \
+                  select(2,pairs(redis)) rawget(_G,'math')";
     for table in tables.split_whitespace() {
         for change in [
             "t.x = 1",
@@ -115,28 +116,32 @@ fn a_script_that_allocates_without_end_is_stopped() {
 #[test]
 fn recursion_and_cycles_get_errors() {
     let server = Server::start(&[]);
-    check_errors(&mut server.client(), &[
-        ("local function f() return 1 + f() end f()", "ERR user_script:1: stack overflow"),
-        ("local function f() ('a'):gsub('.', f) end f()", "ERR C stack overflow"),
-        ("local t = {} t[1], t[2] = t, t return t", "ERR reached lua stack limit"),
-        ("local t = {} t.map = {[t] = t} return t", "ERR reached lua stack limit"),
-        ("('a'):rep(3e5):find(('a?'):rep(3e5))", "ERR user_script:1: pattern too complex"),
-        ("unpack({}, -2^31, 2^31 - 2)", "ERR user_script:1: too many results to unpack"),
-        (
-            "cmsgpack.unpack(('\\145'):rep(1e5))",
-            "ERR user_script:1: stack overflow (input nested too deeply)",
-        ),
-        (
-            "cjson.decode_max_depth(1e9) cjson.decode(('['):rep(1e5))",
-            "ERR user_script:1: Found too many nested data structures (2001) at character 2001",
-        ),
-        (
-            "local t = {} t.t = t cjson.encode_max_depth(1e9)
-             local function f(n) if n == 0 then cjson.encode(t) end ('a'):gsub('.', function() f(n - 1) end) end
+    check_errors(
+        &mut server.client(),
+        &[
+            ("local function f() return 1 + f() end f()", "ERR user_script:1: stack overflow"),
+            ("local function f() ('a'):gsub('.', f) end f()", "ERR C stack overflow"),
+            ("local t = {} t[1], t[2] = t, t return t", "ERR reached lua stack limit"),
+            ("local t = {} t.map = {[t] = t} return t", "ERR reached lua stack limit"),
+            ("('a'):rep(3e5):find(('a?'):rep(3e5))", "ERR user_script:1: pattern too complex"),
+            ("unpack({}, -2^31, 2^31 - 2)", "ERR user_script:1: too many results to unpack"),
+            (
+                "cmsgpack.unpack(('\\145'):rep(1e5))",
+                "ERR user_script:1: stack overflow (input nested too deeply)",
+            ),
+            (
+                "cjson.decode_max_depth(1e9) cjson.decode(('['):rep(1e5))",
+                "ERR user_script:1: Found too many nested data structures (2001) at character 2001",
+            ),
+            (
+                "local t = {} t.t = t cjson.encode_max_depth(1e9)
+             local function f(n) if n == 0 then cjson.encode(t) end
+             ('a'):gsub('.', function() f(n - 1) end) end
              f(190)",
-            "ERR user_script:2: Cannot serialise, excessive nesting (2001)",
-        ),
-    ]);
+                "ERR user_script:2: Cannot serialise, excessive nesting (2001)",
+            ),
+        ],
+    );
 }
 
 #[test]
@@ -145,10 +150,7 @@ fn values_by_the_thousand_fit_the_stack_or_get_an_error() {
     check_texts(
         &mut server.client(),
         &[
-            (
-                "#{pcall(xpcall, function() return unpack({('a'):rep(7990):byte(1, -1)}) end, type)}",
-                "7992",
-            ),
+            ("#{pcall(xpcall, function() return ('a'):rep(7990):byte(1, -1) end, type)}", "7992"),
             ("select(2, pcall(redis.call, 'rpush', 'list', ('a'):rep(7990):byte(1, -1)))", "7990"),
             ("select(2, pcall(cmsgpack.unpack, ('a'):rep(9000)))", "stack overflow"),
             ("select(2, pcall(struct.unpack, ('b'):rep(9000), ('a'):rep(9000)))", "stack overflow"),

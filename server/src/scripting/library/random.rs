@@ -1,4 +1,4 @@
-//! `math.random`, which gives Redis's sequence after `math.randomseed`. A seed lasts for one script.
+//! `math.random`, which gives Redis's sequence after `math.randomseed`. A seed lasts one script.
 
 use super::{Functions, return_number};
 use crate::scripting::lua::{Frame, Slot};

@@ -20,7 +20,8 @@ fn calls_on_elements_of_keys_are_confined() {
             "redis.call('mset', KEYS[1], f(1, 2), KEYS[2], 'b')",
             "return redis.call('mget', unpack(KEYS))",
             "redis.call('rpush', KEYS[1], unpack(ARGV))",
-            "redis.call('select', 1) redis.call('object', 'freq', KEYS[1]) return redis.call('time')",
+            "redis.call('select', 1) return redis.call('time')",
+            "return redis.call('object', 'freq', KEYS[1])",
             "if KEYS[1] == ARGV[1] then return redis.error_reply('no'), KEYS[2] end",
         ],
     );

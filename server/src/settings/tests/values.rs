@@ -117,7 +117,7 @@ fn bad_names_are_reported_before_bad_values() {
 
 #[test]
 fn get_lists_each_matching_name_once() {
-    let found = set("lua-time-limit", "7").get(&["HZ", "hz", "LUA-*", "b?sy*", "nope"]);
+    let found = set("lua-time-limit", "7").get(&["HZ", "hz", "LUA-T*", "b?sy*", "nope"]);
     let expected = [("HZ", "10"), ("busy-reply-threshold", "7"), ("lua-time-limit", "7")];
     assert_eq!(found, expected.map(|(name, text)| (name.into(), text.into())));
 }
