@@ -148,6 +148,7 @@ impl<'a> AnyView<'a> {
             (View::Packed(bytes), Kind::String) => string::packed_encoding(bytes),
             (View::Packed(bytes), Kind::Set) => set::packed_encoding(bytes),
             (View::Packed(bytes), Kind::Hash) => hash::packed_encoding(bytes),
+            (View::Packed(bytes), Kind::SortedSet) => sorted_set::packed_encoding(bytes),
             (View::Packed(_), _) => "listpack",
         }
     }

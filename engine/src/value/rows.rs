@@ -21,7 +21,7 @@ const HEADER: usize = 2;
 const GROUP: usize = 8;
 const UNINDEXED_MAX: usize = 16;
 const OVERSIZED: u8 = 1 << 2;
-const OVERSIZED_BYTES_MAX: usize = 4 << 10;
+pub const OVERSIZED_BYTES_MAX: usize = 4 << 10;
 const ROWS_SHIFT: u32 = 3;
 const ROWS_MAX: usize = (u16::MAX >> ROWS_SHIFT) as usize;
 /// The most that one more row adds to the header and the index.

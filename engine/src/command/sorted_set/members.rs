@@ -219,9 +219,10 @@ pub fn zscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
             if options.matches(member) {
                 count += 2;
                 reply.bulk(member);
-                match set {
-                    View::Packed(_) => reply.bulk(DoubleText::new(score)),
-                    View::Large(_) => reply_17_digits(score, reply),
+                if set.is_listpack() {
+                    reply.bulk(DoubleText::new(score));
+                } else {
+                    reply_17_digits(score, reply);
                 }
             }
         });

@@ -17,7 +17,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::element::{Element, Text};
-use super::{Editor, PACKED_BYTES_MAX, View};
+use super::{Editor, View};
 use crate::table::KeyHash;
 pub use large::SortedSet;
 use packed::{ENTRY_OVERHEAD_MAX, Packed};
@@ -44,6 +44,10 @@ impl Direction {
             Self::Descending => ranks.end - skip - count..ranks.end - skip,
         }
     }
+}
+
+pub(super) fn packed_encoding(bytes: &[u8]) -> &'static str {
+    if Packed(bytes).is_oversized() { "skiplist" } else { "listpack" }
 }
 
 /// A member that is in no set yet.
@@ -100,6 +104,11 @@ impl<'a> Iterator for Members<'a> {
 }
 
 impl<'a> View<'a, SortedSet> {
+    /// Whether Redis would hold it in its small form.
+    pub fn is_listpack(self) -> bool {
+        matches!(self, Self::Packed(bytes) if !Packed(bytes).is_oversized())
+    }
+
     #[inline]
     pub fn len(self) -> usize {
         match self {
@@ -204,14 +213,14 @@ impl Editor<'_, SortedSet> {
         let Some(score) = decide(old_score).filter(|&score| Some(score) != old_score) else {
             return;
         };
-        let has_room = set.0.len() + member.len() + ENTRY_OVERHEAD_MAX <= PACKED_BYTES_MAX;
-        if has_room && old.is_some() {
-            self.rescore_packed(set.offset_of(old), member, score);
-        } else if has_room && self.may_pack(set.len() + 1, member.len()) {
-            self.insert_packed(member, score);
-        } else {
+        let count = set.len() + usize::from(old.is_none());
+        if !self.has_room(count, member.len() + ENTRY_OVERHEAD_MAX, member.len()) {
             self.unpack();
             self.put_again(member, score);
+        } else if old.is_some() {
+            self.rescore_packed(set.offset_of(old), member, score);
+        } else {
+            self.insert_packed(member, score);
         }
     }
 
@@ -219,11 +228,6 @@ impl Editor<'_, SortedSet> {
     #[cold]
     fn put_again(&mut self, member: &[u8], score: f64) {
         self.put(member, |_| Some(score));
-    }
-
-    #[inline]
-    fn may_pack(&self, count: usize, member_len: usize) -> bool {
-        count <= self.packing.zset_entries && member_len <= self.packing.zset_value_bytes
     }
 
     #[cold]
@@ -236,9 +240,8 @@ impl Editor<'_, SortedSet> {
     /// Fills an empty set with members that are distinct and in order.
     pub fn fill(&mut self, members: &[Scored]) {
         let lens = || members.iter().map(|scored| scored.member.len());
-        if self.may_pack(members.len(), lens().max().unwrap_or(0))
-            && lens().map(|len| len + ENTRY_OVERHEAD_MAX).sum::<usize>() <= PACKED_BYTES_MAX
-        {
+        let bytes = lens().map(|len| len + ENTRY_OVERHEAD_MAX).sum();
+        if self.has_room(members.len(), bytes, lens().max().unwrap_or(0)) {
             members.iter().for_each(|scored| self.push_packed(scored));
         } else {
             let set = self.set_large(SortedSet::default());

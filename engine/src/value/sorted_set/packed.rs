@@ -1,13 +1,18 @@
 //! A small sorted set: `| count: u16 | member | score | member | score | ...`, in order.
 //!
-//! An empty one has no bytes at all. Cost: every search walks the entries from the start.
+//! An empty one has no bytes at all. The count's top bit says that the set is oversized, in the
+//! sense of `rows`.
+//!
+//! Cost: every search walks the entries from the start.
 
 use super::score::PackedScore;
 use super::{Scored, SortedSet};
 use crate::value::element::Element;
-use crate::value::{Editor, View};
+use crate::value::rows::OVERSIZED_BYTES_MAX;
+use crate::value::{Editor, PACKED_BYTES_MAX, View};
 
 const HEADER: usize = size_of::<u16>();
+const OVERSIZED: u16 = 1 << 15;
 /// The most that a member adds beyond its text: the header, its length and its score.
 pub const ENTRY_OVERHEAD_MAX: usize = HEADER + 5 + 9;
 
@@ -60,8 +65,18 @@ impl<'a> Iterator for Entries<'a> {
 
 impl<'a> Packed<'a> {
     #[inline]
+    fn header(self) -> u16 {
+        self.0.first_chunk().map_or(0, |header| u16::from_le_bytes(*header))
+    }
+
+    #[inline]
     pub fn len(self) -> usize {
-        self.0.first_chunk().map_or(0, |count| u16::from_le_bytes(*count).into())
+        (self.header() & !OVERSIZED).into()
+    }
+
+    #[inline]
+    pub fn is_oversized(self) -> bool {
+        self.header() & OVERSIZED != 0
     }
 
     #[inline]
@@ -106,7 +121,7 @@ fn write_entry(out: &mut [u8], member: Element, score: &[u8]) {
     member.encode(out).copy_from_slice(score);
 }
 
-/// The editor must hold a packed set that has room for what is added.
+/// The editor must hold a packed set, and what is added must pass `has_room`.
 impl Editor<'_, SortedSet> {
     #[inline]
     pub(super) fn packed(&self) -> Packed<'_> {
@@ -117,18 +132,33 @@ impl Editor<'_, SortedSet> {
     }
 
     #[inline]
-    fn set_count(&mut self, count: usize) {
-        self.packed_mut()[..HEADER].copy_from_slice(&(count as u16).to_le_bytes());
+    fn is_oversized_with(&self, member_len: usize) -> bool {
+        self.packed().is_oversized() || member_len > self.packing.zset_value_bytes
+    }
+
+    /// Whether the set may stay packed with `count` members, after adding entries of at most
+    /// `added_bytes` whose longest member has `member_len`.
+    #[inline]
+    pub(super) fn has_room(&self, count: usize, added_bytes: usize, member_len: usize) -> bool {
+        let oversized = self.is_oversized_with(member_len);
+        let bytes_max = if oversized { OVERSIZED_BYTES_MAX } else { PACKED_BYTES_MAX };
+        count <= self.packing.zset_entries && self.packed().0.len() + added_bytes <= bytes_max
+    }
+
+    #[inline]
+    fn set_header(&mut self, count: usize, oversized: bool) {
+        let header = count as u16 | if oversized { OVERSIZED } else { 0 };
+        self.packed_mut()[..HEADER].copy_from_slice(&header.to_le_bytes());
     }
 
     #[inline]
     fn insert_at(&mut self, offset: usize, member: &[u8], score: f64) {
-        let count = self.packed().len();
+        let (count, oversized) = (self.packed().len(), self.is_oversized_with(member.len()));
         let (member, score) = (Element::new(member), PackedScore::new(score));
         let header = if count == 0 { HEADER } else { 0 };
         let gap = self.splice(offset..offset, header + member.encoded_len() + score.len());
         write_entry(&mut gap[header..], member, &score);
-        self.set_count(count + 1);
+        self.set_header(count + 1, oversized);
     }
 
     #[inline]
@@ -163,12 +193,12 @@ impl Editor<'_, SortedSet> {
     #[inline]
     pub(super) fn remove_packed(&mut self, offset: usize, count: usize) {
         let set = self.packed();
-        let left = set.len() - count;
+        let (left, oversized) = (set.len() - count, set.is_oversized());
         if left == 0 {
             return self.set_packed(&[]);
         }
         let removed = offset..set.offset_of(Entries(&set.0[offset..]).nth(count));
         self.splice(removed, 0);
-        self.set_count(left);
+        self.set_header(left, oversized);
     }
 }

@@ -114,6 +114,16 @@ fn packing_stops_at_the_record_limit_whatever_the_settings() {
 }
 
 #[test]
+fn a_few_long_members_stay_packed_under_the_large_name() {
+    let value = Value::build::<SortedSet>(&Packing::default(), |set| {
+        (0..3).for_each(|byte| set.put(&[byte; 100], |_| Some(1.0)));
+        assert!(set.remove(&[1; 100]));
+    });
+    assert_eq!((value.view().encoding(), value.bytes()), ("skiplist", 2 + 2 * 102));
+    follow_model(5, Packing { zset_value_bytes: 8, zset_entries: 999, ..Packing::default() }, 400);
+}
+
+#[test]
 fn a_17_byte_member_takes_under_55_bytes_in_any_order_of_arrival() {
     const COUNT: u32 = 20_000;
     let orders: [fn(u32) -> u32; 3] = [|n| n, |n| COUNT - n, |n| n.wrapping_mul(n ^ 0x9E37_79B9)];
