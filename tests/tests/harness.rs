@@ -1,5 +1,4 @@
 //! The harness against real peers.
-#![cfg(feature = "peers")]
 
 use std::path::Path;
 use std::thread;

@@ -67,7 +67,7 @@ pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Clie
         over_soft_limit: None,
         soft_limit_check: None,
     };
-    poll_fn(|task| Poll::Ready(client.mailbox.attach(task.waker()))).await;
+    client.mailbox.attach(&poll_fn(|task| Poll::Ready(task.waker().clone())).await);
     let mut turn = None;
     let ending = loop {
         match poll_fn(|task| connection.poll(&mut pipeline, turn.take(), task)).await {

@@ -13,10 +13,12 @@ use std::task::{Poll, Waker};
 
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 
+type Job = Box<dyn FnOnce()>;
+
 #[derive(Default)]
 struct EventLoop {
     runtime: OnceCell<LocalRuntime>,
-    jobs: RefCell<VecDeque<(Box<dyn FnOnce()>, Waker)>>,
+    jobs: RefCell<VecDeque<(Job, Waker)>>,
     /// The tasks whose jobs are done. Waking them from inside the runtime saves a system call.
     to_wake: RefCell<Vec<Waker>>,
     /// Woken to leave the runtime.
