@@ -49,6 +49,7 @@ ensure() {
 }
 
 "$here/install-peer.sh" redis "$tools"
+"$here/install-peer.sh" valkey "$tools"
 ln -sf ../redis/bin/redis-cli ../redis/bin/redis-benchmark "$tools/bin"
 ensure debian "$here/install-tools.sh"
 ensure python "$here/clients/requirements.txt"
