@@ -16,6 +16,7 @@ mod string;
 mod transaction;
 
 use crate::dispatch::Family;
+pub use sort::sort_option_needing_all_keys;
 
 /// What a handler module needs.
 pub mod prelude {

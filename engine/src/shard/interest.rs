@@ -32,7 +32,7 @@ impl Watch {
 /// A blocked command. Whoever moves it out of `Waiting` decides its fate, so a reply, a timeout
 /// and a disconnect never both happen.
 pub struct Waiter {
-    pub(crate) request: Vec<Vec<u8>>,
+    pub request: Vec<Vec<u8>>,
     pub(crate) version: Resp,
     pub(crate) kind: Kind,
     /// Whether serving it writes to a second key.

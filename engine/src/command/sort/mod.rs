@@ -16,6 +16,7 @@ use crate::value::list::{ELEMENT_BYTES_MAX, End, List};
 use crate::value::set::Set;
 use crate::value::sorted_set::{Direction, SortedSet};
 use crate::value::{AnyView, Kind, Value};
+pub use options::sort_option_needing_all_keys;
 use options::{Options, destination_position, reaches_other_keys};
 use pattern::Pattern;
 

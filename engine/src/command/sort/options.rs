@@ -28,6 +28,15 @@ pub fn destination_position(request: &[&[u8]]) -> Option<usize> {
     stores.last().map(|(at, ..)| at + 1)
 }
 
+/// The first option that is only for a user who may read every key. In Redis any `GET` is.
+pub fn sort_option_needing_all_keys(request: &[&[u8]]) -> Option<&'static str> {
+    clauses(request).find_map(|(_, word, operands)| match (&*word, operands) {
+        (b"by", [pattern]) if pattern.contains(&b'*') => Some("BY"),
+        (b"get", [_]) => Some("GET"),
+        _ => None,
+    })
+}
+
 pub fn reaches_other_keys(_: &Context, request: &[&[u8]]) -> bool {
     clauses(request).any(|(_, word, operands)| match (&*word, operands) {
         (b"by" | b"get", [pattern]) => matches!(Pattern::parse(pattern), Pattern::Key { .. }),
