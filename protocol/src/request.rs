@@ -276,7 +276,7 @@ impl RequestParser {
     fn inline<'a>(&mut self, input: &'a [u8], args: &mut Vec<&'a [u8]>) -> Result<Parsed, Stop> {
         let end = self.find(b'\n', input, 0, ProtocolError::InlineTooLong)?;
         let (line, consumed) = (&input[..end], end + 1);
-        if quoting::bare_words(line).next().is_some_and(opens_http_line) {
+        if is_http(line) {
             return Err(ProtocolError::Http.into());
         }
         if line.iter().any(|&byte| quoting::is_quote(byte)) {
@@ -288,9 +288,21 @@ impl RequestParser {
     }
 }
 
-/// Every request from a browser has one of these before its body.
-fn opens_http_line(word: &[u8]) -> bool {
-    word.eq_ignore_ascii_case(b"post") || word.eq_ignore_ascii_case(b"host:")
+/// Whether the line opens an HTTP request of any method, or is one that gives away a mangled one.
+fn is_http(line: &[u8]) -> bool {
+    let starts = |word: &[u8], start: &[u8]| {
+        word.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
+    };
+    let mut words = quoting::bare_words(line);
+    let Some(method) = words.next() else { return false };
+    let is_target = |word: &[u8]| {
+        matches!(word, [b'/', ..] | b"*")
+            || memchr::memmem::find(word, b"://").is_some()
+            || method.eq_ignore_ascii_case(b"connect")
+    };
+    method.eq_ignore_ascii_case(b"post")
+        || starts(method, b"host:")
+        || (words.next().is_some_and(is_target) && words.any(|word| starts(word, b"http/")))
 }
 
 /// The number in a well-formed length line of up to four digits, and the line's length.
