@@ -1,9 +1,10 @@
 //! The ebbcache server: settings, workers, connections, and the commands that concern them.
 //!
 //! The modules are layers, and a lower one never imports a higher:
-//! `settings -> log -> worker -> state -> figures -> scripting -> commands -> connection ->
+//! `acl -> settings -> log -> worker -> state -> figures -> scripting -> commands -> connection ->
 //! listener -> metrics -> lifecycle`.
 
+pub mod acl;
 mod commands;
 mod connection;
 mod figures;

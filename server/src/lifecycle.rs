@@ -54,6 +54,7 @@ async fn run(settings: Settings) -> io::Result<()> {
     let sockets = listener::bind(&settings)?;
     let metrics_socket = metrics::bind(&settings)?;
     let server = Server::new(settings, &commands::REGISTRY);
+    server.load_users(None).map_err(io::Error::other)?;
     let workers = (0..server.workers.len()).map(|index| start_worker(server, index));
     let workers = workers.collect::<io::Result<Vec<_>>>()?;
     let mut listening = JoinSet::new();

@@ -144,7 +144,7 @@ fn admit(
 ) -> io::Result<Option<Arc<Client>>> {
     let settings = server.settings();
     let is_remote = peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback());
-    let refusal = if is_remote && settings.protected_mode && settings.requirepass.is_empty() {
+    let refusal = if is_remote && settings.protected_mode && server.access.is_open() {
         Some(PROTECTED)
     } else {
         (server.clients.len() >= settings.maxclients).then_some(TOO_MANY)

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::figures;
+use crate::settings::Settings;
 
 fn refusal(error: impl std::fmt::Display) -> CommandError {
     CommandError::text(format!("ERR {error}"))
@@ -38,7 +39,10 @@ fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     // Of two rewrites at once, the one with the older settings must not finish last.
     static REWRITING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
     let _alone = REWRITING.lock();
-    cx.host::<Client>().server.settings().rewrite().map_err(refusal)?;
+    let server = cx.host::<Client>().server;
+    Settings { users: server.access.users(), ..Settings::clone(&server.settings()) }
+        .rewrite()
+        .map_err(refusal)?;
     reply.ok();
     Ok(())
 }

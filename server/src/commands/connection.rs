@@ -2,12 +2,10 @@
 
 use ebbcache_engine::dispatch::{Origin, Replies};
 use ebbcache_protocol::Resp;
-use subtle::ConstantTimeEq;
 
 use super::prelude::*;
+use crate::acl::DEFAULT_USER;
 use crate::state::REDIS_VERSION;
-
-const DEFAULT_USER: &[u8] = b"default";
 
 fn ping(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let as_message = cx.origin() != Origin::Script && cx.host::<Client>().only_listens();
@@ -39,31 +37,18 @@ fn quit(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-fn log_in(client: &Client, user: &[u8], password: &[u8]) -> Result {
-    let required = &client.server.settings().requirepass;
-    // Comparing digests hides the password's length too.
-    let digest = |text: &[u8]| sha1_smol::Sha1::from(text).digest().bytes();
-    let matches = required.is_empty() || bool::from(digest(required).ct_eq(&digest(password)));
-    if user != DEFAULT_USER || !matches {
-        return Err(CommandError::new(
-            "WRONGPASS invalid username-password pair or user is disabled.",
-        ));
-    }
-    client.set(ClientFlags::UNAUTHENTICATED, false);
-    Ok(())
-}
-
 fn auth(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
+    let default_user = || client.server.access.account(DEFAULT_USER);
     match args.rest() {
-        [_] if client.server.settings().requirepass.is_empty() => {
+        [_] if default_user().is_some_and(|account| account.user.has_nopass()) => {
             return Err(CommandError::new(
                 "ERR AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?",
             ));
         }
-        [password] => log_in(client, DEFAULT_USER, password)?,
-        [user, password] => log_in(client, user, password)?,
+        [password] => client.log_in(DEFAULT_USER, password, "auth", cx.origin())?,
+        [user, password] => client.log_in(user, password, "auth", cx.origin())?,
         _ => return Err(CommandError::SYNTAX),
     }
     reply.ok();
@@ -112,7 +97,7 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         }
     }
     if let Some((user, password)) = credentials {
-        log_in(client, user, password)?;
+        client.log_in(user, password, "hello", cx.origin())?;
     }
     if client.must_authenticate() {
         return Err(CommandError::new(
@@ -184,7 +169,7 @@ pub const FAMILY: Family = Family {
         Command::new("auth", auth)
             .arity(AtLeast(2))
             .flags(HANDSHAKE)
-            .doc("[username] password", "Gives the password set by requirepass."),
+            .doc("[username] password", "Logs in as a user, or as the default one."),
         Command::new("hello", hello).arity(AtLeast(1)).flags(HANDSHAKE).doc(
             "[protover [AUTH username password] [SETNAME clientname]]",
             "Chooses RESP2 or RESP3, and describes the server.",

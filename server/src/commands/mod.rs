@@ -1,5 +1,6 @@
 //! The commands that concern connections and the server. Those on keys are the engine's.
 
+mod acl;
 mod catalog;
 mod client;
 mod config;
@@ -29,6 +30,7 @@ pub mod prelude {
 
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
+    acl::FAMILY,
     catalog::FAMILY,
     client::FAMILY,
     connection::FAMILY,

@@ -154,6 +154,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Ends a wait that is over, and takes in mail behind its reply.
     fn check_waiting(&mut self, pipeline: &mut Pipeline, task: &mut Context) {
         let rung = pipeline.client.mailbox.answer();
+        pipeline.client.follow_user_change();
         match &mut self.waiting {
             Waiting::Deferred if rung => self.waiting = Waiting::No,
             Waiting::Blocked(wait) => {

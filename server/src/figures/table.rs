@@ -10,6 +10,7 @@ use nix::sys::resource::Usage;
 
 use super::info::{command_rows, error_rows, human_bytes, keyspace_rows, latency_rows};
 use super::{Figure, Section, counter, gauge, ratio, seconds, text};
+use crate::state::access::Reason;
 use crate::state::messaging::Topic;
 use crate::state::{Client, ClientFlags, REDIS_VERSION, VERSION};
 
@@ -185,6 +186,17 @@ const STATS: &[Figure] = &[
     .metric("client_output_buffer_limit_disconnections_total", "Clients closed for not reading."),
     counter("total_error_replies", |s| s.totals().errors.values().sum())
         .metric("error_replies_total", "Error replies."),
+    counter("acl_access_denied_auth", |s| s.server.access.denials.lock().total(Reason::Auth))
+        .metric("acl_access_denied_auth_total", "Failed logins."),
+    counter("acl_access_denied_cmd", |s| s.server.access.denials.lock().total(Reason::Command))
+        .metric("acl_access_denied_cmd_total", "Requests for a command that the user may not run."),
+    counter("acl_access_denied_key", |s| s.server.access.denials.lock().total(Reason::Key))
+        .metric("acl_access_denied_key_total", "Requests for a key that the user may not touch."),
+    counter("acl_access_denied_channel", |s| s.server.access.denials.lock().total(Reason::Channel))
+        .metric(
+            "acl_access_denied_channel_total",
+            "Requests for a channel that the user may not use.",
+        ),
     counter("compacted_pages", |s| s.count(Count::CompactedPages))
         .metric("compacted_pages_total", "Pages that compaction emptied."),
     counter("shard_lock_waits", |s| s.count(Count::LockWaits)).metric(

@@ -45,7 +45,7 @@ impl Settings {
     }
 }
 
-const PLACE: &str = "command line";
+pub const PLACE: &str = "command line";
 
 type Words = Vec<Vec<u8>>;
 

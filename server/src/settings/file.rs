@@ -11,6 +11,7 @@ use ebbcache_protocol::glob;
 use ebbcache_protocol::quoting::{quote, split_words};
 
 use super::table::{self, Setting};
+use super::users::UserLine;
 use super::{LoadError, Settings, unsupported};
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -23,6 +24,7 @@ pub struct Loader {
     pub set_by_include: HashMap<&'static str, bool>,
     /// Values that cannot be honoured, and that nothing has overridden yet.
     pub unhonoured: BTreeMap<&'static str, LoadError>,
+    pub user_lines: Vec<UserLine>,
     open_includes: Vec<PathBuf>,
     include_count: usize,
 }
@@ -33,12 +35,14 @@ impl Loader {
             settings: defaults,
             set_by_include: HashMap::new(),
             unhonoured: BTreeMap::new(),
+            user_lines: Vec::new(),
             open_includes: Vec::new(),
             include_count: 0,
         }
     }
 
     pub fn finish(mut self) -> Result<Settings, LoadError> {
+        self.settings.users = self.settings.parse_users(&self.user_lines)?;
         self.unhonoured.pop_first().map_or(Ok(self.settings), |(_, error)| Err(error))
     }
 
@@ -60,6 +64,10 @@ impl Loader {
         if name.eq_ignore_ascii_case(b"include") {
             let pattern = single(values).map_err(|cause| fail(format!("include: {cause}")))?;
             return self.include(place, Path::new(OsStr::from_bytes(pattern)));
+        }
+        if name.eq_ignore_ascii_case(b"user") {
+            self.user_lines.push(UserLine::new(place, values, !self.open_includes.is_empty()));
+            return Ok(());
         }
         let (name, setting) = table::find(name).ok_or_else(|| fail(explain_unknown(name)))?;
         self.set_by_include.insert(setting.name, !self.open_includes.is_empty());
@@ -181,7 +189,7 @@ fn explain_unknown(word: &[u8]) -> String {
         return format!("{} is not supported: {reason}", quote(name));
     }
     let typed = String::from_utf8_lossy(name).to_lowercase();
-    let known = table::names().map(|(known, _)| known).chain(["include"]);
+    let known = table::names().map(|(known, _)| known).chain(["include", "user"]);
     match known.map(|known| (strsim::osa_distance(&typed, known), known)).min() {
         Some((distance, nearest)) if distance <= nearest.len() / 2 => {
             format!("unknown setting {}; did you mean \"{nearest}\"?", quote(name))

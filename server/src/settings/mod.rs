@@ -19,17 +19,20 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod users;
 
 use std::path::PathBuf;
 
 use ebbcache_engine::config::Config;
 
+use crate::acl::{NewChannels, Users};
 pub use arguments::Startup;
 pub use bind::BindAddress;
 pub use buffer_limits::{OutputLimit, OutputLimits};
 pub use errors::{ChangeError, LoadError, RewriteError};
 pub use events::{EventLetters, SubkeyChannels};
 pub use maxmemory::MachineMemory;
+pub use users::write_acl_file;
 
 const THREADS_MAX: usize = 256;
 
@@ -49,6 +52,11 @@ pub struct Settings {
     pub protected_mode: bool,
     /// Empty for no password.
     pub requirepass: Vec<u8>,
+    /// Those of the `user` lines. The running server keeps its own.
+    pub users: Users,
+    pub aclfile: Option<PathBuf>,
+    pub acl_pubsub_default: NewChannels,
+    pub acllog_max_len: usize,
     pub threads: usize,
     pub databases: usize,
     pub metrics_port: u16,
@@ -131,6 +139,10 @@ impl Settings {
             clients_possible: usize::MAX,
             protected_mode: true,
             requirepass: Vec::new(),
+            users: Users::new(),
+            aclfile: None,
+            acl_pubsub_default: NewChannels::None,
+            acllog_max_len: 128,
             threads: std::thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX),
             databases: 16,
             metrics_port: 9379,

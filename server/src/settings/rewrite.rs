@@ -3,9 +3,9 @@
 //! Only the lines of settings that differ from what the file says are touched, so comments, order
 //! and spellings such as `1gb` stay. Included files are never written.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use ebbcache_protocol::quoting::quote;
@@ -37,7 +37,12 @@ impl Settings {
                 draft.put(setting, &value, in_place);
             }
         }
-        replace(path, &[mark, &draft.into_text()].concat()).map_err(RewriteError::Write)
+        if let Some(lines) =
+            self.lines_for_users(&on_disk.user_lines).map_err(RewriteError::Load)?
+        {
+            draft.put_users(lines);
+        }
+        replace(path, &[mark, &draft.into_text()].concat(), None).map_err(RewriteError::Write)
     }
 }
 
@@ -71,6 +76,18 @@ impl Draft {
         }
     }
 
+    /// Puts these where the first `user` line was, or else at the end, and drops the old ones.
+    fn put_users(&mut self, users: Vec<String>) {
+        let is_user = |(_, line): &(_, Vec<u8>)| {
+            let words = file::directive(line).unwrap_or_default();
+            words.first().is_some_and(|name| name.eq_ignore_ascii_case(b"user"))
+        };
+        let at = self.lines.iter().position(is_user).unwrap_or(self.lines.len());
+        self.lines.retain(|line| !is_user(line));
+        let ending = self.line_ending;
+        self.lines.splice(at..at, users.into_iter().map(|line| (None, (line + ending).into())));
+    }
+
     fn into_text(self) -> Vec<u8> {
         let mut text = Vec::new();
         for (_, line) in self.lines {
@@ -96,16 +113,17 @@ pub fn as_words(setting: &Setting, value: &[u8]) -> String {
     quote(value)
 }
 
-fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
+/// Without a `mode`, the file keeps its own.
+pub fn replace(path: &Path, text: &[u8], mode: Option<u32>) -> io::Result<()> {
     // A symbolic link stays one. A file that was deleted has nothing to resolve.
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
     if let Ok(old) = fs::metadata(&path) {
         // Only root may give a file away, and only a member may give it to a group.
         let _ = fchown(&new, None, Some(old.gid()));
         let _ = fchown(&new, Some(old.uid()), None);
-        new.as_file().set_permissions(old.permissions())?;
+        new.as_file().set_permissions(mode.map_or(old.permissions(), Permissions::from_mode))?;
     }
     new.write_all(text)?;
     new.as_file().sync_all()?;

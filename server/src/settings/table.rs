@@ -12,6 +12,7 @@ use super::kinds::{
 use super::maxmemory::MaxMemory;
 use super::unsupported::{NO_APPEND_ONLY_FILE, NO_SNAPSHOTS};
 use super::{LogLevel, THREADS_MAX};
+use crate::acl::NewChannels;
 
 pub struct Setting {
     pub name: &'static str,
@@ -88,7 +89,13 @@ pub static SETTINGS: &[Setting] = &[
     live("protected-mode", &YesNo(field!(protected_mode)))
         .help("Refuses clients on other machines while there is no password."),
     live("requirepass", &Text(field!(requirepass)))
-        .help("The password that `AUTH` must give; empty for none."),
+        .help("The default user's password; empty for none."),
+    at_start("aclfile", &OptionalPath(field!(aclfile)))
+        .help("A file of users, which `ACL LOAD` reads again and `ACL SAVE` writes."),
+    live("acl-pubsub-default", &OneOf(field!(acl_pubsub_default), &NewChannels::NAMES))
+        .help("The channels that a new user starts with: all or none."),
+    live("acllog-max-len", &Number(field!(acllog_max_len), Decimal, 0..=LONG))
+        .help("Entries that `ACL LOG` keeps."),
     at_start("threads", &Number(field!(threads), Decimal, 1..=THREADS_MAX as i64))
         .default_rule("the available cores")
         .help("Worker threads."),

@@ -25,10 +25,6 @@ pub static UNSUPPORTED: &[(&str, &str)] = &[
         "appenddirname appendfilename appendfsync aof-* auto-aof-* no-appendfsync-on-rewrite",
     ),
     ("ebbcache has no TLS", "tls-* max-new-tls-connections-per-cycle"),
-    (
-        "ebbcache has no ACL users; use requirepass",
-        "user aclfile acllog-max-len acl-pubsub-default",
-    ),
     ("ebbcache has no streams, arrays or vector sets", "stream-* array-* vset-*"),
     (
         "ebbcache's commands cannot be renamed or unlocked",

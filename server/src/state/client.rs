@@ -10,6 +10,7 @@ use ebbcache_engine::Waiter;
 use parking_lot::Mutex;
 
 use super::Server;
+use super::access::Identity;
 use super::activity::Activity;
 use super::mailbox::Mailbox;
 use super::messaging::{Subscriptions, Tracker};
@@ -41,6 +42,10 @@ bitflags! {
         const PAUSED = 1 << 19;
         /// Its next request waits for the pause to end.
         const POSTPONED = 1 << 20;
+        /// Its user may not do everything.
+        const RESTRICTED = 1 << 28;
+        /// Its waits and subscriptions have yet to be held against its user's new rules.
+        const USER_CHANGED = 1 << 29;
     }
 }
 
@@ -68,6 +73,7 @@ pub struct Client {
     /// UNIX milliseconds.
     pub connected_ms: u64,
     flags: AtomicU32,
+    pub(super) identity: Identity,
     pub mailbox: Mailbox,
     pub(super) subscriptions: Mutex<Subscriptions>,
     pub tracker: Tracker,
@@ -92,6 +98,7 @@ impl Client {
             worker,
             connected_ms,
             flags: AtomicU32::new(0),
+            identity: Identity::new(&server.access),
             mailbox: Mailbox::default(),
             subscriptions: Mutex::default(),
             tracker: Tracker::default(),
@@ -99,8 +106,9 @@ impl Client {
             activity: Activity::since(connected_ms),
             waiter: Mutex::default(),
         });
-        client.log_out();
+        // Listed first, so that it misses no change to the default user.
         server.enrol(Arc::clone(&client));
+        client.log_out();
         client
     }
 
@@ -132,16 +140,5 @@ impl Client {
     pub fn signal(&self, flags: ClientFlags) {
         self.set(flags, true);
         self.mailbox.ring();
-    }
-
-    /// Makes it a new connection as far as the password goes.
-    pub fn log_out(&self) {
-        self.set(ClientFlags::UNAUTHENTICATED, !self.server.settings().requirepass.is_empty());
-    }
-
-    /// Whether it has yet to give a password that is still required.
-    #[inline]
-    pub fn must_authenticate(&self) -> bool {
-        self.is(ClientFlags::UNAUTHENTICATED) && !self.server.settings().requirepass.is_empty()
     }
 }

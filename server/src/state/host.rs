@@ -14,7 +14,6 @@ use crate::worker;
 
 /// Between two turns of a worker that waits for a busy script.
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
-const NO_AUTH: CommandError = CommandError::new("NOAUTH Authentication required.");
 pub const BUSY: CommandError = CommandError::new(
     "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
 );
@@ -94,11 +93,13 @@ impl Client {
 impl Host for Client {
     fn admit(&self, call: &Call) -> Admission {
         let command = call.command;
+        if self.is(ClientFlags::UNAUTHENTICATED | ClientFlags::RESTRICTED)
+            && let Err(refusal) = self.check_access(call)
+        {
+            return Admission::Refuse(refusal);
+        }
         if matches!(call.origin, Origin::Exec | Origin::Script) {
             return Admission::Run;
-        }
-        if self.must_authenticate() && !command.is(Flags::NO_AUTH) {
-            return Admission::Refuse(NO_AUTH);
         }
         if self.only_listens() && !command.is(Flags::WHILE_SUBSCRIBED) {
             return Admission::Refuse(refusal_while_subscribed(command));

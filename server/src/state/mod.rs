@@ -1,7 +1,9 @@
 //! What all threads share: the server, and each connected client.
 
+pub mod access;
 mod activity;
 mod client;
+mod description;
 mod history;
 mod host;
 mod mailbox;
@@ -12,6 +14,7 @@ pub mod scripts;
 mod server;
 
 pub use client::{Client, ClientFlags, Endpoints};
+pub use description::Description;
 pub use history::Baseline;
 pub use host::BUSY;
 pub use server::{Server, WorkerLoad};

@@ -14,6 +14,7 @@ use ebbcache_engine::stats::Counter;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
+use super::access::UserTable;
 use super::history::History;
 use super::messaging::Messaging;
 use super::oversight::Oversight;
@@ -40,6 +41,7 @@ pub struct Server {
     pub clients: DashMap<u64, Arc<Client>, ahash::RandomState>,
     /// The flags that every client carries, new ones too.
     pub(super) common_flags: Mutex<ClientFlags>,
+    pub access: UserTable,
     pub oversight: Oversight,
     pub workers: Box<[CachePadded<WorkerLoad>]>,
     pub messaging: Messaging,
@@ -68,6 +70,7 @@ impl Server {
             input_limit_disconnections: AtomicU64::new(0),
             output_limit_disconnections: AtomicU64::new(0),
             common_flags: Mutex::new(ClientFlags::empty()),
+            access: UserTable::new(registry),
             oversight: Oversight::new(&settings),
             messaging: Messaging::new(&settings),
             settings: RwLock::new(Arc::new(settings)),
@@ -100,13 +103,20 @@ impl Server {
         change: impl FnOnce(&Settings) -> Result<Settings, E>,
     ) -> Result<(), E> {
         let mut settings = self.settings.write();
-        *settings = Arc::new(change(&settings)?);
+        let old = Arc::clone(&settings);
+        *settings = Arc::new(change(&old)?);
         self.messaging.configure(&settings);
         self.engine.keyspace.configure(settings.engine);
         self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);
         self.oversight.configure(&settings);
         log::set_level(settings.loglevel);
         self.settings_version.fetch_add(1, Relaxed);
+        let has_new_password = settings.requirepass != old.requirepass;
+        // The users are locked before the settings, never after.
+        drop(settings);
+        if has_new_password {
+            self.follow_requirepass();
+        }
         Ok(())
     }
 

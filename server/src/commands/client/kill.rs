@@ -2,6 +2,7 @@
 
 use super::list::ClientType;
 use crate::commands::prelude::*;
+use crate::state::access::UserTable;
 
 /// A client must pass every test that is given.
 #[derive(Default)]
@@ -10,12 +11,13 @@ struct Filter<'a> {
     kind: Option<ClientType>,
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
+    user: Option<&'a [u8]>,
     age_seconds_min: u64,
     includes_caller: bool,
 }
 
 impl<'a> Filter<'a> {
-    fn parse(mut args: Args<'a>) -> Result<Self> {
+    fn parse(mut args: Args<'a>, access: &UserTable) -> Result<Self> {
         let mut filter = Self::default();
         while let Some(option) = args.keyword() {
             match &*option {
@@ -28,7 +30,7 @@ impl<'a> Filter<'a> {
                 b"laddr" => filter.local_address = Some(args.bytes()?),
                 b"maxage" => filter.age_seconds_min = parse_age(&mut args)?,
                 b"user" => match args.bytes()? {
-                    b"default" => {}
+                    user if access.account(user).is_some() => filter.user = Some(user),
                     user => return Err(CommandError::quoting("ERR No such user '", user, "'")),
                 },
                 b"skipme" if args.eat("yes") => filter.includes_caller = false,
@@ -44,6 +46,7 @@ impl<'a> Filter<'a> {
             && self.kind.is_none_or(|kind| kind == ClientType::of(client))
             && self.address.is_none_or(|it| it == client.address().as_bytes())
             && self.local_address.is_none_or(|it| it == client.local_address().as_bytes())
+            && self.user.is_none_or(|name| name == client.account().name)
             && now_ms.saturating_sub(client.connected_ms) / 1000 >= self.age_seconds_min
     }
 }
@@ -81,7 +84,8 @@ pub fn kill(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         }
         reply.ok();
     } else {
-        reply.count(close_matching(cx, &Filter::parse(args)?));
+        let filter = Filter::parse(args, &cx.host::<Client>().server.access)?;
+        reply.count(close_matching(cx, &filter));
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use super::{Functions, set_field};
 use crate::scripting::convert::{self, push_reply, push_tagged, until_nul};
 use crate::scripting::lua::{Frame, Halt, Kept, Slot, Stack, Value};
 use crate::scripting::{CHUNK_NAME, digest_of};
-use crate::state::REDIS_VERSION;
+use crate::state::{Client, REDIS_VERSION};
 
 const FUNCTIONS: &Functions = &[
     ("call", |lua| call(lua, true)),
@@ -112,16 +112,19 @@ fn call(lua: &mut Frame, raises: bool) -> Slot {
     1
 }
 
-/// The only user may run every command.
 fn acl_check_cmd(lua: &mut Frame) -> Slot {
-    let registry = lua.with_run(|_, run| run.cx.registry());
-    let check = |request: &[&[u8]]| match registry.lookup(request) {
+    let (registry, account) =
+        lua.with_run(|_, run| (run.cx.registry(), run.cx.host::<Client>().account()));
+    // It owns the account, since a Lua error would skip a later drop.
+    let check = move |request: &[&[u8]]| match registry.lookup(request) {
         None => Err("ERR Invalid command passed to redis.acl_check_cmd()"),
-        Some(command) if command.arity.allows(request.len()) => Ok(()),
+        Some(command) if command.arity.allows(request.len()) => {
+            Ok(account.permissions.check(command, request).is_ok())
+        }
         Some(_) => Err("ERR Wrong number of args for redis.acl_check_cmd()"),
     };
     match with_request(lua, check).flatten() {
-        Ok(()) => return_boolean(lua, true),
+        Ok(is_allowed) => return_boolean(lua, is_allowed),
         Err(text) => raise_error(lua, text),
     }
 }

@@ -41,9 +41,9 @@ impl Messaging {
 
 impl Client {
     fn shared(&self) -> Arc<Self> {
-        self.server
-            .client(self.id as i64)
-            .expect("a client is listed until its connection has ended")
+        // Not `Server::client`: another thread may have killed it since its command began.
+        let listed = self.server.clients.get(&self.id);
+        Arc::clone(&listed.expect("a client is listed until its connection has ended"))
     }
 
     /// Ends its subscriptions and its tracking.

@@ -15,7 +15,7 @@ use parking_lot::RwLock;
 
 use super::Audience;
 use super::tracking::{TrackingMode, with_key_list};
-use crate::state::Client;
+use crate::state::{Client, ClientFlags};
 
 /// A command that changes more than this tells of it in several messages.
 const GATHERED_KEYS_MAX: usize = 1024;
@@ -133,9 +133,11 @@ fn tell(audience: &Audience, changes: &[Change], text: &[u8]) {
     with_key_list(by_key.clone().map(|same| key(&same[0])), |all_keys| {
         for client in &audience.0 {
             let is_own = |change: &Change| change.writer == Some(client.id);
-            if client.tracker.mode().contains(TrackingMode::NOLOOP) && changes.iter().any(is_own) {
-                let by_others = by_key.clone().filter(|same| !same.iter().all(is_own));
-                let keys = by_others.map(|same| key(&same[0]));
+            let skips_own = client.tracker.mode().contains(TrackingMode::NOLOOP);
+            if client.is(ClientFlags::RESTRICTED) || (skips_own && changes.iter().any(is_own)) {
+                let wanted = by_key.clone().filter(|same| !(skips_own && same.iter().all(is_own)));
+                let may_read = |key: &&[u8]| client.with_account(|it| it.permissions.may_read(key));
+                let keys = wanted.map(|same| key(&same[0])).filter(may_read);
                 with_key_list(keys, |keys| client.invalidate(Some(keys)));
             } else {
                 client.invalidate(Some(all_keys));

@@ -15,6 +15,12 @@ pub fn redacted<'a>(request: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
     let command = Keyword::new(request[0]);
     let is_secret = move |at: usize| match &*command {
         b"auth" => at > 0,
+        b"acl" if at > 1 => match &*Keyword::new(request[1]) {
+            b"setuser" | b"getuser" | b"deluser" => true,
+            // The request that is tried may be an `AUTH`.
+            b"dryrun" => at > 3,
+            _ => false,
+        },
         b"hello" => {
             request[at.saturating_sub(2)..at].iter().any(|word| word.eq_ignore_ascii_case(b"auth"))
         }

@@ -83,6 +83,9 @@ fn compare(
     trials.into_iter().map(|trial| Ok(trial?.best_nanoseconds.into())).collect()
 }
 
+/// The name of a workload's restricted user.
+const USER: &str = "app";
+
 /// One workload on one server.
 struct Trial<'a> {
     rig: &'a Rig,
@@ -104,12 +107,16 @@ impl<'a> Trial<'a> {
             let sha = command(&mut server.client(), ["SCRIPT", "LOAD", source])?;
             script = script.replace("{sha}", &ebbcache_tests::text(&sha));
         }
+        if let Some(rules) = workload.user_rules {
+            command(&mut server.client(), format!("ACL SETUSER {USER} reset on nopass {rules}"))?;
+        }
         let plan = Plan {
             script: Script::parse(&script, suite.count(rig)),
             expect: workload.expect,
             connections: CONNECTIONS.max(rig.options.cores),
             depth: workload.depth,
             resp3: workload.resp3,
+            user: workload.user_rules.map(|_| USER),
             subscribers: workload.subscribers,
             threads: rig.options.cores,
             spin: rig.is_pinned(),

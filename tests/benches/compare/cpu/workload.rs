@@ -43,6 +43,7 @@ pub struct Workload {
     pub depth: usize,
     pub expect: Expect,
     pub resp3: bool,
+    pub user_rules: Option<&'static str>,
     pub subscribers: usize,
     pub lua: Option<&'static str>,
     pub after_flush: Option<u64>,
@@ -57,6 +58,7 @@ pub const fn run(name: &'static str, script: &'static str) -> Workload {
         depth: 48,
         expect,
         resp3: false,
+        user_rules: None,
         subscribers: 0,
         lua: None,
         after_flush: None,
@@ -74,6 +76,11 @@ impl Workload {
 
     pub const fn resp3(self) -> Self {
         Self { resp3: true, ..self }
+    }
+
+    /// Runs as a user that has these ACL rules.
+    pub const fn as_user(self, rules: &'static str) -> Self {
+        Self { user_rules: Some(rules), ..self }
     }
 
     pub const fn subscribers(self, subscribers: usize) -> Self {

@@ -8,6 +8,8 @@ use crate::load::Expect::{Misses, NonZero};
 pub const GROUPS: [&str; 4] =
     ["cpu/strings/", "cpu/collections/", "cpu/scripts-pubsub/", "cpu/io/"];
 
+const APPLICATION_USER: &str = "+@all -@dangerous %R~config:* ~session:* ~key:*";
+
 const ONE_CALL: &str = "return redis.call('GET', KEYS[1])";
 
 const RATE_LIMITER: &str = "
@@ -30,6 +32,7 @@ pub const SUITES: &[Suite] = &[
         run("strings/get-depth-64", "GET key:{any}").depth(64),
         run("strings/set-depth-64", "SET key:{any} {32B}").depth(64),
         run("strings/get-resp3", "GET key:{any}").depth(64).resp3(),
+        run("strings/get-restricted-user", "GET key:{any}").depth(64).as_user(APPLICATION_USER),
         run("strings/get-miss", "GET not:{any}").expect(Misses),
         run("strings/mget-7", "MGET 7*(key:{any})"),
         run("strings/mset-7", "MSET 7*(key:{any} {32B})"),

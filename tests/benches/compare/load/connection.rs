@@ -29,6 +29,9 @@ impl Caller {
         let mut client = server.client();
         // Also keeps the cost of accepting the connection out of the first round.
         command(&mut client, if plan.resp3 { "HELLO 3" } else { "PING" })?;
+        if let Some(user) = plan.user {
+            command(&mut client, ["AUTH", user, "any"])?;
+        }
         let batch = plan.script.batch(plan.copies_per_batch());
         let input = vec![0; READ_BYTES];
         Ok(Self {

@@ -25,6 +25,8 @@ pub struct Plan {
     /// Commands in a batch, rounded down to whole scripts.
     pub depth: usize,
     pub resp3: bool,
+    /// A user with no password to log in as.
+    pub user: Option<&'static str>,
     /// Further connections that listen to `channel`. Every command must publish one message there.
     pub subscribers: usize,
     pub threads: usize,
@@ -42,6 +44,7 @@ impl Plan {
             connections: 1,
             depth,
             resp3: false,
+            user: None,
             subscribers: 0,
             threads: 1,
             spin: false,
