@@ -77,6 +77,7 @@ fn save_writes_what_list_shows_for_the_owner_alone() {
     let (_file, path) = file_of("");
     fs::set_permissions(&path, fs::Permissions::from_mode(0o644)).unwrap();
     let server = Server::start(&["--aclfile", &path]);
+    assert!(server.log().contains("leaves the default user on and without a password"));
     let mut admin = server.client();
     admin.check(["ACL", "SETUSER", "app", ">sesame", "~it's", "(%R~é* +get)"], OK);
     let listed = texts(&mut admin, "ACL LIST");

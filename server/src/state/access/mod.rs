@@ -92,6 +92,9 @@ impl Server {
         if !settings.requirepass.is_empty() && !users[DEFAULT_USER].accepts(&settings.requirepass) {
             tracing::warn!("requirepass is overridden by the rules of the default user");
         }
+        if settings.aclfile.is_some() && users[DEFAULT_USER].is_open() {
+            tracing::warn!("the aclfile leaves the default user on and without a password");
+        }
         let account = |(name, user): (Vec<u8>, User)| {
             let account = Account::new(&name, user, self.engine.registry);
             (name, account)
