@@ -79,7 +79,7 @@ impl Workload {
     }
 
     /// Runs as a user that has these ACL rules.
-    pub const fn as_user(self, rules: &'static str) -> Self {
+    pub const fn restricted_to(self, rules: &'static str) -> Self {
         Self { user_rules: Some(rules), ..self }
     }
 

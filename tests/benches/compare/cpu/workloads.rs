@@ -32,7 +32,7 @@ pub const SUITES: &[Suite] = &[
         run("strings/get-depth-64", "GET key:{any}").depth(64),
         run("strings/set-depth-64", "SET key:{any} {32B}").depth(64),
         run("strings/get-resp3", "GET key:{any}").depth(64).resp3(),
-        run("strings/get-restricted-user", "GET key:{any}").depth(64).as_user(APPLICATION_USER),
+        run("strings/get-restricted-user", "GET key:{any}").depth(64).restricted_to(APPLICATION_USER),
         run("strings/get-miss", "GET not:{any}").expect(Misses),
         run("strings/mget-7", "MGET 7*(key:{any})"),
         run("strings/mset-7", "MSET 7*(key:{any} {32B})"),
