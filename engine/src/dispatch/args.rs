@@ -6,10 +6,11 @@ use ebbcache_protocol::number::{parse_f64, parse_i64};
 
 use crate::error::{CommandError, Result};
 
+/// Two words, so that it travels in registers.
 #[derive(Clone, Copy)]
 pub struct Args<'a> {
-    request: &'a [&'a [u8]],
-    rest: &'a [&'a [u8]],
+    request: &'a &'a [&'a [u8]],
+    next: usize,
 }
 
 /// An option's name in lower case, to `match` against byte strings.
@@ -43,8 +44,8 @@ impl Deref for Keyword<'_> {
 impl<'a> Args<'a> {
     /// Starts after the first `name_len` words of the request.
     #[inline]
-    pub fn new(request: &'a [&'a [u8]], name_len: usize) -> Self {
-        Self { request, rest: &request[name_len..] }
+    pub fn new(request: &'a &'a [&'a [u8]], name_len: usize) -> Self {
+        Self { request, next: name_len }
     }
 
     /// The whole request, name included.
@@ -55,22 +56,22 @@ impl<'a> Args<'a> {
     /// The arguments not yet taken.
     #[inline]
     pub fn rest(&self) -> &'a [&'a [u8]] {
-        self.rest
+        &self.request[self.next..]
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.rest.len()
+        self.request.len() - self.next
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.rest.is_empty()
+        self.len() == 0
     }
 
     #[inline]
     pub fn optional(&mut self) -> Option<&'a [u8]> {
-        self.rest.split_off_first().copied()
+        self.request.get(self.next).copied().inspect(|_| self.next += 1)
     }
 
     #[inline]
@@ -80,7 +81,7 @@ impl<'a> Args<'a> {
 
     #[inline]
     pub fn take(&mut self, count: usize) -> Result<&'a [&'a [u8]]> {
-        self.rest.split_off(..count).ok_or(CommandError::SYNTAX)
+        self.rest().get(..count).inspect(|_| self.next += count).ok_or(CommandError::SYNTAX)
     }
 
     #[inline]
@@ -91,7 +92,7 @@ impl<'a> Args<'a> {
     /// Takes the next argument if it is `word`, in any letter case.
     #[inline]
     pub fn eat(&mut self, word: &str) -> bool {
-        self.rest.first().is_some_and(|next| next.eq_ignore_ascii_case(word.as_bytes()))
+        self.rest().first().is_some_and(|next| next.eq_ignore_ascii_case(word.as_bytes()))
             && self.optional().is_some()
     }
 

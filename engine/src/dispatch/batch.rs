@@ -13,7 +13,7 @@ use crate::shard::Key;
 use crate::table::KeyHash;
 
 /// Requests prepared at a time: what is prefetched for them must stay in the first-level cache.
-const WINDOW: usize = 32;
+const WINDOW: usize = 64;
 
 /// Requests of at least one word each, borrowed from a read buffer.
 #[derive(Clone, Copy)]

@@ -134,7 +134,7 @@ impl Context<'_> {
                 command.for_each_key(&request, |key, _| self.db.reach_key(key));
             }
             waiter.answer_with(|reply| {
-                if let Err(error) = self.run_handler(command, &request, reply) {
+                if let Err(error) = self.run_handler(command, &&request[..], reply) {
                     reply.clear();
                     self.fail_waiter(&waiter, &error, reply);
                 }

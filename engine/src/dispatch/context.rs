@@ -283,7 +283,7 @@ impl<'a> Context<'a> {
         let (command, start, started) = (call.command, reply.len(), self.stopwatch.last());
         self.db.touches = !self.session.no_touch;
         let outer = std::mem::replace(&mut self.origin, call.origin);
-        let result = self.run_handler(command, call.request, reply);
+        let result = self.run_handler(command, &call.request, reply);
         self.origin = outer;
         if let Err(error) = result {
             reply.truncate(start);
@@ -303,7 +303,7 @@ impl<'a> Context<'a> {
     pub(super) fn run_handler(
         &mut self,
         command: &Command,
-        request: &[&[u8]],
+        request: &&[&[u8]],
         reply: &mut Reply,
     ) -> Result {
         let handler = command.handler.expect("a parent's arity asks for a subcommand");

@@ -1,8 +1,5 @@
 //! Where a command's keys are among its arguments, and what it does to them.
 
-use std::iter::StepBy;
-use std::ops::Range;
-
 use bitflags::bitflags;
 use ebbcache_protocol::number::parse_i64;
 
@@ -41,12 +38,12 @@ impl Keys {
     pub fn fit(self, request: &[&[u8]]) -> bool {
         let Self::Counted { count_at, .. } = self else { return true };
         let count = request.get(count_at).and_then(|count| parse_i64(count));
-        count.is_some_and(|count| count > 0 && self.positions(request).len() as i64 == count)
+        count.is_some_and(|count| count > 0 && self.positions(request).count() as i64 == count)
     }
 
     /// Never past the end of the request, however malformed.
     #[inline]
-    pub fn positions(self, request: &[&[u8]]) -> StepBy<Range<usize>> {
+    pub fn positions(self, request: &[&[u8]]) -> impl Iterator<Item = usize> + use<> {
         let (first, end, step) = match self {
             Self::Range { first, last: last @ 0.., step } => (first, last as usize + 1, step),
             Self::Range { first, last, step } => {
@@ -59,7 +56,10 @@ impl Keys {
             }
             Self::Found(find) => find(request).map_or((0, 0, 1), |at| (at, at + 1, 1)),
         };
-        (first..end.min(request.len())).step_by(step)
+        // `step_by` would divide, to know its length.
+        let end = end.min(request.len());
+        std::iter::successors(Some(first), move |at| Some(at + step))
+            .take_while(move |&at| at < end)
     }
 }
 

@@ -10,6 +10,9 @@ use super::{Call, Command, Context, Flags, Locking, Origin};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{ShardSet, Wanted};
 
+/// Most transactions have no more words than this.
+const USUAL_WORDS: usize = 32;
+
 #[derive(Default)]
 pub struct Transaction {
     /// The words of all queued requests, end to end.
@@ -94,7 +97,11 @@ impl Context<'_> {
     }
 
     pub(crate) fn begin_transaction(&mut self) {
-        self.session.transaction = Some(Box::default());
+        self.session.transaction = Some(Box::new(Transaction {
+            text: Vec::with_capacity(USUAL_WORDS * 16),
+            word_ends: Vec::with_capacity(USUAL_WORDS),
+            ..Transaction::default()
+        }));
     }
 
     /// Drops the queued commands and the watches.
@@ -130,7 +137,8 @@ impl Context<'_> {
         }
         let mut start = 0;
         let word = |&end: &usize| &transaction.text[std::mem::replace(&mut start, end)..end];
-        let words: SmallVec<[&[u8]; 32]> = transaction.word_ends.iter().map(word).collect();
+        let words: SmallVec<[&[u8]; USUAL_WORDS]> =
+            transaction.word_ends.iter().map(word).collect();
         reply.array(transaction.len());
         let mut first = 0;
         for &(command, end) in &transaction.commands {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::Instant;
 
-use crossbeam::channel::{self, Sender};
+use crossbeam::channel::{self, RecvTimeoutError, Sender};
 use crossbeam::utils::CachePadded;
 
 use crate::memory::tend_pages;
@@ -13,7 +13,6 @@ use crate::shard::{Database, Footprint};
 
 /// Freeing this much takes about 0.1 ms.
 const FREE_IN_PASSING_MAX: usize = 2 << 20;
-const TENDING_PERIOD: Duration = Duration::from_millis(100);
 
 pub struct Budget {
     charged: CachePadded<AtomicUsize>,
@@ -29,20 +28,24 @@ impl Budget {
         let (to_free, garbage) = channel::unbounded::<(Box<dyn Send>, usize)>();
         let awaiting_free = Arc::new(AtomicUsize::new(0));
         let awaiting = Arc::clone(&awaiting_free);
-        let (ticks, thread) = (channel::tick(TENDING_PERIOD), std::thread::Builder::new());
         let tend = move || {
+            let tend_pages_and_plan = || {
+                let pause = tend_pages();
+                Instant::now() + pause
+            };
+            let mut next_tending = tend_pages_and_plan();
             loop {
-                channel::select! {
-                    recv(garbage) -> next => {
-                        let Ok((garbage, bytes)) = next else { return };
+                match garbage.recv_deadline(next_tending) {
+                    Ok((garbage, bytes)) => {
                         drop(garbage);
                         awaiting.fetch_sub(bytes, Relaxed);
                     }
-                    recv(ticks) -> _ => tend_pages(),
+                    Err(RecvTimeoutError::Timeout) => next_tending = tend_pages_and_plan(),
+                    Err(RecvTimeoutError::Disconnected) => return,
                 }
             }
         };
-        thread.name("memory".into()).spawn(tend).expect("a thread starts");
+        std::thread::Builder::new().name("memory".into()).spawn(tend).expect("a thread starts");
         Self {
             charged: AtomicUsize::new(base_bytes).into(),
             committed: AtomicUsize::new(base_bytes).into(),

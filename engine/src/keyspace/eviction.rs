@@ -81,8 +81,10 @@ impl Db<'_> {
         let charged = |db: &Self| -> usize {
             db.hand.shard(shard).databases().map(|(_, it)| it.footprint().charged).sum()
         };
-        let before = charged(self);
-        if self.expire_step(shard) {
+        if self.hand.shard(shard).databases().any(|(_, it)| !it.wheel().fired(self.now).is_empty())
+        {
+            let before = charged(self);
+            self.expire_step(shard);
             return Some(before.saturating_sub(charged(self)));
         }
         self.sample(shard);
@@ -108,10 +110,7 @@ impl Db<'_> {
                 skip.checked_sub(eligible(database)).map(|rest| skip = rest).is_none()
             });
             let (index, database) = chosen.expect("the counts add up to the total");
-            let add = |handle| {
-                database.arena().prefetch(handle, 0);
-                sample.push((index, database, handle));
-            };
+            let add = |handle| sample.push((index, database, handle));
             match policy {
                 Policy::Volatile(ranking) => {
                     let soonest = ranking == Ranking::SoonestDeadline && rng.random_ratio(1, 4);
@@ -120,9 +119,10 @@ impl Db<'_> {
                 _ => database.table().sample(&mut rng).for_each(add),
             }
         }
+        sample.iter().for_each(|(_, database, handle)| database.arena().prefetch(*handle, 0));
         let mut candidates = SmallVec::<[Candidate; 2 * SAMPLE_LEN]>::new();
         let pool = &self.local.evictor.pool;
-        let threshold = if pool.len() < POOL_LEN { 0 } else { pool[0].score };
+        let threshold = if pool.len() < POOL_LEN / 3 { 0 } else { pool[0].score };
         for &(index, database, handle) in &sample {
             let record = database.record(handle);
             // Weighting chance by the shard's size keeps the shards level.
@@ -137,8 +137,10 @@ impl Db<'_> {
         drop((sample, databases));
         let evictor = &mut self.local.evictor;
         evictor.samples_in_hand = evictor.samples_in_hand.min(SAMPLE_LEN * 2) + sampled;
-        evictor.pool.extend(candidates);
-        evictor.pool.sort_unstable_by_key(|candidate| candidate.score);
+        for candidate in candidates {
+            let place = evictor.pool.partition_point(|other| other.score < candidate.score);
+            evictor.pool.insert(place, candidate);
+        }
         evictor.pool.drain(..evictor.pool.len().saturating_sub(POOL_LEN));
     }
 
@@ -170,7 +172,8 @@ impl Db<'_> {
         {
             return None;
         }
-        let (bytes, name) = (database.bytes_of(record), SmallVec::<[u8; 128]>::from(record.key()));
+        let (bytes, name) =
+            (database.bytes_of(record), SmallVec::<[u8; 128]>::from_slice(record.key()));
         self.remove_record(Key::new(&name), handle, Event::EVICTED);
         self.stats().count(Count::EvictedKeys, 1);
         let samples = self.config().eviction_samples;

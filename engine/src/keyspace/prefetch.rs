@@ -82,11 +82,17 @@ fn find_bucket(database: &Database, wish: &mut Wish) -> bool {
 
 #[inline(always)]
 fn find_record(database: &Database, wish: &mut Wish) -> bool {
-    let Some(handle) = database.table().find(wish.key, |_| true) else { return false };
+    let arena = database.arena();
     // Its length is not known until it has loaded, so the average stands in.
-    let average = database.arena().live_bytes() / database.len();
-    wish.address = database.arena().bytes(handle).as_ptr().addr();
-    wish.len = average.min(RECORD_BYTES_MAX);
+    let average = || (arena.live_bytes() / database.len()).min(RECORD_BYTES_MAX);
+    database.table().candidates(wish.key, |handle| {
+        if wish.len > 0 {
+            // Two entries share the tag, and a lookup may read both.
+            prefetch(std::ptr::without_provenance::<u8>(wish.address));
+            prefetch(std::ptr::without_provenance::<u8>(wish.address + wish.len - 1));
+        }
+        (wish.address, wish.len) = (arena.bytes(handle).as_ptr().addr(), average());
+    });
     database.has_large_values()
 }
 

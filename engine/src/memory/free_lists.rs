@@ -5,6 +5,7 @@
 //! a neighbour or for compaction. The `previous` of a list's head is never read.
 
 use super::page::{ALIGN, Handle, Page};
+use super::prefetch;
 
 const NEXT: usize = 4;
 const PREVIOUS: usize = 8;
@@ -60,6 +61,9 @@ impl FreeLists {
         let next = page.link(hole.offset() + NEXT);
         if self.heads[list] == hole {
             self.heads[list] = next;
+            if let Some(page) = pages.get(next.page()) {
+                prefetch(page.block.as_ptr().wrapping_add(next.offset()));
+            }
             self.occupied[list / 64] &= !(u64::from(next == Handle::NONE) << (list % 64));
             return;
         }

@@ -8,8 +8,10 @@
 //! into huge pages afterwards. Asking for them beforehand would make unused memory resident.
 
 use std::alloc::{Layout, handle_alloc_error};
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ptr::{self, NonNull};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -22,7 +24,14 @@ const SPARE_BYTES_MAX: usize = 32 << 20;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// The regions taken from last are still filling up, and are left as they are.
 const FILLING_REGIONS: usize = 4;
-const HUGE_PAGES_PER_CALL: usize = 16;
+const PAUSE_AFTER_HUGE_PAGE: Duration = Duration::from_millis(4);
+const TENDING_PERIOD: Duration = Duration::from_millis(100);
+const BACKGROUND_SLICE: Duration = Duration::from_micros(400);
+
+thread_local! {
+    /// Set on the background thread only.
+    static WORKING_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 static POOL: Mutex<Pool> = Mutex::new(Pool {
     spare: Runs::new(),
@@ -91,15 +100,27 @@ pub unsafe fn give_back(start: NonNull<u8>, len: usize) {
     while release_one(keep) {}
 }
 
-/// Releases the spare runs if nothing has needed one since the last call, and makes huge pages of
-/// some full regions. For a background thread, about ten times a second.
-pub fn tend_pages() {
-    if !std::mem::take(&mut POOL.lock().busy) {
-        while release_one(0) {}
-    }
-    for _ in 0..HUGE_PAGES_PER_CALL {
-        let Some(start) = POOL.lock().next_full_region() else { break };
+/// Makes a huge page of a full region, or releases the spare runs if nothing has needed one since
+/// the last call. For a background thread; returns how long to wait before calling again.
+pub fn tend_pages() -> Duration {
+    WORKING_SINCE.set(Some(Instant::now()));
+    let mut pool = POOL.lock();
+    if let Some(start) = pool.next_full_region() {
+        drop(pool);
         make_huge(start);
+        return PAUSE_AFTER_HUGE_PAGE;
+    }
+    let busy = std::mem::take(&mut pool.busy);
+    drop(pool);
+    while !busy && release_one(0) {}
+    TENDING_PERIOD
+}
+
+/// Keeps the background thread from holding on to a core that it shares with a worker.
+fn give_way() {
+    if WORKING_SINCE.get().is_some_and(|since| since.elapsed() > BACKGROUND_SLICE) {
+        std::thread::yield_now();
+        WORKING_SINCE.set(Some(Instant::now()));
     }
 }
 
@@ -134,6 +155,7 @@ fn release_one(keep: usize) -> bool {
         libc::madvise(ptr::with_exposed_provenance_mut(first), whole_pages, libc::MADV_DONTNEED)
     };
     POOL.lock().released.add(start, len);
+    give_way();
     true
 }
 

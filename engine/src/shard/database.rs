@@ -107,7 +107,11 @@ impl Database {
 
     #[inline(always)]
     pub fn find(&self, key: Key) -> Option<Handle> {
-        self.table.find(key.hash, |handle| same_bytes(self.record(handle).key(), key.bytes))
+        self.table.find(
+            key.hash,
+            #[inline(always)]
+            |handle| same_bytes(self.record(handle).key(), key.bytes),
+        )
     }
 
     #[inline(always)]

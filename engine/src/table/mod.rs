@@ -87,6 +87,16 @@ impl Table {
         Some(segment.buckets()[bucket].handles[slot])
     }
 
+    /// Visits the entries that may have this hash, in the first bucket that has any.
+    #[inline(always)]
+    pub fn candidates(&self, hash: KeyHash, visit: impl FnMut(Handle)) {
+        let Some(segment) = self.segment(hash.position()) else { return };
+        if let Some((index, _)) = segment.find(hash, |_| true) {
+            let bucket = &segment.buckets()[index];
+            bucket.slots_tagged(hash.tag()).map(|slot| bucket.handles[slot]).for_each(visit);
+        }
+    }
+
     /// Adds a record that is already written and whose key is not in the table.
     #[inline]
     pub fn insert(&mut self, hash: KeyHash, record: Handle, records: &impl Records) {

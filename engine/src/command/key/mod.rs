@@ -48,6 +48,10 @@ fn rename_key(cx: &mut Context, mut args: Args, replace: bool) -> Result<bool> {
     if from == to || (!replace && cx.entry(to, Lookup::STAMP).is_some()) {
         return Ok(false);
     }
+    if to.len() > from.len() {
+        // Redis lets this through when memory is full, so it may draw on the reserve.
+        cx.make_room_at_once(to.len() - from.len())?;
+    }
     let taken = cx.take(from).ok_or(CommandError::NO_SUCH_KEY)?;
     cx.put(to, taken, |db| {
         db.announce(Event::generic("rename_from"), from);

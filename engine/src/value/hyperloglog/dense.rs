@@ -69,19 +69,8 @@ pub fn histogram(registers: &Registers) -> Histogram {
         let lowest = block.iter().fold(RANK_MAX, |lowest, &rank| lowest.min(rank));
         let highest = block.iter().fold(0, |highest, &rank| highest.max(rank));
         for rank in lowest..=highest {
-            histogram[usize::from(rank)] += occurrences(block, rank);
+            histogram[usize::from(rank)] += bytecount::count(block, rank) as u32;
         }
     }
     histogram
-}
-
-/// Inlined, it would compare ranks as wide as the index that its caller makes of them.
-#[multiversion(targets("x86_64+avx2"), attrs(inline(never)))]
-fn occurrences(block: &[u8; BLOCK], wanted: u8) -> u32 {
-    const LANES: usize = 64;
-    let mut counts = [0_u8; LANES];
-    for row in block.as_chunks::<LANES>().0 {
-        counts.iter_mut().zip(row).for_each(|(count, &rank)| *count += u8::from(rank == wanted));
-    }
-    counts.iter().map(|&count| u32::from(count)).sum()
 }
