@@ -3,8 +3,14 @@
 //! Every pattern is valid: a class that is never closed runs to the end of the pattern, and a
 //! final backslash stands for itself.
 //!
-//! Cost: at most pattern length times text length. Everything but `*` matches exactly one byte, so
-//! only the latest `*` ever has to take more.
+//! Cost: linear. Everything but `*` matches exactly one byte, so only the latest `*` ever has to
+//! take more. Those retries could still cost pattern length times text length, so they have an
+//! allowance, past which the text counts as not matching.
+
+/// Pattern bytes that retries may read. That is always enough if the pattern has no run of over 64
+/// bytes after a star, or if the two lengths multiply to no more than the base.
+const RETRY_BYTES_BASE: usize = 4 << 20;
+const RETRY_BYTES_PER_TEXT_BYTE: usize = 64;
 
 pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
     matches_folded(pattern, text, |byte| byte)
@@ -21,7 +27,8 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
         return matches!(pattern, b"" | b"*");
     }
     // The pattern after the latest star, and the text where it was last tried.
-    let mut retry = None;
+    let mut retry: Option<(&[u8], &[u8])> = None;
+    let mut allowance = RETRY_BYTES_BASE + RETRY_BYTES_PER_TEXT_BYTE * text.len();
     while let [byte, later_text @ ..] = text {
         if let [b'*', after_star @ ..] = pattern {
             if after_star.is_empty() {
@@ -29,9 +36,15 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
             }
             pattern = after_star;
             retry = Some((pattern, text));
-        } else if let Some(later_pattern) = match_byte(pattern, *byte, fold) {
+            continue;
+        }
+        let (matched, later_pattern) = match_byte(pattern, *byte, fold);
+        if matched {
             (pattern, text) = (later_pattern, later_text);
-        } else if let Some((after_star, [_, untried @ ..])) = retry {
+        } else if let Some((after_star, [_, untried @ ..])) = retry
+            && let Some(left) = allowance.checked_sub(after_star.len() - later_pattern.len())
+        {
+            allowance = left;
             (pattern, text) = (after_star, untried);
             retry = Some((pattern, text));
         } else {
@@ -41,11 +54,11 @@ fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 +
     pattern.iter().all(|&byte| byte == b'*')
 }
 
-/// The rest of the pattern, if its first element matches `byte`.
+/// Whether the pattern's first element matches `byte`, and the rest of the pattern.
 #[inline]
-fn match_byte(pattern: &[u8], byte: u8, fold: impl Fn(u8) -> u8) -> Option<&[u8]> {
-    let (matched, rest) = match pattern {
-        [] => return None,
+fn match_byte(pattern: &[u8], byte: u8, fold: impl Fn(u8) -> u8) -> (bool, &[u8]) {
+    match pattern {
+        [] => (false, pattern),
         [b'?', rest @ ..] => (true, rest),
         [b'[', b'^', class @ ..] => {
             let (found, rest) = search_class(class, byte, fold);
@@ -53,8 +66,7 @@ fn match_byte(pattern: &[u8], byte: u8, fold: impl Fn(u8) -> u8) -> Option<&[u8]
         }
         [b'[', class @ ..] => search_class(class, byte, fold),
         [b'\\', literal, rest @ ..] | [literal, rest @ ..] => (fold(*literal) == fold(byte), rest),
-    };
-    matched.then_some(rest)
+    }
 }
 
 /// Whether the class holds `byte`, and the pattern after the class.

@@ -51,3 +51,16 @@ fn many_stars_take_neither_exponential_time_nor_stack() {
     assert!(!matches(("a*".repeat(50_000) + "b").as_bytes(), text.as_bytes()));
     assert!(matches("*a".repeat(50_000).as_bytes(), text.as_bytes()));
 }
+
+#[test]
+fn retries_are_bounded_only_for_long_runs_against_long_texts() {
+    let found = |run: usize, len: usize| {
+        let (pattern, text) = (format!("*{}b", "a".repeat(run - 1)), "a".repeat(len - 1) + "b");
+        matches(pattern.as_bytes(), text.as_bytes())
+    };
+    assert!(found(64, 100_000));
+    assert!(found(1000, 4000));
+    assert!(!found(50_000, 100_000));
+    let class = format!("*[{}]", "b".repeat(100_000));
+    assert!(!matches(class.as_bytes(), ("a".repeat(100_000) + "b").as_bytes()));
+}

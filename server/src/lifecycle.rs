@@ -65,6 +65,7 @@ async fn run(settings: Settings) -> io::Result<()> {
         tokio::spawn(metrics::accept_scrapers(server, socket));
     }
     tokio::spawn(server.keep_history());
+    tokio::spawn(server.keep_clients_within_budget());
     tokio::spawn(oversight::end_pauses(server));
     tracing::info!("Ready to accept connections");
     tokio::select! {

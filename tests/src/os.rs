@@ -1,10 +1,10 @@
-//! The system calls that `std` lacks: signals, CPU affinity and another process's CPU clock.
+//! The system calls that `std` lacks: signals, limits, CPU affinity and another process's CPU clock.
 
 use std::os::unix::process::{CommandExt, parent_id};
 use std::process::{self, Child, Command};
 use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
-use std::{io, mem, thread};
+use std::{io, mem, ptr, thread};
 
 /// Starts a child that is killed when this process ends, however it ends. The child is confined to
 /// `cpus` unless that is empty.
@@ -40,6 +40,17 @@ pub fn spawn_tethered(mut command: Command, cpus: &[usize]) -> io::Result<Child>
 pub(crate) fn signal(pid: u32, signal: i32) -> io::Result<()> {
     // SAFETY: `kill` takes two numbers and touches no memory.
     check(unsafe { libc::kill(pid as libc::pid_t, signal) })
+}
+
+/// Sets the soft limit on the files that a process may open, and gives the one that it had.
+pub fn limit_open_files(pid: u32, count: u64) -> io::Result<u64> {
+    let (pid, mut old) = (pid as libc::pid_t, libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+    // SAFETY: one pointer is null, which is allowed, and the other is to a live `rlimit`.
+    check(unsafe { libc::prlimit(pid, libc::RLIMIT_NOFILE, ptr::null(), &mut old) })?;
+    let new = libc::rlimit { rlim_cur: count, ..old };
+    // SAFETY: likewise.
+    check(unsafe { libc::prlimit(pid, libc::RLIMIT_NOFILE, &new, ptr::null_mut()) })?;
+    Ok(old.rlim_cur)
 }
 
 /// Confines the calling thread, and the threads that it starts later, to `cpus`.

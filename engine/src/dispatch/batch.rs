@@ -14,6 +14,8 @@ use crate::table::KeyHash;
 
 /// Requests prepared at a time: what is prefetched for them must stay in the first-level cache.
 const WINDOW: usize = 64;
+/// No further request starts after this long, so that slow ones do not hold up other clients.
+const BATCH_NANOS: u64 = 500_000;
 
 /// Requests of at least one word each, borrowed from a read buffer.
 #[derive(Clone, Copy)]
@@ -29,7 +31,7 @@ pub struct Batch<'a> {
 /// Why a batch ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// All ran, the replies want writing, or a handler called `end_batch`.
+    /// All ran, time is up, the replies want writing, or a handler called `end_batch`.
     Done,
     /// The next request waits for a lock or for room. Let other clients run, then try it again
     /// promptly or call `Session::stand_down`: others are waiting behind it.
@@ -105,7 +107,8 @@ impl Worker {
             for prepared in &window {
                 let stop = cx.execute(prepared, reply);
                 done += usize::from(!matches!(stop, Some(Stop::Retry | Stop::Deferred)));
-                if stop.is_some() || reply.len() >= batch.reply_bytes_max {
+                let is_late = cx.stopwatch.last() >= BATCH_NANOS;
+                if stop.is_some() || is_late || reply.len() >= batch.reply_bytes_max {
                     return progress(&cx, done, stop.unwrap_or(Stop::Done));
                 }
             }

@@ -45,6 +45,12 @@ impl Blocked {
         &self.waiter
     }
 
+    /// The memory in its copy of the request and its places in line.
+    pub fn held_bytes(&self) -> usize {
+        let words = self.waiter.request.iter().map(|word| size_of_val(word) + word.len());
+        words.chain(self.interests.iter().map(Interest::held_bytes)).sum()
+    }
+
     /// The encoded reply, once the wait is over.
     pub fn poll(&self, task: &task::Context) -> Poll<Vec<u8>> {
         self.waiter.poll(task).map(|reply| if self.silent { Vec::new() } else { reply })

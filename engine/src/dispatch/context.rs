@@ -28,7 +28,9 @@ pub struct Context<'a> {
     /// Whether the script that is running began with memory full and has not yet written.
     script_lacks_room: bool,
     /// Where the reply to the outermost command begins.
-    reply_start: usize,
+    pub(super) reply_start: usize,
+    /// What the earlier commands of the running transaction have replied.
+    pub(super) replied: usize,
     /// Ends the batch after this command.
     pub(super) stop: Option<Stop>,
 }
@@ -61,6 +63,23 @@ pub(super) fn bytes_to_store(request: &[&[u8]]) -> usize {
     request.iter().map(|word| word.len() + OVERHEAD_PER_WORD).sum()
 }
 
+/// Fails if `write` would add more than `bytes_max` to the reply. A command that changes what it
+/// returns writes its reply through this first.
+#[inline(always)]
+pub fn reply_within<R>(
+    bytes_max: usize,
+    reply: &mut Reply,
+    write: impl FnOnce(&mut Reply) -> R,
+) -> Result<R> {
+    let limit = reply.len().saturating_add(bytes_max);
+    reply.set_limit(limit);
+    let outcome = write(reply);
+    reply.set_limit(usize::MAX);
+    // The limit stops only growth, and the buffer may have had more room than that.
+    let too_large = reply.overflowed() || reply.len() > limit;
+    if too_large { Err(CommandError::REPLY_TOO_LARGE) } else { Ok(outcome) }
+}
+
 impl<'a> Context<'a> {
     pub(super) fn new(
         mut db: Db<'a>,
@@ -79,6 +98,7 @@ impl<'a> Context<'a> {
             serving: false,
             script_lacks_room: false,
             reply_start: 0,
+            replied: 0,
             stop: None,
         }
     }
@@ -119,6 +139,12 @@ impl<'a> Context<'a> {
         } else {
             self.db.make_room_at_once(bytes)
         }
+    }
+
+    /// The most that the running command may reply. A transaction's commands share one limit.
+    #[inline]
+    pub fn reply_limit(&self) -> usize {
+        self.db.longest_useful_reply().min(self.session.reply_budget).saturating_sub(self.replied)
     }
 
     /// Refuses, before it is built, a reply of `count` parts of at least `bytes_each`.
@@ -312,10 +338,7 @@ impl<'a> Context<'a> {
             return handler(self, args, reply);
         }
         // Only a read can be taken back once its reply turns out too large.
-        reply.set_limit(reply.len().saturating_add(self.reply_limit()));
-        let result = handler(self, args, reply);
-        reply.set_limit(usize::MAX);
-        if reply.overflowed() { Err(CommandError::REPLY_TOO_LARGE) } else { result }
+        reply_within(self.reply_limit(), reply, |reply| handler(self, args, reply))?
     }
 
     /// Runs a request from inside a transaction or script, and writes its reply or its error.

@@ -18,7 +18,7 @@ pub use args::{Args, Keyword};
 pub use batch::{Batch, Progress, Stop};
 pub use blocking::{Blocked, Wait};
 pub use category::Categories;
-pub use context::Context;
+pub use context::{Context, reply_within};
 pub use declaration::{Arity, Command, Family, Flags, Group, Handler, Locking};
 pub use engine::{Engine, Worker};
 pub use host::{Admission, Call, Host, Origin};

@@ -26,9 +26,12 @@ pub struct Session {
     pub replies: Replies,
     /// Asks for `Host::answered`.
     pub receives_pushes: bool,
+    /// The most that the host will hold of one reply.
+    pub reply_budget: usize,
     pub(super) transaction: Option<Box<Transaction>>,
     pub(super) watch: Option<Arc<Watch>>,
     pub(super) watched: Vec<Interest>,
+    pub(super) watched_bytes: usize,
     pub(super) blocked: Option<Blocked>,
     pub(super) place: Place,
     pub(super) room: RoomClaim,
@@ -44,9 +47,11 @@ impl Session {
             no_touch: false,
             replies: Replies::On,
             receives_pushes: false,
+            reply_budget: usize::MAX,
             transaction: None,
             watch: None,
             watched: Vec::new(),
+            watched_bytes: 0,
             blocked: None,
             place: Place::default(),
             room: RoomClaim::default(),
@@ -62,6 +67,12 @@ impl Session {
     /// Inside `MULTI`, the number of commands queued and the bytes that they hold.
     pub fn queued(&self) -> Option<(usize, usize)> {
         self.transaction.as_ref().map(|transaction| (transaction.len(), transaction.bytes()))
+    }
+
+    /// The memory in its queued commands and its watches.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        self.watched_bytes + self.queued().map_or(0, |(_, bytes)| bytes)
     }
 
     pub fn watched_keys(&self) -> usize {

@@ -12,6 +12,12 @@ use crate::keyspace::{ShardSet, Wanted};
 
 /// Most transactions have no more words than this.
 const USUAL_WORDS: usize = 32;
+/// The list of a client's watches keeps room for this many.
+const WATCHES_KEPT: usize = 16;
+/// A reply this short takes hardly more than the error that would replace it.
+const SHORT_REPLY_MAX: usize = 128;
+const REPLY_DROPPED: CommandError =
+    CommandError::new("ERR the command ran, but its reply is larger than memory allows");
 
 #[derive(Default)]
 pub struct Transaction {
@@ -112,12 +118,16 @@ impl Context<'_> {
 
     pub(crate) fn watch(&mut self, key: &[u8]) {
         let watch = Arc::clone(self.session.watch.get_or_insert_default());
-        self.session.watched.extend(self.db.watch(key, &watch));
+        if let Some(interest) = self.db.watch(key, &watch) {
+            self.session.watched_bytes += interest.held_bytes();
+            self.session.watched.push(interest);
+        }
     }
 
     pub(crate) fn unwatch(&mut self) {
-        self.session.watch = None;
+        (self.session.watch, self.session.watched_bytes) = (None, 0);
         self.session.watched.drain(..).for_each(|interest| self.db.end_interest(interest));
+        self.session.watched.shrink_to(WATCHES_KEPT);
     }
 
     pub(crate) fn run_transaction(&mut self, reply: &mut Reply) -> Result {
@@ -143,8 +153,23 @@ impl Context<'_> {
         let mut first = 0;
         for &(command, end) in &transaction.commands {
             let request = &words[std::mem::replace(&mut first, end)..end];
-            self.call_command(Some(command), request, Origin::Exec, reply);
+            self.call_queued(command, request, reply);
         }
+        self.replied = 0;
         Ok(())
+    }
+
+    /// A read past the reply limit refuses itself. Any other command must run, for the transaction
+    /// to be whole, so it can only lose its reply.
+    #[inline]
+    fn call_queued(&mut self, command: &'static Command, request: &[&[u8]], reply: &mut Reply) {
+        // Measured from the start, which pushes that are put ahead may move.
+        self.replied = reply.len() - self.reply_start;
+        self.call_command(Some(command), request, Origin::Exec, reply);
+        let start = self.reply_start + self.replied;
+        if reply.len() - start > SHORT_REPLY_MAX && reply.len() - start > self.reply_limit() {
+            reply.truncate(start);
+            self.write_error(&REPLY_DROPPED, reply);
+        }
     }
 }

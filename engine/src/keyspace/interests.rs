@@ -6,6 +6,8 @@ use super::{Db, Keyspace, Lookup, ShardSet};
 use crate::shard::{Key, Shard, Waiter, Watch};
 use crate::value::Kind;
 
+const BYTES_PER_INTEREST: usize = 192;
+
 /// One client's interest in one key.
 pub struct Interest {
     database: usize,
@@ -19,6 +21,11 @@ enum Interested {
 }
 
 impl Interest {
+    /// About what it takes, here and in its shard's table.
+    pub(crate) fn held_bytes(&self) -> usize {
+        2 * self.key.len() + BYTES_PER_INTEREST
+    }
+
     fn remove_from(&self, shard: &mut Shard, key: Key) {
         match &self.client {
             Interested::Watching(watch) => _ = shard.watchers.remove(self.database, key, watch),

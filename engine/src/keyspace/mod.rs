@@ -44,7 +44,7 @@ pub use lock::{Place, ShardSet, Wanted};
 pub use maintenance::Maintenance;
 pub use prefetch::Prefetch;
 pub use read::{Entry, Lookup};
-pub use room::{Room, RoomClaim};
+pub use room::{Room, RoomClaim, reserve_above};
 pub use write::Ttl;
 
 /// Enough that two workers seldom want the same shard.

@@ -24,6 +24,11 @@ const RESERVE_MIN: usize = 64 << 10;
 const REPLY_ALLOWANCE: usize = 16 << 20;
 const REPLY_LIMIT_WITHOUT_MAXMEMORY: usize = 1 << 30;
 
+/// How far a transaction or script may take memory over `limit`.
+pub fn reserve_above(limit: usize) -> usize {
+    (limit / RESERVE_DIVISOR).max(RESERVE_MIN)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Room {
     Made,
@@ -186,7 +191,7 @@ impl Db<'_> {
     /// shards that it does not hold, and failing that from the reserve.
     pub(crate) fn make_room_at_once(&mut self, need: usize) -> Result {
         let limit = self.limit();
-        let most = limit.saturating_add((limit / RESERVE_DIVISOR).max(RESERVE_MIN));
+        let most = limit.saturating_add(reserve_above(limit));
         let fits = |db: &Self| db.keyspace.used_memory().saturating_add(need) <= most;
         if !fits(self) && self.could_fit(need) {
             while !fits(self) && matches!(self.reclaim(), Reclaimed::Bytes(_)) {}
@@ -194,8 +199,8 @@ impl Db<'_> {
         if fits(self) { Ok(()) } else { Err(CommandError::OUT_OF_MEMORY) }
     }
 
-    /// The most that one command may reply. Whatever is stored can always be read.
-    pub fn reply_limit(&self) -> usize {
+    /// No reply need be longer than this for whatever is stored to be read.
+    pub(crate) fn longest_useful_reply(&self) -> usize {
         let limit = match self.config().maxmemory {
             0 => REPLY_LIMIT_WITHOUT_MAXMEMORY,
             maxmemory => maxmemory,

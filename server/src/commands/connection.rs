@@ -107,7 +107,7 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         ));
     }
     if let Some(name) = name {
-        client.labels.lock().name = name.to_vec();
+        client.relabel(|labels| labels.name = name.to_vec());
     }
     set_version(cx, reply, version);
     describe_server(client, reply);
@@ -133,7 +133,7 @@ fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     if cx.session.replies == Replies::Off {
         cx.session.replies = Replies::On;
     }
-    client.labels.lock().name.clear();
+    client.relabel(|labels| labels.name = Vec::new());
     client.set(ClientFlags::NO_EVICT, false);
     client.stop_monitoring();
     client.log_out();

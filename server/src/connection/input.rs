@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::worker::buffers::{self, BUFFER_BYTES};
+use crate::worker::buffers::{self, BUFFER_BYTES, SPARE_BYTES_MAX};
 
 /// A remainder up to this long is copied out, so that a waiting connection holds no full buffer.
 const COPIED_OUT_MAX: usize = 2 << 10;
@@ -72,9 +72,27 @@ impl Input {
     #[inline]
     pub fn rest(&mut self) {
         if self.bytes().len() <= COPIED_OUT_MAX && self.buffer.capacity() >= BUFFER_BYTES {
-            let remainder = self.bytes().to_vec();
-            buffers::give_back(std::mem::replace(&mut self.buffer, remainder));
-            self.start = 0;
+            buffers::shrink(&mut self.buffer, &mut self.start);
+        }
+    }
+
+    /// With what has run and is still in the buffer.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
+    #[inline]
+    pub fn is_slack(&self) -> bool {
+        let (len, capacity) = (self.bytes().len(), self.buffer.capacity());
+        // The room made for the rest of a huge request is untouched, and dear to make again.
+        let expected = if capacity > SPARE_BYTES_MAX { self.wanted.min(4 * len) } else { 0 };
+        buffers::is_slack(capacity, len.max(expected))
+    }
+
+    pub fn shrink(&mut self) {
+        if self.is_slack() {
+            buffers::shrink(&mut self.buffer, &mut self.start);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! at once, and a client that sends everything before it reads anything still finishes.
 
 mod input;
+mod limits;
 mod output;
 mod pipeline;
 
@@ -21,13 +22,13 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use crate::state::{Client, ClientFlags};
 use crate::worker;
+use limits::Guard;
 use pipeline::Pipeline;
 
 /// A request that finds its shard busy retries eagerly for this long, then once a millisecond.
 const EAGER_RETRIES: Duration = Duration::from_millis(2);
 /// How long a closing connection discards input, so that its last replies are not reset away.
 const LINGER: Duration = Duration::from_secs(1);
-const SOFT_LIMIT_CHECK: Duration = Duration::from_millis(100);
 
 enum Waiting {
     No,
@@ -52,21 +53,13 @@ struct Connection<S> {
     waiting: Waiting,
     /// The client has sent its last byte.
     input_ended: bool,
-    /// Since when its unwritten replies have been over the soft limit.
-    over_soft_limit: Option<Instant>,
-    /// Wakes it while it is over, since there may be nothing more to write.
-    soft_limit_check: Option<Pin<Box<Sleep>>>,
+    guard: Guard,
 }
 
 pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Client>) {
     let mut pipeline = Box::new(Pipeline::new(Arc::clone(&client)));
-    let mut connection = Connection {
-        stream,
-        waiting: Waiting::No,
-        input_ended: false,
-        over_soft_limit: None,
-        soft_limit_check: None,
-    };
+    let mut connection =
+        Connection { stream, waiting: Waiting::No, input_ended: false, guard: Guard::default() };
     client.mailbox.attach(&poll_fn(|task| Poll::Ready(task.waker().clone())).await);
     let mut turn = None;
     let ending = loop {
@@ -82,10 +75,13 @@ pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Clie
         }
     };
     connection.waiting = Waiting::No;
+    let dismissed = pipeline.dismissed;
     drop(pipeline);
     client.stop_listening();
+    client.set(ClientFlags::KILLED, true);
+    client.release_memory();
     match ending {
-        Ok(()) => Box::pin(connection.linger()).await,
+        Ok(()) => Box::pin(connection.linger(dismissed)).await,
         Err(error) => tracing::debug!(client = client.id, "connection ended: {error}"),
     }
     // Its place is free by the time that it sees the socket close.
@@ -110,16 +106,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             return Poll::Ready(Ok(Next::RunOutside));
         }
         self.check_waiting(pipeline, task);
+        limits::check_input(pipeline);
         self.write(pipeline, task)?;
         if let Some(next) = next.or_else(|| self.unfinished(pipeline)) {
+            limits::charge_while_busy(pipeline);
             return Poll::Ready(Ok(next));
         }
         // Only a read that finds nothing has the task woken when more comes.
         if self.read(pipeline, task)? {
             return Poll::Ready(Ok(Next::Yield));
         }
-        pipeline.input.rest();
-        pipeline.client.activity.input_bytes.store(pipeline.input.bytes().len(), Relaxed);
+        self.guard.rest(pipeline, task);
         Poll::Pending
     }
 
@@ -131,7 +128,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     fn read(&mut self, pipeline: &mut Pipeline, task: &mut Context) -> io::Result<bool> {
         let stopped = pipeline.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
         // What is here runs first, so a fast sender is held back by its socket.
-        if self.input_ended || stopped || self.can_run(pipeline) {
+        if self.input_ended || stopped || self.can_run(pipeline) || pipeline.is_full() {
             return Ok(false);
         }
         let Poll::Ready(len) = pipeline.input.poll_read(&mut self.stream, task)? else {
@@ -141,13 +138,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let client = &pipeline.client;
         client.server.workers[client.worker].bytes_in.add(len as u64);
         client.activity.bytes_in.add(len as u64);
-        let queued = pipeline.session.queued().map_or(0, |(_, bytes)| bytes);
-        pipeline.refresh_settings();
-        if pipeline.input.bytes().len() + queued > pipeline.settings.client_query_buffer_limit {
-            pipeline.client.server.input_limit_disconnections.fetch_add(1, Relaxed);
-            tracing::warn!(client = pipeline.client.id, "closed: over client-query-buffer-limit");
-            return Err(io::ErrorKind::QuotaExceeded.into());
-        }
+        limits::check_input(pipeline);
         Ok(true)
     }
 
@@ -165,13 +156,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 if let Poll::Ready(reply) = blocked.poll(task) {
                     pipeline.output.reply().raw(&reply);
                     *pipeline.client.waiter.lock() = None;
+                    pipeline.blocked_bytes = 0;
                     self.waiting = Waiting::No;
                 }
             }
             _ => {}
         }
         if rung {
-            pipeline.client.mailbox.collect(pipeline.output.reply());
+            pipeline.client.collect_mail(pipeline.output.reply());
         }
     }
 
@@ -205,6 +197,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             (Stop::Blocked, _) => {
                 let blocked = pipeline.session.take_blocked().expect("the batch stopped on it");
                 *pipeline.client.waiter.lock() = Some(Arc::clone(blocked.waiter()));
+                pipeline.blocked_bytes = blocked.held_bytes();
                 let timer = blocked.timeout.map(|timeout| Box::pin(sleep(timeout)));
                 self.waiting = Waiting::Blocked(Box::new((blocked, timer)));
             }
@@ -222,26 +215,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         client.activity.bytes_out.add(written as u64);
         client.activity.output_bytes.store(unwritten, Relaxed);
         client.note_unwritten(unwritten);
-        if unwritten == 0 {
-            self.over_soft_limit = None;
-            return Ok(());
-        }
-        if !pipeline.can_run() {
+        if unwritten > 0 && !pipeline.can_run() {
             // It may be long before the request that was being retried runs again.
             pipeline.session.stand_down();
         }
-        pipeline.refresh_settings();
-        let limits = &pipeline.settings.client_output_buffer_limit;
-        let limit =
-            if pipeline.client.is_in_pubsub_class() { limits.pubsub } else { limits.normal };
-        if limit.is_broken(unwritten, &mut self.over_soft_limit) {
-            pipeline.client.server.output_limit_disconnections.fetch_add(1, Relaxed);
-            tracing::warn!(client = pipeline.client.id, "closed: over client-output-buffer-limit");
-            return Err(io::ErrorKind::QuotaExceeded.into());
-        }
-        self.soft_limit_check = self.over_soft_limit.map(|_| Box::pin(sleep(SOFT_LIMIT_CHECK)));
-        self.soft_limit_check.iter_mut().for_each(|timer| _ = timer.as_mut().poll(task));
-        Ok(())
+        self.guard.check_output(pipeline, task)
     }
 
     /// What to do at once, if there is more to run or nothing left to wait for.
@@ -258,13 +236,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             }
             pipeline.client.set(ClientFlags::CLOSING, true);
         }
-        (ending && pipeline.output.len() == 0).then_some(Next::Close)
+        (pipeline.dismissed || ending && pipeline.output.len() == 0).then_some(Next::Close)
     }
 
     /// Closing a socket with unread input resets it, which can destroy replies still on their way.
-    async fn linger(&mut self) {
+    /// A client that was `dismissed` may be in the middle of a request, and reads only after it.
+    async fn linger(&mut self, dismissed: bool) {
         let has_unread = matches!(timeout(Duration::ZERO, self.stream.read_u8()).await, Ok(Ok(_)));
-        if has_unread && self.stream.shutdown().await.is_ok() {
+        if (has_unread || dismissed) && self.stream.shutdown().await.is_ok() {
             _ = timeout(LINGER, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
         }
     }

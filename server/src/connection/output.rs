@@ -35,6 +35,23 @@ impl Output {
         &mut self.reply
     }
 
+    /// With what has been written and is still in the buffer.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        self.reply.len()
+    }
+
+    #[inline]
+    pub fn is_slack(&mut self) -> bool {
+        buffers::is_slack(self.reply.buffer_mut().capacity(), self.len())
+    }
+
+    pub fn shrink(&mut self) {
+        if self.is_slack() {
+            buffers::shrink(self.reply.buffer_mut(), &mut self.written);
+        }
+    }
+
     /// Writes what the stream takes now, and gives the number of bytes.
     #[inline]
     pub fn write(

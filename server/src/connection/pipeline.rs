@@ -14,11 +14,18 @@ use crate::state::{Client, ClientFlags};
 use crate::worker;
 
 const BATCH_REQUESTS_MAX: usize = 64;
+/// Only a batch's first request may end beyond this many bytes. What a batch does not run is parsed
+/// again, and this bounds that work whatever the backlog.
+const BATCH_BYTES_MAX: usize = 128 << 10;
+/// Before authentication: the longest request, and the most replies that may wait.
+pub const UNAUTHENTICATED_BYTES_MAX: usize = 8 << 10;
+/// The least that an argument takes: in the input, and in the list of words.
+const ARGUMENT_BYTES_MIN: usize = "$0\r\n\r\n".len() + size_of::<&[u8]>();
 /// After this long a connection lets the worker's other clients have a turn.
 const TURN_NANOS: u64 = 200_000;
 /// No request starts while this many bytes of replies wait, so a client that does not read
 /// slows down instead of filling memory.
-pub const UNWRITTEN_MAX: usize = 256 << 10;
+const UNWRITTEN_MAX: usize = 256 << 10;
 /// The list of words is kept between batches up to this length.
 const SPARE_WORDS_MAX: usize = 4096;
 
@@ -38,6 +45,10 @@ pub struct Pipeline {
     pub session: Session,
     pub input: Input,
     pub output: Output,
+    /// What the blocking command that it waits in holds.
+    pub blocked_bytes: usize,
+    /// It is over a limit, and closes after one more write.
+    pub dismissed: bool,
     parser: RequestParser,
     /// As of `settings_version`.
     pub settings: Arc<Settings>,
@@ -72,6 +83,8 @@ impl Pipeline {
             session: Session::new(Arc::clone(&server.engine)),
             input: Input::default(),
             output: Output::new(),
+            blocked_bytes: 0,
+            dismissed: false,
             parser: RequestParser::default(),
             settings_version: server.settings_version(),
             settings: server.settings(),
@@ -90,19 +103,56 @@ impl Pipeline {
     #[inline]
     pub fn can_run(&self) -> bool {
         self.input.may_hold_request()
-            && self.output.len() < UNWRITTEN_MAX
+            && self.output.len() < self.unwritten_max()
             && !self.client.is(ClientFlags::CLOSING | ClientFlags::KILLED)
+    }
+
+    /// A long backlog earns more: many requests take more memory than their replies.
+    #[inline]
+    fn unwritten_max(&self) -> usize {
+        UNWRITTEN_MAX.max(self.input.bytes().len() / 2)
+    }
+
+    /// Whether no more may be read until some of the input has run.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.input.bytes().len() > UNAUTHENTICATED_BYTES_MAX && self.client.must_authenticate()
+    }
+
+    /// The most that one request or reply may take.
+    #[inline]
+    pub fn budget(&self) -> usize {
+        let exempt = self.client.is(ClientFlags::NO_EVICT);
+        if exempt { usize::MAX } else { self.settings.client_bytes_max() }
+    }
+
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        let buffers = self.input.held_bytes() + self.output.held_bytes();
+        buffers + self.session.held_bytes() + self.blocked_bytes + self.client.holdings.name_bytes()
+    }
+
+    /// Runs nothing more, and says why unless the client is too far behind to hear it.
+    #[cold]
+    pub fn dismiss(&mut self, error: &str) {
+        if !std::mem::replace(&mut self.dismissed, true) && self.output.len() < UNWRITTEN_MAX {
+            self.output.reply().error(error);
+        }
+        self.client.set(ClientFlags::CLOSING, true);
     }
 
     /// Runs requests for one turn. Also says whether that got anywhere.
     pub fn run_turn(&mut self) -> (Stop, bool) {
         let (mut nanos, mut done) = (0, 0);
         while self.can_run() && nanos < TURN_NANOS {
-            let Some(progress) = self.run_batch() else { continue };
+            let Some(progress) = self.run_batch() else { break };
             self.client.activity.last_ms.store(progress.now_ms, Relaxed);
             (nanos, done) = (nanos + progress.nanos, done + progress.done);
             if progress.stop != Stop::Done {
                 return (progress.stop, done > 0 || nanos >= TURN_NANOS);
+            }
+            if self.output.len() >= UNAUTHENTICATED_BYTES_MAX && self.client.must_authenticate() {
+                break;
             }
         }
         (Stop::Done, true)
@@ -111,10 +161,12 @@ impl Pipeline {
     /// `None` if there was no request to run.
     fn run_batch(&mut self) -> Option<Progress> {
         self.refresh_settings();
+        let budget = self.budget();
+        self.session.reply_budget = budget;
         let limits = Limits {
             max_bulk_bytes: self.settings.engine.max_string_bytes,
             authenticated: !self.client.must_authenticate(),
-            ..Limits::default()
+            max_arguments: (budget / ARGUMENT_BYTES_MIN).min(Limits::default().max_arguments),
         };
         let mut words = recycle(SPARE_WORDS.take());
         let mut ends =
@@ -125,10 +177,12 @@ impl Pipeline {
             words.extend(unquoted.iter().map(Vec::as_slice));
             (ends.words[0], ends.bytes[0], ends.count, runs_tail) = (words.len(), *end, 1, true);
         }
-        let progress = (ends.count > 0).then(|| {
+        let unwritten_max =
+            if limits.authenticated { self.unwritten_max() } else { UNAUTHENTICATED_BYTES_MAX };
+        let progress = (ends.count > 0 && self.affords(&words)).then(|| {
             let unwritten = self.output.len();
             let reply = self.output.reply();
-            let reply_bytes_max = reply.len() - unwritten + UNWRITTEN_MAX;
+            let reply_bytes_max = reply.len() - unwritten + unwritten_max;
             let batch = Batch { words: &words, ends: &ends.words[..ends.count], reply_bytes_max };
             worker::with_engine(&self.client.server.engine, |worker| {
                 worker.run(&mut self.session, &*self.client, batch, reply)
@@ -160,6 +214,15 @@ impl Pipeline {
         progress
     }
 
+    /// Charges for a long list of words. False if that had the client evicted.
+    #[inline]
+    fn affords(&self, words: &[&[u8]]) -> bool {
+        words.len() <= SPARE_WORDS_MAX || {
+            self.client.charge(self.held_bytes() + size_of_val(words));
+            !self.client.is(ClientFlags::EVICTED)
+        }
+    }
+
     #[inline]
     fn publish_activity(&self, words: &[&[u8]], ends: &Ends, done: usize) {
         let last = done.saturating_sub(1);
@@ -184,18 +247,28 @@ fn parse<'a>(
     words: &mut Vec<&'a [u8]>,
     ends: &mut Ends,
 ) -> Tail {
-    let mut start = 0;
+    let (first_max, others_max) = match limits.authenticated {
+        true => (usize::MAX, BATCH_BYTES_MAX),
+        false => (UNAUTHENTICATED_BYTES_MAX, UNAUTHENTICATED_BYTES_MAX),
+    };
+    let (mut start, mut visible) = (0, &input[..input.len().min(first_max)]);
+    let window = &input[..input.len().min(others_max)];
     while ends.count < BATCH_REQUESTS_MAX {
         let words_before = words.len();
-        match parser.parse(&input[start..], limits, words) {
+        match parser.parse(visible.get(start..).unwrap_or_default(), limits, words) {
             Ok(Parsed::Complete { consumed }) => start += consumed,
             Ok(Parsed::Inline { consumed, words }) if words.is_empty() => start += consumed,
             Ok(Parsed::Inline { consumed, words }) => {
                 return Tail::Unquoted(words, start + consumed);
             }
+            Ok(Parsed::Incomplete { .. }) if start > 0 && visible.len() < input.len() => {
+                *parser = RequestParser::default();
+                break;
+            }
             Ok(Parsed::Incomplete { wanted }) => return Tail::Partial { start, wanted },
             Err(error) => return Tail::Malformed(error),
         }
+        visible = window;
         if words.len() > words_before {
             (ends.words[ends.count], ends.bytes[ends.count]) = (words.len(), start);
             ends.count += 1;

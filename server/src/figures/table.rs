@@ -116,6 +116,8 @@ const MEMORY: &[Figure] = &[
         .metric("mem_fragmentation_ratio", "Resident memory divided by used memory."),
     gauge("mem_clients_normal", |s| s.client_bytes())
         .metric("mem_clients_normal", "Bytes of requests not yet run and replies not yet sent."),
+    gauge("mem_clients_charged", |s| s.server.client_memory.total())
+        .metric("mem_clients_charged", "Memory charged to maxmemory-clients."),
     text("mem_allocator", |_| "mimalloc".into()),
     gauge("lazyfree_pending_objects", |s| s.keyspace.objects_awaiting_free()).metric(
         "lazyfree_pending_objects",
@@ -158,6 +160,8 @@ const STATS: &[Figure] = &[
     }),
     counter("evicted_keys", |s| s.count(Count::EvictedKeys))
         .metric("evicted_keys_total", "Keys removed to stay within maxmemory."),
+    counter("evicted_clients", |s| s.server.client_memory.evicted.load(Relaxed))
+        .metric("evicted_clients_total", "Clients closed to stay within maxmemory-clients."),
     counter("evicted_scripts", |s| s.server.scripts.evicted())
         .metric("evicted_scripts_total", "Scripts from EVAL that made way for newer ones."),
     counter("keyspace_hits", |s| s.count(Count::Hits))

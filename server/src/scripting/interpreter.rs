@@ -24,8 +24,6 @@ use crate::state::{Client, Server};
 const SLACK_BYTES: usize = 1 << 20;
 /// Compiled scripts leave the rest of the memory limit to the one that is running.
 const COMPILED_SHARE: usize = 4;
-/// The sources of all known scripts may take this part of the workers' limits together.
-const SOURCES_SHARE: usize = 4;
 
 thread_local! {
     /// Borrowed while a script runs. It only lets other commands run beneath it while they get
@@ -172,7 +170,7 @@ impl Interpreter {
                 Arc::new(Script::new(digest_of(source), source, shebang, proven))
             }
         };
-        let bytes_max = self.bytes_max * self.server.workers.len() / SOURCES_SHARE;
+        let bytes_max = self.server.settings().script_sources_bytes_max();
         let script = scripts.add(script, stays, bytes_max);
         if stays && script.is_gone() {
             return Err(CommandError::new(

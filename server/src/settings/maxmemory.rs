@@ -6,12 +6,6 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use super::Settings;
 use super::kinds::{Kind, NOT_A_SIZE, parse_bytes};
 
-/// Leaves the rest of a cgroup's limit to client buffers, scripts and the process itself.
-const PERCENT_UNDER_CGROUP: u8 = 65;
-const TRACKING_PERCENT_UNDER_CGROUP: u8 = 3;
-/// Room for the default `tracking-table-max-keys` with names of 100 bytes.
-const TRACKING_BYTES: usize = 256 << 20;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MachineMemory {
     /// 0 if the system does not tell.
@@ -35,15 +29,6 @@ impl MachineMemory {
             physical_bytes: system.total_memory(),
             cgroup_limit_bytes: limits.map(|limits| limits.total_memory),
         }
-    }
-
-    pub(super) fn default_percent(self) -> Option<u8> {
-        self.cgroup_limit_bytes.map(|_| PERCENT_UNDER_CGROUP)
-    }
-
-    pub(super) fn default_tracking_bytes(self) -> usize {
-        let share = self.cgroup_limit_bytes.map(|_| self.share(TRACKING_PERCENT_UNDER_CGROUP));
-        share.map_or(TRACKING_BYTES, |share| share.min(TRACKING_BYTES))
     }
 
     pub(super) fn share(self, percent: u8) -> usize {

@@ -7,6 +7,7 @@
 mod arguments;
 mod bind;
 mod buffer_limits;
+mod client_budget;
 mod errors;
 mod events;
 mod file;
@@ -15,6 +16,7 @@ mod kinds;
 mod maxmemory;
 mod rewrite;
 mod runtime;
+mod shares;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -29,6 +31,7 @@ use crate::acl::{NewChannels, Users};
 pub use arguments::Startup;
 pub use bind::BindAddress;
 pub use buffer_limits::{OutputLimit, OutputLimits};
+pub use client_budget::ClientBudget;
 pub use errors::{ChangeError, LoadError, RewriteError};
 pub use events::{EventLetters, SubkeyChannels};
 pub use maxmemory::MachineMemory;
@@ -66,6 +69,7 @@ pub struct Settings {
     pub loglevel: LogLevel,
     /// The share of memory that `engine.maxmemory` stands for, if it was given as one.
     pub maxmemory_percent: Option<u8>,
+    pub maxmemory_clients: ClientBudget,
     pub client_query_buffer_limit: usize,
     pub client_output_buffer_limit: OutputLimits,
     /// `K` in `notify-keyspace-events`.
@@ -117,13 +121,6 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The most that one worker's Lua interpreter may hold.
-    pub fn lua_bytes_max(&self) -> usize {
-        let percent = if self.machine.cgroup_limit_bytes.is_some() { 8 } else { 25 };
-        let automatic = (self.machine.share(percent) / self.threads).min(1 << 30);
-        if self.lua_memory_limit == 0 { automatic } else { self.lua_memory_limit }.max(1 << 20)
-    }
-
     fn defaults_for(machine: MachineMemory) -> Self {
         let maxmemory_percent = machine.default_percent();
         let maxmemory = maxmemory_percent.map_or(0, |percent| machine.share(percent));
@@ -150,6 +147,7 @@ impl Settings {
             metrics_bind: BindAddress::LOOPBACK,
             loglevel: LogLevel::Notice,
             maxmemory_percent,
+            maxmemory_clients: ClientBudget::Bytes(machine.default_client_bytes()),
             client_query_buffer_limit: 1 << 30,
             client_output_buffer_limit: OutputLimits::default(),
             notify_keyspace: false,

@@ -4,6 +4,7 @@ use ebbcache_engine::config::Policy;
 
 use super::bind::{Address, Addresses};
 use super::buffer_limits::BufferLimits;
+use super::client_budget::MaxMemoryClients;
 use super::events::Events;
 use super::kinds::Notation::{Bytes, Decimal, Octal};
 use super::kinds::{
@@ -113,6 +114,9 @@ pub static SETTINGS: &[Setting] = &[
     live("maxmemory", &MaxMemory)
         .default_rule("0, or 65% under a cgroup memory limit")
         .help("The memory that data may take; 0 for no limit."),
+    live("maxmemory-clients", &MaxMemoryClients)
+        .default_rule("10% of a cgroup's limit, or else 25% of the machine's memory")
+        .help("The memory that all clients together may hold; 0 for no limit."),
     live("maxmemory-policy", &OneOf(field!(engine.policy), &Policy::NAMES))
         .help("Which keys are evicted when memory is full."),
     live("maxmemory-samples", &Number(field!(engine.eviction_samples), Decimal, 1..=64))

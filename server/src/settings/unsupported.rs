@@ -39,7 +39,6 @@ pub static UNSUPPORTED: &[(&str, &str)] = &[
         "logfile syslog-* crash-* always-show-logo hide-user-data-from-log ignore-warnings",
     ),
     ("every ebbcache worker does its own I/O; use threads", "io-threads*"),
-    ("ebbcache limits each client's buffers, not their sum", "maxmemory-clients"),
     (
         "it tunes a part of Redis that ebbcache does not have",
         "activedefrag active-defrag-* activerehashing disable-thp dynamic-hz jemalloc-bg-thread \

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::Server;
 use super::access::Identity;
 use super::activity::Activity;
+use super::client_memory::Holdings;
 use super::mailbox::Mailbox;
 use super::messaging::{Subscriptions, Tracker};
 
@@ -33,6 +34,8 @@ bitflags! {
         const TRACKING = 1 << 9;
         /// Its mail must stay behind the reply to the transaction that is running.
         const MAIL_PINNED = 1 << 10;
+        /// Has been chosen to bring clients within `maxmemory-clients`.
+        const EVICTED = 1 << 15;
         const NO_EVICT = 1 << 16;
         /// Has sent `MONITOR`.
         const MONITOR = 1 << 17;
@@ -79,6 +82,7 @@ pub struct Client {
     pub tracker: Tracker,
     pub labels: Mutex<Labels>,
     pub activity: Activity,
+    pub holdings: Holdings,
     /// The blocking command that it waits in.
     pub waiter: Mutex<Option<Arc<Waiter>>>,
 }
@@ -104,6 +108,7 @@ impl Client {
             tracker: Tracker::default(),
             labels: Mutex::default(),
             activity: Activity::since(connected_ms),
+            holdings: Holdings::default(),
             waiter: Mutex::default(),
         });
         // Listed first, so that it misses no change to the default user.
@@ -134,6 +139,15 @@ impl Client {
         } else {
             self.flags.fetch_and(!flags.bits(), Relaxed);
         }
+    }
+
+    /// Changes its labels, which count toward `maxmemory-clients`.
+    pub fn relabel<R>(&self, change: impl FnOnce(&mut Labels) -> R) -> R {
+        let mut labels = self.labels.lock();
+        let outcome = change(&mut labels);
+        let Labels { name, library, library_version } = &*labels;
+        self.holdings.set_label_bytes(name.len() + library.len() + library_version.len());
+        outcome
     }
 
     /// Sets flags from any thread, and has the connection act on them.

@@ -43,6 +43,7 @@ impl Display for Description<'_> {
         let input = activity.input_bytes.load(Relaxed);
         let queued = activity.queued_bytes.load(Relaxed);
         let output = activity.output_bytes.load(Relaxed);
+        let held = client.holdings.charged().max(input + queued + output);
         let commands = client.server.engine.registry.commands();
         let last_command = activity.last_command_id().map_or("NULL", |id| commands[id].name);
         let account = client.account();
@@ -69,7 +70,7 @@ impl Display for Description<'_> {
             ("obl", &0),
             ("oll", &usize::from(output > 0)),
             ("omem", &output),
-            ("tot-mem", &(size_of::<Client>() + input + queued + output)),
+            ("tot-mem", &(size_of::<Client>() + held)),
             ("events", &if output > 0 { "rw" } else { "r" }),
             ("cmd", &self.running.unwrap_or(last_command)),
             ("user", &String::from_utf8_lossy(&account.name)),

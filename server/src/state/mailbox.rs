@@ -20,6 +20,8 @@ use super::{Client, ClientFlags};
 const KEPT_BYTES_MAX: usize = 4 << 10;
 /// The most that is set aside for a delivery because the one before was large.
 const EXPECTED_BYTES_MAX: usize = 256 << 10;
+/// Mail is charged to `maxmemory-clients` in multiples of this.
+const CHARGE_STEP: usize = 16 << 10;
 
 #[derive(Default)]
 struct Mail {
@@ -73,17 +75,25 @@ impl Mailbox {
     pub fn answer(&self) -> bool {
         self.rung.load(Relaxed) && self.rung.swap(false, SeqCst)
     }
+}
 
+impl Client {
     /// Moves the mail to the end of `reply`.
-    pub fn collect(&self, reply: &mut Reply) {
-        self.empty(self.mail.lock(), |bytes| reply.raw(bytes));
+    pub fn collect_mail(&self, reply: &mut Reply) {
+        self.empty_mailbox(self.mailbox.mail.lock(), |bytes| reply.raw(bytes));
     }
 
-    fn empty(&self, mut mail: MutexGuard<Mail>, deliver: impl FnOnce(&[u8])) {
+    pub(super) fn discard_mail(&self) {
+        self.empty_mailbox(self.mailbox.mail.lock(), |_| {});
+    }
+
+    fn empty_mailbox(&self, mut mail: MutexGuard<Mail>, deliver: impl FnOnce(&[u8])) {
+        self.charge_mail(0);
         if mail.bytes.is_empty() {
             return;
         }
-        self.unwritten.store(self.unwritten.load(Relaxed) + mail.bytes.len(), Relaxed);
+        let unwritten = &self.mailbox.unwritten;
+        unwritten.store(unwritten.load(Relaxed) + mail.bytes.len(), Relaxed);
         mail.expected_bytes = mail.bytes.len().min(EXPECTED_BYTES_MAX);
         if mail.bytes.capacity() <= KEPT_BYTES_MAX {
             deliver(&mail.bytes);
@@ -93,9 +103,7 @@ impl Mailbox {
         drop(mail);
         deliver(&bytes);
     }
-}
 
-impl Client {
     /// Whether the `pubsub` limit covers its replies as well as its mail.
     #[inline]
     pub fn is_in_pubsub_class(&self) -> bool {
@@ -116,7 +124,7 @@ impl Client {
             self.set(ClientFlags::MAIL_PINNED, false);
         }
         if self.mailbox.rung.load(Relaxed) {
-            self.mailbox.collect(reply);
+            self.collect_mail(reply);
         }
     }
 
@@ -129,7 +137,7 @@ impl Client {
         if cx.origin() == Origin::Client
             || !self.is(ClientFlags::MAIL_PINNED | ClientFlags::TRACKING)
         {
-            self.mailbox.empty(mail, |bytes| cx.push_ahead(bytes, reply));
+            self.empty_mailbox(mail, |bytes| cx.push_ahead(bytes, reply));
         }
     }
 
@@ -165,10 +173,13 @@ impl Client {
         if waiting >= floor {
             self.enforce_limit(&mut mail, waiting);
         }
-        if self.is(ClientFlags::KILLED) {
+        if self.is(ClientFlags::KILLED | ClientFlags::EVICTED) {
             return;
         }
         mail.append(parts);
+        if mail.bytes.len() >= CHARGE_STEP {
+            self.charge_mail(mail.bytes.len() - mail.bytes.len() % CHARGE_STEP);
+        }
         drop(mail);
         // Whoever left the earlier mail has rung.
         if queued == 0 {
@@ -183,6 +194,7 @@ impl Client {
             tracing::warn!(client = self.id, "closed: over client-output-buffer-limit");
             self.server.output_limit_disconnections.fetch_add(1, Relaxed);
             mail.bytes = Vec::new();
+            self.charge_mail(0);
             self.signal(ClientFlags::KILLED);
         }
     }

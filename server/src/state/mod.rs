@@ -3,6 +3,7 @@
 pub mod access;
 mod activity;
 mod client;
+mod client_memory;
 mod description;
 mod history;
 mod host;

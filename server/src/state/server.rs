@@ -15,6 +15,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use super::access::UserTable;
+use super::client_memory::ClientMemory;
 use super::history::History;
 use super::messaging::Messaging;
 use super::oversight::Oversight;
@@ -42,6 +43,7 @@ pub struct Server {
     /// The flags that every client carries, new ones too.
     pub(super) common_flags: Mutex<ClientFlags>,
     pub access: UserTable,
+    pub client_memory: ClientMemory,
     pub oversight: Oversight,
     pub workers: Box<[CachePadded<WorkerLoad>]>,
     pub messaging: Messaging,
@@ -71,6 +73,7 @@ impl Server {
             output_limit_disconnections: AtomicU64::new(0),
             common_flags: Mutex::new(ClientFlags::empty()),
             access: UserTable::new(registry),
+            client_memory: ClientMemory::new(&settings),
             oversight: Oversight::new(&settings),
             messaging: Messaging::new(&settings),
             settings: RwLock::new(Arc::new(settings)),
@@ -108,6 +111,7 @@ impl Server {
         self.messaging.configure(&settings);
         self.engine.keyspace.configure(settings.engine);
         self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);
+        self.client_memory.configure(&settings);
         self.oversight.configure(&settings);
         log::set_level(settings.loglevel);
         self.settings_version.fetch_add(1, Relaxed);

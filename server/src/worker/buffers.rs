@@ -8,7 +8,9 @@ use std::cell::RefCell;
 pub const BUFFER_BYTES: usize = 32 << 10;
 /// One for reading and one for replying, with two more for connections that overlap.
 const SPARE_MAX: usize = 4;
-const SPARE_BYTES_MAX: usize = 4 << 20;
+pub const SPARE_BYTES_MAX: usize = 4 << 20;
+/// Unused room up to this is never worth a copy.
+const SLACK_BYTES_MIN: usize = 4 << 10;
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
@@ -28,6 +30,19 @@ pub fn give_back(mut buffer: Vec<u8>) {
             spare.push(buffer);
         }
     });
+}
+
+/// Whether a buffer is far larger than it needs to be.
+#[inline]
+pub fn is_slack(capacity: usize, needed: usize) -> bool {
+    capacity > 3 * needed + SLACK_BYTES_MIN
+}
+
+/// Gives back `buffer`, for one that just holds its bytes from `start` on.
+#[inline]
+pub fn shrink(buffer: &mut Vec<u8>, start: &mut usize) {
+    let remainder = buffer[std::mem::take(start)..].to_vec();
+    give_back(std::mem::replace(buffer, remainder));
 }
 
 /// Frees the buffers that large requests or replies have stretched.

@@ -87,7 +87,7 @@ fn a_malformed_request_closes_only_its_connection_after_the_earlier_replies() {
 
 #[test]
 fn a_declared_length_reserves_no_memory() {
-    let server = start(&[]);
+    let server = start(&["--maxmemory-clients", "0"]);
     let mut viewer = server.client();
     let address_space = || {
         let pages = std::fs::read_to_string(format!("/proc/{}/statm", server.pid())).unwrap();
@@ -146,7 +146,7 @@ fn a_client_over_a_buffer_limit_is_closed() {
     let request = format!("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$9000000\r\n{}", "v".repeat(2 * MEGABYTE));
     // The server may hang up before all of it is sent.
     _ = sender.socket().write_all(request.as_bytes());
-    expect_last(&mut sender, "");
+    expect_last(&mut sender, "-ERR the input is larger than client-query-buffer-limit allows\r\n");
 
     reader.check("SETRANGE big 40000000 x", ":40000001\r\n");
     reader.send("GET big");

@@ -141,7 +141,7 @@ pub fn hgetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 
 /// A write cannot be taken back once its reply has grown too large, and naming one field many
 /// times can make it so. The values are measured first, unless no such reply is possible.
-fn check_values_fit(hash: &Editor<Hash>, fields: Words, limit: usize) -> Result {
+pub(super) fn check_values_fit(hash: &Editor<Hash>, fields: Words, limit: usize) -> Result {
     let hash = hash.view();
     let value_len = |name| hash.get(name).map_or(0, |value| value.text().len());
     let fits = fields.len().saturating_mul(hash.stored_bytes()) <= limit

@@ -2,6 +2,7 @@
 
 use ebbcache_protocol::number::{LongDouble, parse_i64};
 
+use super::deadlines::check_values_fit;
 use super::deadlines::unless_wrong_type;
 use super::options::only_fields;
 use super::{HDEL, HSET, put_pairs, reply_value};
@@ -202,7 +203,9 @@ pub fn hgetdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let key = args.bytes()?;
     let fields = unless_wrong_type(cx, key, only_fields(args))?;
     reply.array(fields.len());
+    let reply_limit = cx.reply_limit();
     let found = cx.update::<Hash, _>(key, HDEL, |hash| {
+        check_values_fit(hash, fields, reply_limit)?;
         hash.for_each_member(fields, |hash, name| {
             let (slot, field) = hash.view().find(name);
             reply_value(field.map(|field| field.value), reply);

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::push_event;
 use crate::command::common::{MultiPop, parse_timeout};
 use crate::command::prelude::*;
-use crate::dispatch::Wait;
+use crate::dispatch::{Wait, reply_within};
 use crate::value::Kind;
 use crate::value::list::{End, List};
 
@@ -32,13 +32,15 @@ fn pop_into(
     count: Option<usize>,
     reply: &mut Reply,
 ) -> Result<bool> {
+    let reply_limit = cx.reply_limit();
     let popped = cx.update::<List, _>(key, pop_event(end), |list| {
         let len = count.map_or(1, |count| count.min(list.view().len()));
         if count.is_some() {
             reply.array(len);
         }
         if len > 0 {
-            list.view().walk(end).take(len).for_each(|element| element.reply(reply));
+            let elements = list.view().walk(end).take(len);
+            reply_within(reply_limit, reply, |reply| elements.for_each(|it| it.reply(reply)))?;
             list.trim(end, len);
         }
         Ok(())

@@ -3,6 +3,7 @@
 use crate::command::common::{ScanOptions, parse_cursor, reply_scan};
 use crate::command::prelude::*;
 use crate::command::random::{Picks, Population};
+use crate::dispatch::reply_within;
 use crate::stats::Count;
 use crate::value::element::Element;
 use crate::value::set::Set;
@@ -74,6 +75,12 @@ pub fn reply_members(set: View<Set>, reply: &mut Reply) {
     set.iter().for_each(|member| member.reply(reply));
 }
 
+/// Members leave as they are drawn, so their size is judged beforehand, by the set's average.
+fn check_share_fits(set: &Editor<Set>, count: usize, limit: usize) -> Result {
+    let fits = set.view().stored_bytes() / set.view().len() * count <= limit;
+    if fits { Ok(()) } else { Err(CommandError::REPLY_TOO_LARGE) }
+}
+
 pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let key = args.bytes()?;
     let count = match args.len() {
@@ -81,7 +88,7 @@ pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         1 => Some(args.count()?),
         _ => return Err(CommandError::SYNTAX),
     };
-    let mut rng = cx.rng();
+    let (mut rng, reply_limit) = (cx.rng(), cx.reply_limit());
     let mut pop = |set: &mut Editor<Set>, reply: &mut Reply| {
         let place = set.view().random_place(&mut rng);
         set.view().at(place).reply(reply);
@@ -91,11 +98,12 @@ pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         match count {
             None => pop(set, reply),
             Some(count) if count < set.view().len() => {
+                check_share_fits(set, count, reply_limit)?;
                 reply.set(count);
                 (0..count).for_each(|_| pop(set, reply));
             }
             Some(_) => {
-                reply_members(set.view(), reply);
+                reply_within(reply_limit, reply, |reply| reply_members(set.view(), reply))?;
                 set.clear();
             }
         }

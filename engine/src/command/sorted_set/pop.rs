@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::output::reply_members;
 use crate::command::common::{MultiPop, parse_timeout};
 use crate::command::prelude::*;
-use crate::dispatch::Wait;
+use crate::dispatch::{Wait, reply_within};
 use crate::value::Kind;
 use crate::value::sorted_set::Direction::{self, Ascending, Descending};
 use crate::value::sorted_set::{Members, SortedSet};
@@ -18,12 +18,15 @@ fn pop(
     key: &[u8],
     direction: Direction,
     count: usize,
-    write: impl FnOnce(usize, Members),
+    reply: &mut Reply,
+    write: impl FnOnce(usize, Members, &mut Reply),
 ) -> Result<bool> {
     let event = Event::sorted_set(if direction == Ascending { "zpopmin" } else { "zpopmax" });
+    let reply_limit = cx.reply_limit();
     let popped = cx.update::<SortedSet, _>(key, event, |set| {
         let ranks = direction.window(0..set.view().len(), 0, count);
-        write(ranks.len(), set.view().range(ranks.clone(), direction));
+        let members = set.view().range(ranks.clone(), direction);
+        reply_within(reply_limit, reply, |reply| write(ranks.len(), members, reply))?;
         set.remove_ranks(ranks);
         Ok(())
     })?;
@@ -49,7 +52,7 @@ fn pop_from_one(cx: &mut Context, mut args: Args, reply: &mut Reply, side: Direc
         1 => Some(args.count()?),
         _ => return Err(CommandError::SYNTAX),
     };
-    let existed = pop(cx, key, side, count.unwrap_or(1), |len, members| {
+    let existed = pop(cx, key, side, count.unwrap_or(1), reply, |len, members, reply| {
         if count.is_some() {
             reply_members(len, members, true, reply);
         } else {
@@ -92,7 +95,7 @@ fn pop_or_wait(cx: &mut Context, mut args: Args, reply: &mut Reply, side: Direct
     };
     reply.array(3);
     reply.bulk(key);
-    pop(cx, key, side, 1, |_, members| reply_pairs(members, false, reply)).map(drop)
+    pop(cx, key, side, 1, reply, |_, members, reply| reply_pairs(members, false, reply)).map(drop)
 }
 
 pub fn bzpopmin(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
@@ -116,7 +119,7 @@ fn pop_from_first(cx: &mut Context, from: &MultiPop<Direction>, reply: &mut Repl
     let Some(key) = cx.first_present::<SortedSet>(from.keys)? else { return Ok(false) };
     reply.array(2);
     reply.bulk(key);
-    pop(cx, key, from.side, from.count, |len, members| {
+    pop(cx, key, from.side, from.count, reply, |len, members, reply| {
         reply.array(len);
         reply_pairs(members, true, reply);
     })

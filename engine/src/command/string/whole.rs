@@ -3,7 +3,7 @@
 use super::options::{Comparison, Expiry, SetOptions, digest_of};
 use crate::command::deadline::TimeForm;
 use crate::command::prelude::*;
-use crate::dispatch::Keyword;
+use crate::dispatch::{Keyword, reply_within};
 use crate::stats::Count;
 use crate::value::Value;
 use crate::value::string::ByteString;
@@ -29,8 +29,13 @@ pub fn digest(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
+/// `GET`, for a command that goes on to change the key.
+fn get_first(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    reply_within(cx.reply_limit(), reply, |reply| get(cx, args, reply))?
+}
+
 pub fn getdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    get(cx, args, reply)?;
+    get_first(cx, args, reply)?;
     cx.remove(args.bytes()?);
     Ok(())
 }
@@ -40,13 +45,14 @@ pub fn getex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     while let Some(option) = args.keyword() {
         expiry.take(&option, b"persist", &mut args)?;
     }
+    let reply_limit = cx.reply_limit();
     let Some(entry) = cx.entry(key, Lookup::READ) else {
         reply.null();
         return Ok(());
     };
     let value = entry.value().typed::<ByteString>()?.bytes();
     let (ttl, current) = (expiry.resolve(Ttl::Keep, now, "getex")?, entry.deadline());
-    reply.bulk(value);
+    reply_within(reply_limit, reply, |reply| reply.bulk(value))?;
     change_deadline(cx, key, current, ttl);
     Ok(())
 }
@@ -99,7 +105,8 @@ pub fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (key, value, options) = (args.bytes()?, args.bytes()?, SetOptions::parse(args)?);
     let ttl = options.expiry.resolve(Ttl::Clear, cx.now(), "set")?;
     if options.get {
-        reply.optional_bulk(cx.get_string(key)?);
+        let (reply_limit, old) = (cx.reply_limit(), cx.get_string(key)?);
+        reply_within(reply_limit, reply, |reply| reply.optional_bulk(old))?;
     }
     let allowed = options.allow(cx, key)?;
     if allowed {
@@ -114,7 +121,7 @@ pub fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 pub fn getset(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    get(cx, args, reply)?;
+    get_first(cx, args, reply)?;
     store(cx, args.bytes()?, args.bytes()?, Ttl::Clear);
     Ok(())
 }

@@ -21,7 +21,8 @@ fn id(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 }
 
 fn setname(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    cx.host::<Client>().labels.lock().name = checked_name(args.bytes()?)?.to_vec();
+    let name = checked_name(args.bytes()?)?;
+    cx.host::<Client>().relabel(|labels| labels.name = name.to_vec());
     reply.ok();
     Ok(())
 }
@@ -34,25 +35,26 @@ fn getname(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 
 fn setinfo(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (attribute, value) = (args.keyword().ok_or(CommandError::SYNTAX)?, args.bytes()?);
-    let mut labels = cx.host::<Client>().labels.lock();
-    let label = match &*attribute {
-        b"lib-name" => &mut labels.library,
-        b"lib-ver" => &mut labels.library_version,
-        _ => {
-            return Err(CommandError::quoting(
-                "ERR Unrecognized option '",
-                attribute.original,
-                "'",
-            ));
+    cx.host::<Client>().relabel(|labels| {
+        let label = match &*attribute {
+            b"lib-name" => &mut labels.library,
+            b"lib-ver" => &mut labels.library_version,
+            _ => {
+                return Err(CommandError::quoting(
+                    "ERR Unrecognized option '",
+                    attribute.original,
+                    "'",
+                ));
+            }
+        };
+        if !is_plain_word(value) {
+            let after = " cannot contain spaces, newlines or special characters.";
+            return Err(CommandError::quoting("ERR ", attribute.original, after));
         }
-    };
-    if !is_plain_word(value) {
-        let after = " cannot contain spaces, newlines or special characters.";
-        return Err(CommandError::quoting("ERR ", attribute.original, after));
-    }
-    *label = value.to_vec();
-    reply.ok();
-    Ok(())
+        *label = value.to_vec();
+        reply.ok();
+        Ok(())
+    })
 }
 
 fn getdb(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {

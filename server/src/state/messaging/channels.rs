@@ -137,6 +137,7 @@ impl Client {
         }
         confirm();
         if is_new {
+            self.holdings.add_name(name);
             channels.add(topic, name, self.shared());
         }
     }
@@ -153,6 +154,7 @@ impl Client {
             channels.clients.fetch_sub(1, Relaxed);
         }
         drop(subscriptions);
+        self.holdings.remove_name(name);
         channels.remove(topic, name, self);
     }
 

@@ -160,7 +160,9 @@ impl Client {
         self.tracker.redirect.store(redirect, Relaxed);
         self.set(ClientFlags::TRACKING, true);
         for &prefix in prefixes {
-            self.tracker.prefixes.lock().0.insert(prefix.into(), ());
+            if self.tracker.prefixes.lock().0.insert(prefix.into(), ()).is_none() {
+                self.holdings.add_name(prefix);
+            }
             tracking.prefixes.add(prefix, self.shared());
         }
         let mut clients = tracking.clients.lock();
@@ -176,7 +178,10 @@ impl Client {
         self.set(ClientFlags::TRACKING, false);
         self.tracker.mode.store(0, Relaxed);
         let prefixes = std::mem::take(&mut self.tracker.prefixes.lock().0);
-        prefixes.keys().for_each(|prefix| tracking.prefixes.remove(prefix, self));
+        for prefix in prefixes.keys() {
+            tracking.prefixes.remove(prefix, self);
+            self.holdings.remove_name(prefix);
+        }
         let mut clients = tracking.clients.lock();
         clients.remove(&self.id);
         if clients.is_empty() {

@@ -1,5 +1,6 @@
-//! Memory, expiry, pauses and eviction. Each scenario starts a fresh server of each kind in turn.
+//! Memory, expiry, pauses, eviction and clients. Each scenario starts a fresh server of each kind in turn.
 
+mod clients;
 mod eviction;
 mod expiry;
 mod memory;
@@ -21,7 +22,7 @@ struct Table {
     groups: &'static [&'static str],
 }
 
-fn tables(options: &Options) -> [Table; 6] {
+fn tables(options: &Options) -> [Table; 7] {
     let table = |title, scenarios, groups| Table { title, scenarios, groups };
     [
         table(
@@ -37,6 +38,7 @@ fn tables(options: &Options) -> [Table; 6] {
         table("Expiry", expiry::scenarios(), &[]),
         table("Longest wait of a bystander", pauses::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),
+        table("Idle and oversized clients", clients::scenarios(), &[]),
         table("Miss ratio at equal maxmemory", miss_ratio::scenarios(&options.traces), &[]),
     ]
 }

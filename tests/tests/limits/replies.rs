@@ -1,0 +1,78 @@
+//! No single reply is larger than the client budget.
+
+use ebbcache_tests::Frame;
+
+use crate::{MIB, OK, PONG, start_with_budget};
+
+const TOO_LARGE: &str = "OOM the reply would be larger than memory allows";
+
+#[test]
+fn a_reply_past_the_budget_is_refused_and_changes_nothing() {
+    let server = start_with_budget("1mb");
+    let mut client = server.client();
+    client.integer(format!("SETRANGE string {} x", 2 * MIB));
+    for index in 0..20 {
+        let member = format!("{index}{}", "m".repeat(100_000));
+        for add in ["RPUSH list", "SADD set", "ZADD zset 1", &format!("HSET hash f{index}")] {
+            client.integer(format!("{add} {member}"));
+        }
+    }
+    let fields: String = (0..20).map(|index| format!(" f{index}")).collect();
+    for request in [
+        "GET string",
+        "GETEX string EX 100",
+        "GETDEL string",
+        "GETSET string new",
+        "SET string new GET",
+        "LRANGE list 0 -1",
+        "LPOP list 20",
+        "BLMPOP 0 1 list RIGHT COUNT 20",
+        "SORT list ALPHA",
+        "SPOP set 19",
+        "SPOP set 20",
+        "ZPOPMIN zset 20",
+        "ZMPOP 1 zset MAX COUNT 20",
+        &format!("HGETDEL hash FIELDS 20{fields}"),
+        &format!("HGETEX hash EX 100 FIELDS 20{fields}"),
+    ] {
+        client.check(request, format!("-{TOO_LARGE}\r\n"));
+    }
+    client.check("STRLEN string", format!(":{}\r\n", 2 * MIB + 1));
+    client.check("TTL string", ":-1\r\n");
+    for count in ["LLEN list", "SCARD set", "ZCARD zset", "HLEN hash"] {
+        client.check(count, ":20\r\n");
+    }
+    assert_eq!(client.text("LPOP list").len(), 100_001);
+}
+
+#[test]
+fn the_commands_of_a_transaction_share_one_limit_and_its_writes_all_run() {
+    let server = start_with_budget("1mb");
+    let mut client = server.client();
+    let value = "v".repeat(400_000);
+    client.check(["SET", "k", &value], OK);
+    client.check(["RPUSH", "list", &value], ":1\r\n");
+    client.pipeline([
+        "MULTI",
+        "GET k",
+        "GET k",
+        "GET k",
+        "GETDEL k",
+        "RPOPLPUSH list to",
+        "INCR n",
+    ]);
+    let (value, refused) = (Frame::Bulk(value.into()), Frame::Error(TOO_LARGE.into()));
+    let dropped = "ERR the command ran, but its reply is larger than memory allows";
+    let expected = vec![
+        value.clone(),
+        value.clone(),
+        refused.clone(),
+        refused,
+        Frame::Error(dropped.into()),
+        Frame::Integer(1),
+    ];
+    assert!(client.call("EXEC") == Frame::Array(expected));
+    client.check("EXISTS list", ":0\r\n");
+    assert!(client.pipeline(["GET k"; 8]) == vec![value; 8]);
+    client.check("PING", PONG);
+}
