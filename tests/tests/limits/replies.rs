@@ -46,21 +46,14 @@ fn a_reply_past_the_budget_is_refused_and_changes_nothing() {
 }
 
 #[test]
-fn the_commands_of_a_transaction_share_one_limit_and_its_writes_all_run() {
+fn the_commands_of_a_transaction_share_one_limit_and_what_ran_says_so() {
     let server = start_with_budget("1mb");
     let mut client = server.client();
     let value = "v".repeat(400_000);
     client.check(["SET", "k", &value], OK);
     client.check(["RPUSH", "list", &value], ":1\r\n");
-    client.pipeline([
-        "MULTI",
-        "GET k",
-        "GET k",
-        "GET k",
-        "GETDEL k",
-        "RPOPLPUSH list to",
-        "INCR n",
-    ]);
+    let script = "EVAL \"redis.call('INCR', 'n') return ('x'):rep(4e5)\" 0";
+    client.pipeline(["MULTI", "GET k", "GET k", "GET k", "RPOPLPUSH list to", script, "INCR n"]);
     let (value, refused) = (Frame::Bulk(value.into()), Frame::Error(TOO_LARGE.into()));
     let dropped = "ERR the command ran, but its reply is larger than memory allows";
     let expected = vec![
@@ -69,10 +62,11 @@ fn the_commands_of_a_transaction_share_one_limit_and_its_writes_all_run() {
         refused.clone(),
         refused,
         Frame::Error(dropped.into()),
-        Frame::Integer(1),
+        Frame::Integer(2),
     ];
     assert!(client.call("EXEC") == Frame::Array(expected));
-    client.check("EXISTS list", ":0\r\n");
+    client.check("LLEN list", ":1\r\n");
+    client.check("EXISTS to", ":0\r\n");
     assert!(client.pipeline(["GET k"; 8]) == vec![value; 8]);
     client.check("PING", PONG);
 }

@@ -155,6 +155,7 @@ fn move_or_wait(
         }
         return Ok(());
     };
+    reply_within(cx.reply_limit(), reply, |reply| reply.bulk(&element))?;
     // Pushing first leaves the source alone if the destination is no list, and keeps a list that
     // is both from being deleted in between.
     cx.upsert::<List, _>(destination, push_event(to), |list, _| {
@@ -162,7 +163,10 @@ fn move_or_wait(
         Ok(())
     })?;
     cx.counts_changes = false;
-    let popped = pop_into(cx, source, from, None, reply);
+    let popped = cx.update::<List, _>(source, pop_event(from), |list| {
+        list.trim(from, 1);
+        Ok(())
+    });
     cx.counts_changes = true;
     popped.map(drop)
 }
