@@ -1,8 +1,8 @@
 //! The ebbcache server: settings, workers, connections, and the commands that concern them.
 //!
 //! The modules are layers, and a lower one never imports a higher:
-//! `acl -> settings -> log -> worker -> state -> figures -> scripting -> commands -> connection ->
-//! listener -> metrics -> lifecycle`.
+//! `acl -> settings -> log -> process -> worker -> state -> figures -> scripting -> commands ->
+//! connection -> listener -> metrics -> lifecycle`.
 
 pub mod acl;
 mod commands;
@@ -14,6 +14,7 @@ mod log;
 #[cfg(test)]
 mod manual;
 mod metrics;
+mod process;
 mod scripting;
 pub mod settings;
 pub mod state;

@@ -14,10 +14,11 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
 
 use crate::listener::{self, Arrival};
+use crate::process::Process;
 use crate::settings::Settings;
 use crate::state::oversight::{self, LatencyEvent};
 use crate::state::{ClientFlags, Server, VERSION};
-use crate::{commands, log, metrics, worker};
+use crate::{commands, metrics, worker};
 
 /// Scripts recurse on a worker's stack.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -28,13 +29,19 @@ const PAUSE_CHECK_PERIOD: Duration = Duration::from_millis(20);
 /// Descriptors for listeners, event loops, scrapes and files.
 const DESCRIPTORS_KEPT: u64 = 32;
 
-/// Runs the server until it is told to stop.
+/// Runs the server until it is told to stop. It may fork, so no other thread may be running.
 pub fn serve(mut settings: Settings) -> io::Result<()> {
-    log::set_level(settings.loglevel);
+    let mut process = Process::start(&settings)?;
     tracing::info!("ebbcache {VERSION} starting with {} worker threads", settings.threads);
+    settings.log_inert(None);
     fit_clients_to_descriptors(&mut settings)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(run(settings))
+    let has_logfile = settings.process.logfile.is_some();
+    runtime.block_on(run(settings, &mut process)).inspect_err(|error| {
+        if has_logfile {
+            tracing::error!("{error}");
+        }
+    })
 }
 
 fn fit_clients_to_descriptors(settings: &mut Settings) -> io::Result<()> {
@@ -48,7 +55,7 @@ fn fit_clients_to_descriptors(settings: &mut Settings) -> io::Result<()> {
     Ok(())
 }
 
-async fn run(settings: Settings) -> io::Result<()> {
+async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let sockets = listener::bind(&settings)?;
@@ -68,12 +75,14 @@ async fn run(settings: Settings) -> io::Result<()> {
     tokio::spawn(server.keep_clients_within_budget());
     tokio::spawn(oversight::end_pauses(server));
     tracing::info!("Ready to accept connections");
+    process.report_ready(&server.settings())?;
     tokio::select! {
         _ = terminate.recv() => server.stop(),
         _ = interrupt.recv() => server.stop(),
         () = server.stopped() => {}
     }
     tracing::info!("stopping");
+    process.report_stopping();
     listening.shutdown().await;
     finish_clients(server).await;
     server.settings().unixsocket.iter().for_each(|path| _ = std::fs::remove_file(path));

@@ -12,8 +12,10 @@ use std::time::Duration;
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::spawn_local;
 
-use crate::connection;
+use crate::connection::{self, tls};
 use crate::settings::Settings;
 use crate::state::{Client, Endpoints, Server};
 
@@ -24,15 +26,29 @@ const PROTECTED: &str = "-DENIED ebbcache is running in protected mode: no passw
     only accepts connections from the loopback interface. Set a password with --requirepass, or, \
     if the network is trusted, start the server with --protected-mode no.\r\n";
 
+/// A refusal over TLS takes a handshake, outside `maxclients`. Past this many at once, the
+/// connection is closed without a word.
+static TLS_REFUSALS: Semaphore = Semaphore::const_new(8);
+
 /// A connection on its way to its worker.
-pub type Arrival = (Socket, Arc<Client>);
+pub enum Arrival {
+    Plain(Socket, Arc<Client>),
+    Tls(Socket, Arc<Client>),
+    TlsRefused(Socket, &'static Server, &'static str, SemaphorePermit<'static>),
+}
 
 /// The sockets that the settings ask for.
 pub fn bind(settings: &Settings) -> io::Result<Vec<Listener>> {
     let mut sockets = Vec::new();
-    for bind in settings.bind.iter().filter(|_| settings.port != 0) {
-        let address = SocketAddr::new(bind.ip, settings.port);
+    let ports = [(settings.port, false), (settings.tls.port, true)];
+    let places = settings.bind.iter().flat_map(|bind| ports.map(|port| (bind, port)));
+    for (bind, (port, is_tls)) in places.filter(|(_, (port, _))| *port != 0) {
+        let address = SocketAddr::new(bind.ip, port);
         match listen_on_tcp(address, settings.tcp_backlog) {
+            Ok(Listener::Tcp(socket)) if is_tls => {
+                tracing::info!("listening for TLS on {address}");
+                sockets.push(Listener::Tls(socket));
+            }
             Ok(socket) => {
                 tracing::info!("listening on {address}");
                 sockets.push(socket);
@@ -92,6 +108,7 @@ fn listen(socket: Socket, backlog: u32) -> io::Result<Socket> {
 
 pub enum Listener {
     Tcp(TcpListener),
+    Tls(TcpListener),
     Unix(UnixListener),
 }
 
@@ -112,7 +129,7 @@ impl Listener {
 
     async fn try_accept(&self) -> io::Result<(Socket, Option<SocketAddr>)> {
         match self {
-            Self::Tcp(listener) => {
+            Self::Tcp(listener) | Self::Tls(listener) => {
                 let (stream, peer) = listener.accept().await?;
                 Ok((stream.into_std()?.into(), Some(peer)))
             }
@@ -126,22 +143,32 @@ pub async fn accept_clients(
     listener: Listener,
     workers: Vec<UnboundedSender<Arrival>>,
 ) {
+    let is_tls = matches!(listener, Listener::Tls(_));
+    let arrival = if is_tls { Arrival::Tls } else { Arrival::Plain };
     loop {
-        let (socket, peer) = listener.accept().await;
+        let (mut socket, peer) = listener.accept().await;
         match admit(server, &socket, peer) {
-            Ok(Some(client)) => _ = workers[client.worker].send((socket, client)),
-            Ok(None) => _ = server.connections_rejected.fetch_add(1, Relaxed),
+            Ok(Ok(client)) => _ = workers[client.worker].send(arrival(socket, client)),
+            Ok(Err(refusal)) => {
+                let count = server.connections_rejected.fetch_add(1, Relaxed) as usize;
+                if !is_tls {
+                    _ = socket.write_all(refusal.as_bytes());
+                } else if let Ok(permit) = TLS_REFUSALS.try_acquire() {
+                    let refused = Arrival::TlsRefused(socket, server, refusal, permit);
+                    _ = workers[count % workers.len()].send(refused);
+                }
+            }
             Err(error) => tracing::debug!("a new connection failed: {error}"),
         }
     }
 }
 
-/// `None` if it was refused, and told why.
+/// The new client, or the reply that refuses it.
 fn admit(
     server: &'static Server,
-    mut socket: &Socket,
+    socket: &Socket,
     peer: Option<SocketAddr>,
-) -> io::Result<Option<Arc<Client>>> {
+) -> io::Result<Result<Arc<Client>, &'static str>> {
     let settings = server.settings();
     let is_remote = peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback());
     let refusal = if is_remote && settings.protected_mode && server.access.is_open() {
@@ -150,8 +177,7 @@ fn admit(
         (server.clients.len() >= settings.maxclients).then_some(TOO_MANY)
     };
     if let Some(refusal) = refusal {
-        _ = socket.write_all(refusal.as_bytes());
-        return Ok(None);
+        return Ok(Err(refusal));
     }
     let mut endpoints = Endpoints::Unix;
     if let (Some(peer), Some(local)) = (peer, socket.local_addr()?.as_socket()) {
@@ -165,20 +191,41 @@ fn admit(
                 .set_tcp_keepalive(&probes.with_interval((idle / 3).max(Duration::from_secs(1))))?;
         }
     }
-    Ok(Some(Client::register(server, endpoints, socket.as_raw_fd())))
+    Ok(Ok(Client::register(server, endpoints, socket.as_raw_fd())))
 }
 
 /// On a worker: starts a task for each connection that it is handed.
 pub async fn receive_clients(mut arrivals: UnboundedReceiver<Arrival>) {
-    while let Some((socket, client)) = arrivals.recv().await {
-        let serving = Arc::clone(&client);
-        let started = match client.endpoints {
-            Endpoints::Tcp { .. } => TcpStream::from_std(socket.into())
-                .map(|stream| tokio::task::spawn_local(connection::serve(stream, serving))),
-            Endpoints::Unix => UnixStream::from_std(socket.into())
-                .map(|stream| tokio::task::spawn_local(connection::serve(stream, serving))),
-        };
-        if let Err(error) = started {
+    while let Some(arrival) = arrivals.recv().await {
+        match arrival {
+            Arrival::Plain(socket, client) if matches!(client.endpoints, Endpoints::Unix) => {
+                start(UnixStream::from_std(socket.into()), client, connection::serve);
+            }
+            Arrival::Plain(socket, client) => {
+                start(TcpStream::from_std(socket.into()), client, connection::serve);
+            }
+            Arrival::Tls(socket, client) => {
+                start(TcpStream::from_std(socket.into()), client, tls::serve);
+            }
+            Arrival::TlsRefused(socket, server, refusal, permit) => {
+                let Ok(stream) = TcpStream::from_std(socket.into()) else { continue };
+                spawn_local(async move {
+                    tls::refuse(server, stream, refusal).await;
+                    drop(permit);
+                });
+            }
+        }
+    }
+}
+
+fn start<S, F: Future<Output = ()> + 'static>(
+    stream: io::Result<S>,
+    client: Arc<Client>,
+    serve: impl FnOnce(S, Arc<Client>) -> F,
+) {
+    match stream {
+        Ok(stream) => drop(spawn_local(serve(stream, client))),
+        Err(error) => {
             tracing::warn!("cannot serve a connection: {error}");
             client.unregister();
         }

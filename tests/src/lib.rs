@@ -19,6 +19,7 @@ mod port;
 mod product;
 mod request;
 mod server;
+mod tls;
 mod wait;
 
 pub use client::{Client, elements, text};
@@ -28,4 +29,5 @@ pub use port::Port;
 pub use product::Product;
 pub use request::Request;
 pub use server::{Exit, Launch, Server};
+pub use tls::{Certificates, tls_session};
 pub use wait::{TIMEOUT, wait_until};

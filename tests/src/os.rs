@@ -37,7 +37,7 @@ pub fn spawn_tethered(mut command: Command, cpus: &[usize]) -> io::Result<Child>
     result.recv().expect("the spawner answers every job")
 }
 
-pub(crate) fn signal(pid: u32, signal: i32) -> io::Result<()> {
+pub fn signal(pid: u32, signal: i32) -> io::Result<()> {
     // SAFETY: `kill` takes two numbers and touches no memory.
     check(unsafe { libc::kill(pid as libc::pid_t, signal) })
 }

@@ -1,16 +1,17 @@
 //! A server process on a port and in a folder of its own, which ends with its owner.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
 use tempfile::TempDir;
 
-use crate::{Client, HttpResponse, Port, Product, TIMEOUT, http_get, os, wait_until};
+use crate::{Certificates, Client, HttpResponse, Port, Product, TIMEOUT, http_get, os, wait_until};
 
 const LOG_FILE: &str = "server.log";
 const CONFIG_FILE: &str = "redis.conf";
@@ -23,6 +24,8 @@ pub struct Launch {
     flags: Vec<String>,
     config: Option<String>,
     metrics: bool,
+    tls: bool,
+    variables: Vec<(String, String)>,
     cpus: Vec<usize>,
 }
 
@@ -36,7 +39,15 @@ pub struct Exit {
 
 impl Launch {
     pub fn new(product: Product) -> Self {
-        Self { product, flags: Vec::new(), config: None, metrics: false, cpus: Vec::new() }
+        Self {
+            product,
+            flags: Vec::new(),
+            config: None,
+            metrics: false,
+            tls: false,
+            variables: Vec::new(),
+            cpus: Vec::new(),
+        }
     }
 
     pub fn flags(mut self, flags: &[&str]) -> Self {
@@ -53,6 +64,18 @@ impl Launch {
     /// Opens ebbcache's metrics port, which is otherwise off. The peers have none.
     pub fn metrics(mut self) -> Self {
         self.metrics = true;
+        self
+    }
+
+    /// Opens a TLS port as well, with new [`Certificates`] in the server's folder.
+    pub fn tls(mut self) -> Self {
+        self.tls = true;
+        self
+    }
+
+    /// Sets an environment variable. No `EBBCACHE_*` variable is inherited.
+    pub fn variable(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
         self
     }
 
@@ -93,7 +116,11 @@ impl Launch {
 
         let binary = self.product.binary();
         let mut command = Command::new(binary);
-        command.current_dir(&dir).stdin(Stdio::null());
+        command.current_dir(&dir).stdin(Stdio::null()).env_clear();
+        // The server would take those of the tests for its settings.
+        let is_setting = |name: &OsStr| name.as_encoded_bytes().starts_with(b"EBBCACHE_");
+        command.envs(env::vars_os().filter(|(name, _)| !is_setting(name)));
+        command.envs(self.variables.iter().cloned());
         command.stdout(log.try_clone().expect("share the log")).stderr(log);
         if let Some(text) = &self.config {
             fs::write(dir.path().join(CONFIG_FILE), text).expect("write the config file");
@@ -104,10 +131,20 @@ impl Launch {
             let number = metrics_port.as_ref().map_or(0, Port::number);
             command.args(["--metrics-port", &number.to_string()]);
         }
+        let tls = self.tls.then(|| (Port::reserve(), Certificates::create_in(dir.path())));
+        if let Some((port, _)) = &tls {
+            command.args([
+                "--tls-port",
+                &port.number().to_string(),
+                "--tls-ca-cert-file",
+                "ca.crt",
+            ]);
+            command.args(["--tls-cert-file", "server.crt", "--tls-key-file", "server.key"]);
+        }
         command.args(&self.flags);
         let child = os::spawn_tethered(command, &self.cpus)
             .unwrap_or_else(|error| panic!("cannot run {}: {error}", binary.display()));
-        Server { product: self.product, child, port, metrics_port, dir }
+        Server { product: self.product, child, port, metrics_port, tls, dir }
     }
 }
 
@@ -132,6 +169,7 @@ pub struct Server {
     child: Child,
     port: Port,
     metrics_port: Option<Port>,
+    tls: Option<(Port, Certificates)>,
     dir: TempDir,
 }
 
@@ -162,6 +200,16 @@ impl Server {
     #[track_caller]
     pub fn metrics_address(&self) -> SocketAddr {
         self.metrics_port.as_ref().expect("start ebbcache with `Launch::metrics`").address()
+    }
+
+    #[track_caller]
+    pub fn tls_address(&self) -> SocketAddr {
+        self.tls.as_ref().expect("start it with `Launch::tls`").0.address()
+    }
+
+    #[track_caller]
+    pub fn certificates(&self) -> &Certificates {
+        &self.tls.as_ref().expect("start it with `Launch::tls`").1
     }
 
     /// Fetches a page from the metrics port.

@@ -7,6 +7,7 @@ mod input;
 mod limits;
 mod output;
 mod pipeline;
+pub mod tls;
 
 use std::future::poll_fn;
 use std::io;
@@ -236,14 +237,16 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             }
             pipeline.client.set(ClientFlags::CLOSING, true);
         }
-        (pipeline.dismissed || ending && pipeline.output.len() == 0).then_some(Next::Close)
+        (pipeline.dismissed || ending && pipeline.output.is_sent()).then_some(Next::Close)
     }
 
     /// Closing a socket with unread input resets it, which can destroy replies still on their way.
     /// A client that was `dismissed` may be in the middle of a request, and reads only after it.
     async fn linger(&mut self, dismissed: bool) {
         let has_unread = matches!(timeout(Duration::ZERO, self.stream.read_u8()).await, Ok(Ok(_)));
-        if (has_unread || dismissed) && self.stream.shutdown().await.is_ok() {
+        if (has_unread || dismissed)
+            && matches!(timeout(LINGER, self.stream.shutdown()).await, Ok(Ok(())))
+        {
             _ = timeout(LINGER, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
         }
     }

@@ -12,17 +12,23 @@ use crate::worker::buffers;
 pub struct Output {
     reply: Reply,
     written: usize,
+    /// Whether the stream has passed on all that it took. A TLS stream has a buffer of its own.
+    flushed: bool,
 }
 
 impl Output {
     pub fn new() -> Self {
-        Self { reply: Reply::new(Resp::V2), written: 0 }
+        Self { reply: Reply::new(Resp::V2), written: 0, flushed: true }
     }
 
     /// The bytes not yet written.
     #[inline]
     pub fn len(&self) -> usize {
         self.reply.len() - self.written
+    }
+
+    pub fn is_sent(&self) -> bool {
+        self.len() == 0 && self.flushed
     }
 
     #[inline]
@@ -71,6 +77,7 @@ impl Output {
             buffers::give_back(std::mem::take(self.reply.buffer_mut()));
             self.written = 0;
         }
+        self.flushed = Pin::new(stream).poll_flush(task)?.is_ready();
         Ok(before)
     }
 }

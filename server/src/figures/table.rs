@@ -45,7 +45,9 @@ const SERVER: &[Figure] = &[
     gauge("arch_bits", |_| usize::BITS as usize),
     gauge("process_id", |_| std::process::id() as usize),
     text("run_id", |_| RUN_ID.clone()),
-    gauge("tcp_port", |s| s.settings.port.into()),
+    gauge("tcp_port", |s| {
+        if s.settings.port == 0 { s.settings.tls.port } else { s.settings.port }.into()
+    }),
     gauge("server_time_usec", |s| s.now_micros as usize),
     gauge("uptime_in_seconds", |s| s.uptime_seconds())
         .metric("uptime_in_seconds", "Seconds since the server started."),

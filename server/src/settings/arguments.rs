@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path};
 
+use super::environment::{self, Variables};
 use super::file::{self, Loader};
 use super::{LoadError, Settings, help};
 
@@ -18,14 +19,17 @@ pub enum Startup {
 }
 
 impl Settings {
-    /// Reads `[redis.conf] [--name value ...]`. `args` leaves out the program's name.
+    /// Reads `[redis.conf] [--name value ...]` and the environment. `args` leaves out the program's name.
     pub fn from_args(
         args: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Startup, LoadError> {
-        Self::default().with_args(args.into_iter().map(|arg| arg.into().into_vec()).collect())
+        let args = args.into_iter().map(|arg| arg.into().into_vec()).collect();
+        let variables = std::env::vars_os()
+            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.into_vec()));
+        Self::default().with_args(args, variables.collect())
     }
 
-    pub(super) fn with_args(self, args: Vec<Vec<u8>>) -> Result<Startup, LoadError> {
+    pub(super) fn with_args(self, args: Words, variables: Variables) -> Result<Startup, LoadError> {
         let (files, options) = group(args)?;
         for word in files.iter().chain(options.iter().map(|words| &words[0])) {
             match &word[..] {
@@ -38,10 +42,11 @@ impl Settings {
         for name in &files {
             load(&mut loader, Path::new(OsStr::from_bytes(name)))?;
         }
+        environment::apply(&mut loader, variables)?;
         for words in &options {
             loader.apply(PLACE, words)?;
         }
-        loader.finish().map(Startup::Run)
+        loader.finish_and_read_files().map(Startup::Run)
     }
 }
 

@@ -27,6 +27,19 @@ pub struct Loader {
     pub user_lines: Vec<UserLine>,
     open_includes: Vec<PathBuf>,
     include_count: usize,
+    may_include: bool,
+    /// Where each setting was last given.
+    places: HashMap<&'static str, String>,
+}
+
+impl Settings {
+    /// These settings with the text of a config file applied. It touches no file: `include` is an
+    /// error, and neither the password file nor certificates are read.
+    pub fn with_text(self, text: &[u8]) -> Result<Self, LoadError> {
+        let mut loader = Loader { may_include: false, ..Loader::new(self) };
+        loader.apply_text("text", text)?;
+        loader.finish()
+    }
 }
 
 impl Loader {
@@ -38,10 +51,26 @@ impl Loader {
             user_lines: Vec::new(),
             open_includes: Vec::new(),
             include_count: 0,
+            may_include: true,
+            places: HashMap::new(),
         }
     }
 
-    pub fn finish(mut self) -> Result<Settings, LoadError> {
+    /// Reads the files that the settings name, now that nothing can override them.
+    pub fn finish_and_read_files(mut self) -> Result<Settings, LoadError> {
+        let mut places = std::mem::take(&mut self.places);
+        let mut fail = |name, cause: String| LoadError {
+            place: places.remove(name).unwrap_or_default(),
+            cause: format!("{name}: {cause}"),
+        };
+        let mut settings = self.finish()?;
+        // The path is left out, in case it is the password itself.
+        settings.read_password_file().map_err(|e| fail("requirepass-file", e.to_string()))?;
+        settings.load_tls().map_err(|cause| fail("tls-port", cause))?;
+        Ok(settings)
+    }
+
+    fn finish(mut self) -> Result<Settings, LoadError> {
         self.settings.users = self.settings.parse_users(&self.user_lines)?;
         self.unhonoured.pop_first().map_or(Ok(self.settings), |(_, error)| Err(error))
     }
@@ -63,7 +92,10 @@ impl Loader {
         let fail = |cause| LoadError { place: place.into(), cause };
         if name.eq_ignore_ascii_case(b"include") {
             let pattern = single(values).map_err(|cause| fail(format!("include: {cause}")))?;
-            return self.include(place, Path::new(OsStr::from_bytes(pattern)));
+            if !self.may_include {
+                return Err(fail("include: no file may be read here".into()));
+            }
+            return self.include(place, &self.settings.resolve(OsStr::from_bytes(pattern)));
         }
         if name.eq_ignore_ascii_case(b"user") {
             self.user_lines.push(UserLine::new(place, values, !self.open_includes.is_empty()));
@@ -72,6 +104,8 @@ impl Loader {
         let (name, setting) = table::find(name).ok_or_else(|| fail(explain_unknown(name)))?;
         self.set_by_include.insert(setting.name, !self.open_includes.is_empty());
         self.unhonoured.remove(setting.name);
+        self.settings.from_environment.remove(setting.name);
+        self.places.insert(setting.name, place.into());
         if let Err(cause) = self.set(setting, values) {
             let error = fail(format!("{name}: {cause}"));
             if !setting.kind.is_pinned() {
@@ -179,21 +213,29 @@ fn expand(pattern: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn explain_unknown(word: &[u8]) -> String {
-    // In `name=value`, the value may be a password.
-    let name = word.split(|&byte| byte == b'=').next().unwrap_or(word);
+    // In `name=value` or `name:value`, the value may be a password.
+    let name = word.split(|byte| b"=:".contains(byte)).next().unwrap_or(word);
     let name = &name[..name.len().min(64)];
     if table::find(name).is_some() {
-        return format!("put a space after {}, not \"=\"", quote(name));
+        return format!(
+            "put a space after {}, not {}",
+            quote(name),
+            quote(&word[name.len()..][..1])
+        );
     }
     if let Some(reason) = unsupported::reason(name) {
         return format!("{} is not supported: {reason}", quote(name));
     }
-    let typed = String::from_utf8_lossy(name).to_lowercase();
-    let known = table::names().map(|(known, _)| known).chain(["include", "user"]);
-    match known.map(|known| (strsim::osa_distance(&typed, known), known)).min() {
-        Some((distance, nearest)) if distance <= nearest.len() / 2 => {
-            format!("unknown setting {}; did you mean \"{nearest}\"?", quote(name))
-        }
-        _ => format!("unknown setting {}", quote(name)),
+    match nearest_name(&String::from_utf8_lossy(name).to_lowercase()) {
+        Some(nearest) => format!("unknown setting {}; did you mean \"{nearest}\"?", quote(name)),
+        None => format!("unknown setting {}", quote(name)),
     }
+}
+
+/// The name that `typed` may be a slip for.
+pub fn nearest_name(typed: &str) -> Option<&'static str> {
+    let known = table::names().map(|(known, _)| known).chain(["include", "user"]);
+    let (distance, nearest) =
+        known.map(|known| (strsim::osa_distance(typed, known), known)).min()?;
+    (distance <= nearest.len() / 2).then_some(nearest)
 }

@@ -11,8 +11,9 @@ Usage: ebbcache [redis.conf] [--name value ...]
        ebbcache - [--name value ...]     (the config file is on standard input)
        ebbcache --help | --version
 
-The last value of a setting wins. A size is in bytes, or has a unit: k, m and g
-are powers of 1000; kb, mb and gb are powers of 1024.
+The file is read first, then variables such as EBBCACHE_MAXMEMORY_POLICY, then the
+options. The last value of a setting wins. A size is in bytes, or has a unit: k, m
+and g are powers of 1000; kb, mb and gb are powers of 1024.
 
 Settings:";
 

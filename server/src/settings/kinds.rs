@@ -93,7 +93,7 @@ impl Notation {
     }
 }
 
-const NOT_AN_INTEGER: &str = "argument couldn't be parsed into an integer";
+pub const NOT_AN_INTEGER: &str = "argument couldn't be parsed into an integer";
 const NOT_OCTAL: &str = "argument couldn't be parsed as an octal number";
 pub const NOT_A_SIZE: &str = "argument must be a memory value";
 
@@ -254,6 +254,8 @@ impl Kind for Percentiles {
 pub struct Pinned {
     pub value: &'static str,
     pub reason: &'static str,
+    /// What to do for someone who wanted the feature.
+    pub remedy: &'static str,
 }
 
 impl Kind for Pinned {
@@ -261,7 +263,8 @@ impl Kind for Pinned {
         if value.eq_ignore_ascii_case(self.value.as_bytes()) {
             return Ok(());
         }
-        Err(format!("{}, so the only value is \"{}\"", self.reason, self.value))
+        let Self { value, reason, remedy } = self;
+        Err(format!("{reason}, so the only value is \"{value}\"; {remedy}"))
     }
 
     fn get(&self, _: &Settings) -> Vec<u8> {

@@ -1,4 +1,4 @@
-//! The server's settings: from the command line, a `redis.conf` and `CONFIG`.
+//! The server's settings: from a `redis.conf`, the environment, the command line and `CONFIG`.
 //!
 //! Each setting is declared once, in `table`. Parsing, `CONFIG GET|SET|REWRITE`, `--help` and the
 //! manual's table all come from there. [`Settings`] is a plain value: a change makes a new one,
@@ -8,21 +8,27 @@ mod arguments;
 mod bind;
 mod buffer_limits;
 mod client_budget;
+mod environment;
 mod errors;
 mod events;
 mod file;
 mod help;
+mod inert;
 mod kinds;
 mod maxmemory;
+mod password;
+mod process;
 mod rewrite;
 mod runtime;
 mod shares;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod unsupported;
 mod users;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use ebbcache_engine::config::Config;
@@ -35,6 +41,8 @@ pub use client_budget::ClientBudget;
 pub use errors::{ChangeError, LoadError, RewriteError};
 pub use events::{EventLetters, SubkeyChannels};
 pub use maxmemory::MachineMemory;
+pub use process::{Process, Supervised};
+pub use tls::Tls;
 pub use users::write_acl_file;
 
 const THREADS_MAX: usize = 256;
@@ -55,6 +63,10 @@ pub struct Settings {
     pub protected_mode: bool,
     /// Empty for no password.
     pub requirepass: Vec<u8>,
+    /// Where `requirepass` was read from, unless it was given directly.
+    pub requirepass_file: Option<PathBuf>,
+    pub tls: Tls,
+    pub process: Process,
     /// Those of the `user` lines. The running server keeps its own.
     pub users: Users,
     pub aclfile: Option<PathBuf>,
@@ -93,6 +105,10 @@ pub struct Settings {
     /// The absolute path of the file that the server was started with.
     pub config_file: Option<PathBuf>,
     pub machine: MachineMemory,
+    /// The values given for settings that have no effect.
+    pub inert: BTreeMap<&'static str, Vec<u8>>,
+    /// The settings whose values are still those of environment variables.
+    pub from_environment: BTreeSet<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +152,9 @@ impl Settings {
             clients_possible: usize::MAX,
             protected_mode: true,
             requirepass: Vec::new(),
+            requirepass_file: None,
+            tls: Tls::default(),
+            process: Process::default(),
             users: Users::new(),
             aclfile: None,
             acl_pubsub_default: NewChannels::None,
@@ -165,6 +184,8 @@ impl Settings {
             engine: Config { maxmemory, ..Config::default() },
             config_file: None,
             machine,
+            inert: BTreeMap::new(),
+            from_environment: BTreeSet::new(),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! `CONFIG REWRITE`: edits the config file so that loading it gives the current settings.
 //!
 //! Only the lines of settings that differ from what the file says are touched, so comments, order
-//! and spellings such as `1gb` stay. Included files are never written.
+//! and spellings such as `1gb` stay. Included files are never written, and what came from the
+//! environment or a password file is never copied.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -11,8 +12,8 @@ use std::path::Path;
 use ebbcache_protocol::quoting::quote;
 
 use super::file::{self, BYTE_ORDER_MARK, Loader};
-use super::table::{self, SETTINGS, Setting};
-use super::{RewriteError, Settings};
+use super::table::{self, Setting};
+use super::{RewriteError, Settings, password};
 
 impl Settings {
     /// Blocks on the disk. The file is replaced whole or not at all.
@@ -23,14 +24,23 @@ impl Settings {
             outcome => outcome.map_err(RewriteError::Write)?,
         };
         let mut on_disk = Loader::new(Self::defaults_for(self.machine));
+        on_disk.settings.process.started_in.clone_from(&self.process.started_in);
         on_disk.apply_text(&path.display().to_string(), &text).map_err(RewriteError::Load)?;
 
         let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
         let mark = &text[..text.len() - body.len()];
         let mut draft = Draft::new(body);
-        for setting in SETTINGS {
+        let (source, source_on_disk) = (self.password_source(), on_disk.settings.password_source());
+        for setting in table::all() {
+            let is_overridden = password::NAMES.contains(&setting.name) && setting.name != source;
+            if is_overridden || self.from_environment.contains(setting.name) {
+                continue;
+            }
             let value = setting.kind.saved(self);
-            if value != setting.kind.saved(&on_disk.settings)
+            if setting.name == source && source != source_on_disk {
+                draft.lines.retain(|(name, _)| *name != Some(source_on_disk));
+                draft.put(setting, &value, false);
+            } else if value != setting.kind.saved(&on_disk.settings)
                 || on_disk.unhonoured.contains_key(setting.name)
             {
                 let in_place = on_disk.set_by_include.get(setting.name) == Some(&false);

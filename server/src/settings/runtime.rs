@@ -26,7 +26,8 @@ impl Settings {
             targets.push(changeable(name.as_ref(), &targets)?);
         }
         let mut changed = self.clone();
-        for ((name, setting), (_, value)) in targets.into_iter().zip(changes) {
+        for (&(name, setting), (_, value)) in targets.iter().zip(changes) {
+            changed.from_environment.remove(setting.name);
             let outcome = setting.kind.set(&mut changed, value.as_ref());
             outcome.map_err(|reason| ChangeError::Refused { name: name.into(), reason })?;
         }
@@ -37,6 +38,13 @@ impl Settings {
                 self.clients_possible
             );
             return Err(ChangeError::Refused { name: "maxclients".into(), reason });
+        }
+        // Even a value that is the same, since it is how a renewed certificate is picked up.
+        if let Some(&(name, _)) = targets.iter().find(|(name, _)| name.starts_with("tls-")) {
+            changed.load_tls().map_err(|cause| ChangeError::Refused {
+                name: name.into(),
+                reason: format!("Unable to update TLS configuration: {cause}"),
+            })?;
         }
         Ok(changed)
     }
@@ -56,6 +64,7 @@ fn changeable(
 ) -> Result<(&'static str, &'static Setting), ChangeError> {
     let name = String::from_utf8_lossy(given).into_owned();
     let reason = match table::find(given) {
+        Some(("dir" | "dbfilename", _)) => "can't set protected config",
         Some((_, setting)) if !setting.live => "can't set immutable config",
         Some((found, _)) if earlier.iter().any(|(name, _)| *name == found) => "duplicate parameter",
         Some(target) => return Ok(target),

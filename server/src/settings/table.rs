@@ -6,12 +6,13 @@ use super::bind::{Address, Addresses};
 use super::buffer_limits::BufferLimits;
 use super::client_budget::MaxMemoryClients;
 use super::events::Events;
+use super::inert::INERT;
 use super::kinds::Notation::{Bytes, Decimal, Octal};
-use super::kinds::{
-    Field, Kind, Number, OneOf, OptionalPath, Percentiles, Pinned, Text, Then, YesNo,
-};
+use super::kinds::{Field, Kind, Number, OneOf, OptionalPath, Percentiles, Text, Then, YesNo};
 use super::maxmemory::MaxMemory;
-use super::unsupported::{NO_APPEND_ONLY_FILE, NO_SNAPSHOTS};
+use super::process::{Dir, Supervised};
+use super::tls::{Algorithms, AuthClients, Family};
+use super::unsupported::SWITCHES;
 use super::{LogLevel, THREADS_MAX};
 use crate::acl::NewChannels;
 
@@ -31,14 +32,19 @@ pub fn find(wanted: &[u8]) -> Option<(&'static str, &'static Setting)> {
     names().find(|(name, _)| wanted.eq_ignore_ascii_case(name.as_bytes()))
 }
 
+/// The settings that take effect, the switches that stay off, and those that have no effect.
+pub fn all() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().chain(SWITCHES).chain(INERT.iter())
+}
+
 /// Every name and alias.
 pub fn names() -> impl Iterator<Item = (&'static str, &'static Setting)> {
-    SETTINGS.iter().flat_map(|setting| {
+    all().flat_map(|setting| {
         [setting.name].into_iter().chain(setting.alias).map(move |name| (name, setting))
     })
 }
 
-const fn live(name: &'static str, kind: &'static dyn Kind) -> Setting {
+pub const fn live(name: &'static str, kind: &'static dyn Kind) -> Setting {
     Setting { name, alias: None, kind, live: true, help: "", default_rule: None }
 }
 
@@ -47,11 +53,11 @@ const fn at_start(name: &'static str, kind: &'static dyn Kind) -> Setting {
 }
 
 impl Setting {
-    const fn alias(self, alias: &'static str) -> Self {
+    pub const fn alias(self, alias: &'static str) -> Self {
         Self { alias: Some(alias), ..self }
     }
 
-    const fn help(self, help: &'static str) -> Self {
+    pub const fn help(self, help: &'static str) -> Self {
         Self { help, ..self }
     }
 
@@ -89,8 +95,15 @@ pub static SETTINGS: &[Setting] = &[
         .help("Clients that may be connected at once."),
     live("protected-mode", &YesNo(field!(protected_mode)))
         .help("Refuses clients on other machines while there is no password."),
-    live("requirepass", &Text(field!(requirepass)))
+    live("requirepass", &Then(Text(field!(requirepass)), |s| s.requirepass_file = None))
         .help("The default user's password; empty for none."),
+    at_start(
+        "requirepass-file",
+        &Then(OptionalPath(field!(requirepass_file)), |s| {
+            s.requirepass_file.iter().for_each(|_| s.requirepass.clear());
+        }),
+    )
+    .help("A file that holds the password, read at start-up."),
     at_start("aclfile", &OptionalPath(field!(aclfile)))
         .help("A file of users, which `ACL LOAD` reads again and `ACL SAVE` writes."),
     live("acl-pubsub-default", &OneOf(field!(acl_pubsub_default), &NewChannels::NAMES))
@@ -111,6 +124,17 @@ pub static SETTINGS: &[Setting] = &[
         .help("The address that the metrics port listens on."),
     live("loglevel", &OneOf(field!(loglevel), &LogLevel::NAMES))
         .help("The least severe messages that are logged."),
+    at_start("logfile", &OptionalPath(field!(process.logfile)))
+        .help("The file that the log is added to; empty for standard output."),
+    at_start("daemonize", &YesNo(field!(process.daemonize)))
+        .help("Goes into the background once the server is ready."),
+    at_start("supervised", &OneOf(field!(process.supervised), &Supervised::NAMES))
+        .help("Tells systemd when the server is ready and when it stops."),
+    at_start("pidfile", &OptionalPath(field!(process.pidfile)))
+        .help("A file that holds the process's id while it runs."),
+    at_start("dir", &Dir)
+        .default_rule("where the server was started")
+        .help("The working directory, where relative paths start."),
     live("maxmemory", &MaxMemory)
         .default_rule("0, or 65% under a cgroup memory limit")
         .help("The memory that data may take; 0 for no limit."),
@@ -196,8 +220,10 @@ pub static SETTINGS: &[Setting] = &[
         "slowlog-log-slower-than",
         &Number(field!(slowlog_log_slower_than_us), Decimal, -1..=LONG),
     )
+    .alias("commandlog-execution-slower-than")
     .help("Microseconds from which a command enters the slow log; -1 for never."),
     live("slowlog-max-len", &Number(field!(slowlog_max_len), Decimal, 0..=LONG))
+        .alias("commandlog-slow-execution-max-len")
         .help("Entries that the slow log keeps."),
     live(
         "latency-monitor-threshold",
@@ -221,7 +247,38 @@ pub static SETTINGS: &[Setting] = &[
     live("tracking-table-max-memory", &Number(field!(tracking_table_max_bytes), Bytes, 0..=LONG))
         .default_rule("`256mb`, or 3% of a cgroup's limit if that is less")
         .help("Memory for the keys remembered for client-side caching; 0 for no limit."),
-    live("save", &Pinned { value: "", reason: NO_SNAPSHOTS }).help("Snapshots are off."),
-    live("appendonly", &Pinned { value: "no", reason: NO_APPEND_ONLY_FILE })
-        .help("The append-only file is off."),
+    at_start("tls-port", &Number(field!(tls.port), Decimal, 0..=65535))
+        .help("The TCP port for clients that speak TLS; 0 for off."),
+    live("tls-cert-file", &OptionalPath(field!(tls.cert_file)))
+        .help("The server's certificate and then its intermediates, in PEM."),
+    live("tls-key-file", &OptionalPath(field!(tls.key_file)))
+        .help("The server's private key, in PEM."),
+    live("tls-ca-cert-file", &OptionalPath(field!(tls.ca_cert_file)))
+        .help("The authorities that clients' certificates may come from, in PEM."),
+    live("tls-ca-cert-dir", &OptionalPath(field!(tls.ca_cert_dir)))
+        .help("A folder of more such files."),
+    live("tls-auth-clients", &OneOf(field!(tls.auth_clients), &AuthClients::NAMES))
+        .help("Whether a client must show a certificate."),
+    live("tls-protocols", &Algorithms(field!(tls.protocols), Family::Versions))
+        .help("The versions of TLS that are allowed; empty for both."),
+    live("tls-ciphers", &Algorithms(field!(tls.ciphers), Family::Tls12Suites))
+        .help("The cipher suites of TLS 1.2; empty for all."),
+    live("tls-ciphersuites", &Algorithms(field!(tls.ciphersuites), Family::Tls13Suites))
+        .help("The cipher suites of TLS 1.3; empty for all."),
+    live("tls-prefer-server-ciphers", &YesNo(field!(tls.prefer_server_ciphers)))
+        .help("Chooses a suite by the server's order instead of the client's."),
+    live("tls-session-caching", &YesNo(field!(tls.session_caching)))
+        .help("Lets clients resume sessions."),
+    live("tls-session-cache-size", &Number(field!(tls.session_cache_size), Decimal, 1..=1_000_000))
+        .help("Sessions that are kept."),
+    live(
+        "tls-session-cache-timeout",
+        &Number(field!(tls.session_cache_timeout_seconds), Decimal, 0..=INT),
+    )
+    .help("Seconds for which a session is kept."),
+    live(
+        "tls-handshake-timeout",
+        &Number(field!(tls.handshake_timeout_seconds), Decimal, 1..=3600),
+    )
+    .help("Seconds in which a client must finish its handshake."),
 ];

@@ -1,49 +1,63 @@
-//! The settings of Redis that this server lacks, and why. A name here is refused with its reason
-//! instead of being taken for a typo.
+//! The settings of Redis that this server lacks and cannot ignore, since someone may rely on what
+//! they promise. Each is refused with its reason and with what to do.
 
 use ebbcache_protocol::glob;
 
-pub const NO_SNAPSHOTS: &str = "ebbcache takes no snapshots";
-pub const NO_APPEND_ONLY_FILE: &str = "ebbcache keeps no append-only file";
+use super::kinds::Pinned;
+use super::table::{Setting, live};
+
+macro_rules! off {
+    ($name:literal = $value:literal, $reason:expr, $remedy:expr) => {
+        live($name, &Pinned { value: $value, reason: $reason, remedy: $remedy }).help($reason)
+    };
+}
+
+const NO_REPLICATION: &str = "ebbcache has no replication";
+const OR_LOSE_DATA: &str = "set that if the data may be lost at a restart";
+const OR_STAND_ALONE: &str = "remove the setting to run a server on its own";
+
+/// Features that may be mentioned as long as they are off. The `help` of each is the reason.
+pub static SWITCHES: &[Setting] = &[
+    off!("save" = "", "ebbcache takes no snapshots", OR_LOSE_DATA),
+    off!("appendonly" = "no", "ebbcache keeps no append-only file", OR_LOSE_DATA),
+    off!("replicaof" = "", NO_REPLICATION, OR_STAND_ALONE).alias("slaveof"),
+    off!("min-replicas-to-write" = "0", NO_REPLICATION, OR_STAND_ALONE)
+        .alias("min-slaves-to-write"),
+    off!("import-mode" = "no", NO_REPLICATION, OR_STAND_ALONE),
+    off!("cluster-enabled" = "no", "ebbcache has no cluster mode", OR_STAND_ALONE),
+    off!("syslog-enabled" = "no", "ebbcache does not write to syslog", "use logfile or its output"),
+    off!("rdma-port" = "0", "ebbcache has no RDMA", "use port"),
+    off!("socket-mark-id" = "0", "ebbcache does not mark sockets", "match on its port instead"),
+    off!(
+        "unixsocketgroup" = "",
+        "ebbcache does not change the socket's group",
+        "put the socket in a setgid folder of that group"
+    ),
+    off!(
+        "tls-key-file-pass" = "",
+        "ebbcache reads no encrypted keys",
+        "decrypt the key with openssl pkey"
+    ),
+    off!("tls-dh-params-file" = "", "ebbcache has no DHE ciphers", "remove it to use ECDHE"),
+    off!(
+        "tls-auth-clients-user" = "off",
+        "ebbcache takes no user from a certificate",
+        "have clients send AUTH"
+    ),
+    off!(
+        "tls-auto-reload-interval" = "0",
+        "ebbcache does not watch certificates",
+        "reload them with CONFIG SET tls-cert-file"
+    ),
+];
 
 /// Each reason, and patterns of the names that it covers.
 pub static UNSUPPORTED: &[(&str, &str)] = &[
+    ("ebbcache is no Sentinel; run redis-sentinel for that", "sentinel"),
+    ("ebbcache loads no modules; remove the line if no client uses its commands", "loadmodule"),
     (
-        "ebbcache has no replication",
-        "replicaof slaveof masterauth masteruser repl-* replica-* slave-* min-replicas-* \
-         min-slaves-* propagation-error-behavior shutdown-timeout bind-source-addr",
-    ),
-    ("ebbcache has no cluster mode", "cluster-*"),
-    ("ebbcache is no Sentinel", "sentinel"),
-    ("ebbcache loads no modules", "loadmodule enable-module-command"),
-    (
-        NO_SNAPSHOTS,
-        "dir dbfilename rdb* stop-writes-on-bgsave-error shutdown-on-* sanitize-dump-payload",
-    ),
-    (
-        NO_APPEND_ONLY_FILE,
-        "appenddirname appendfilename appendfsync aof-* auto-aof-* no-appendfsync-on-rewrite",
-    ),
-    ("ebbcache has no TLS", "tls-* max-new-tls-connections-per-cycle"),
-    ("ebbcache has no streams, arrays or vector sets", "stream-* array-* vset-*"),
-    (
-        "ebbcache's commands cannot be renamed or unlocked",
-        "rename-command enable-debug-command enable-protected-configs",
-    ),
-    (
-        "ebbcache runs in the foreground and leaves its process to a service manager",
-        "daemonize pidfile supervised set-proc-title proc-title-template oom-score-adj* *cpulist",
-    ),
-    (
-        "ebbcache has one log, on its own output",
-        "logfile syslog-* crash-* always-show-logo hide-user-data-from-log ignore-warnings",
-    ),
-    ("every ebbcache worker does its own I/O; use threads", "io-threads*"),
-    (
-        "it tunes a part of Redis that ebbcache does not have",
-        "activedefrag active-defrag-* activerehashing disable-thp dynamic-hz jemalloc-bg-thread \
-         key-memory-histograms lazyfree-* list-compress-depth locale-collate lookahead \
-         max-new-connections-per-cycle maxmemory-eviction-tenacity slowlog-entry-* socket-mark-id",
+        "ebbcache's commands keep their names; forbid one with an ACL rule such as -flushall",
+        "rename-command",
     ),
 ];
 

@@ -108,6 +108,7 @@ impl Server {
         let mut settings = self.settings.write();
         let old = Arc::clone(&settings);
         *settings = Arc::new(change(&old)?);
+        settings.log_inert(Some(&old));
         self.messaging.configure(&settings);
         self.engine.keyspace.configure(settings.engine);
         self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);

@@ -50,10 +50,14 @@ impl Rig {
         )
     }
 
-    pub fn start(&self, product: Product, flags: &[&str]) -> Server {
+    pub fn launch(&self, product: Product) -> Launch {
         let threads = if product == Product::Ebbcache { "--threads" } else { "--io-threads" };
         let launch = Launch::new(product).metrics().cpus(&self.server_cpus);
-        launch.flags(&[threads, &self.options.cores.to_string()]).flags(flags).start()
+        launch.flags(&[threads, &self.options.cores.to_string()])
+    }
+
+    pub fn start(&self, product: Product, flags: &[&str]) -> Server {
+        self.launch(product).flags(flags).start()
     }
 
     pub fn start_limited(&self, product: Product, maxmemory: u64, policy: &str) -> Server {

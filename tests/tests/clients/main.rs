@@ -6,11 +6,14 @@
 mod exporter;
 mod redis_crate;
 mod redis_tools;
+mod tls;
 
 use std::io::{Read, Seek};
 use std::process::Command;
 
 use ebbcache_tests::{Server, os};
+
+const PYTEST: &[&str] = &["-q", "--tb=short", "-p", "no:cacheprovider"];
 
 fn start(flags: &[&str]) -> Server {
     Server::start(&[&["--threads", "2"], flags].concat())
@@ -37,8 +40,13 @@ fn bounded(program: &str) -> Command {
 
 #[track_caller]
 fn run_suite(runner: &str, arguments: &[&str]) {
-    let server = start(&[]);
+    run_suite_on(&start(&[]), runner, arguments, |_| {});
+}
+
+#[track_caller]
+fn run_suite_on(server: &Server, runner: &str, arguments: &[&str], prepare: impl Fn(&mut Command)) {
     let mut command = bounded(runner);
+    prepare(&mut command);
     command.args(arguments).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/clients"));
     command.env("EBBCACHE_PORT", server.port().to_string()).env("PYTHONDONTWRITEBYTECODE", "1");
     print!("{}", run(command));
@@ -46,7 +54,7 @@ fn run_suite(runner: &str, arguments: &[&str]) {
 
 #[track_caller]
 fn pytest(file: &str) {
-    run_suite("pytest", &["-q", "--tb=short", "-p", "no:cacheprovider", file]);
+    run_suite("pytest", &[PYTEST, &[file]].concat());
 }
 
 #[test]

@@ -81,12 +81,7 @@ fn a_bad_line_is_reported_with_its_file_number_and_cause() {
         ("maxmemroy 1", "unknown setting \"maxmemroy\"; did you mean \"maxmemory\"?"),
         ("zzzzzz 1", "unknown setting \"zzzzzz\""),
         ("p\0o\0", "the line holds a NUL byte; save the file as UTF-8"),
-        ("replicaof a 1", "\"replicaof\" is not supported: ebbcache has no replication"),
-        ("LoadModule a.so", "\"LoadModule\" is not supported: ebbcache loads no modules"),
-        (
-            "appendonly yes",
-            "appendonly: ebbcache keeps no append-only file, so the only value is \"no\"",
-        ),
+        ("requirepass:secret", "put a space after \"requirepass\", not \":\""),
     ] {
         let error = load(&format!("# one\r\n\r\n{line}\r\n")).unwrap_err();
         assert_eq!(error, format!("DIR/main:3: {cause}"));

@@ -2,8 +2,9 @@
 
 use super::defaults;
 use crate::settings::help::default_text;
+use crate::settings::inert::INERT;
 use crate::settings::table::{SETTINGS, Setting};
-use crate::settings::unsupported::UNSUPPORTED;
+use crate::settings::unsupported::{SWITCHES, UNSUPPORTED};
 
 fn setting_row(setting: &Setting) -> String {
     let Setting { name, help, kind, .. } = setting;
@@ -17,7 +18,17 @@ fn tables() -> String {
     let mut text = String::from("\n\n## All settings\n\n");
     text += "| Name | Default | Values | `CONFIG SET` | Meaning |\n|---|---|---|---|---|\n";
     text.extend(SETTINGS.iter().map(setting_row));
-    text += "\n## Redis settings that are refused\n\n| Names | Reason |\n|---|---|\n";
+    text += "\n## Settings that have no effect\n\n| Why | Names |\n|---|---|\n";
+    for group in INERT.chunk_by(|one, next| one.help == next.help) {
+        let names: Vec<_> = group.iter().map(|setting| setting.name).collect();
+        text += &format!("| {} | `{}` |\n", group[0].help, names.join("`, `"));
+    }
+    text += "\n## Settings that are refused\n\n| Names | Reason |\n|---|---|\n";
+    for Setting { name, alias, kind, .. } in SWITCHES {
+        let alias = alias.map_or(String::new(), |alias| format!(", `{alias}`"));
+        let reason = kind.set(&mut defaults(), b"on").unwrap_err();
+        text += &format!("| `{name}`{alias} | {reason} |\n");
+    }
     for (reason, names) in UNSUPPORTED {
         text += &format!("| `{}` | {reason} |\n", names.replace(' ', "`, `"));
     }

@@ -1,6 +1,8 @@
+mod containers;
 mod loading;
 mod manual;
 mod rewriting;
+mod stock;
 mod values;
 
 use std::path::PathBuf;
@@ -16,7 +18,12 @@ fn defaults() -> Settings {
 }
 
 fn start(args: &[&str]) -> Result<Settings, String> {
-    match defaults().with_args(args.iter().map(|arg| arg.as_bytes().into()).collect()) {
+    start_with(&[], args)
+}
+
+fn start_with(variables: &[(&str, &str)], args: &[&str]) -> Result<Settings, String> {
+    let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    match defaults().with_args(args.iter().map(|arg| arg.as_bytes().into()).collect(), variables) {
         Ok(Startup::Run(settings)) => Ok(settings),
         Ok(other) => panic!("{other:?}"),
         Err(error) => Err(error.to_string()),

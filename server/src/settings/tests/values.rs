@@ -18,6 +18,7 @@ fn every_setting_accepts_its_own_default_and_has_one_meaning() {
     for (name, setting) in table::names() {
         let mut settings = defaults();
         setting.kind.set(&mut settings, &setting.kind.saved(&defaults())).unwrap();
+        settings.inert.clear();
         assert_eq!(Settings { metrics_port_chosen: false, ..settings }, defaults(), "{name}");
         assert_eq!(table::names().filter(|(other, _)| *other == name).count(), 1, "{name}");
         assert_eq!(unsupported::reason(name.as_bytes()), None, "{name}");
@@ -45,6 +46,9 @@ fn values_read_back_as_in_redis() {
         ("maxmemory", "012b", "12"),
         ("maxmemory-policy", "ALLKEYS-LRU", "allkeys-lru"),
         ("protected-mode", "NO", "no"),
+        ("repl-backlog-size", "1KB", "1024"),
+        ("lazyfree-lazy-expire", "YES", "yes"),
+        ("tls-ciphers", "DEFAULT:!MEDIUM", "DEFAULT:!MEDIUM"),
         ("hz", "0", "1"),
         ("hz", "1000", "500"),
         ("hash-max-ziplist-value", "1kb", "1024"),
@@ -90,8 +94,14 @@ fn bad_values_get_redis_texts() {
         (limits, "normal 1", "Wrong number of arguments in buffer limit configuration."),
         (limits, "master 1 1 1", "Invalid client class specified in buffer limit configuration."),
         ("databases", "16", "can't set immutable config"),
-        ("save", "60 1", "ebbcache takes no snapshots, so the only value is \"\""),
-        ("cluster-enabled", "yes", "ebbcache has no cluster mode"),
+        ("dir", "/", "can't set protected config"),
+        ("dbfilename", "a.rdb", "can't set protected config"),
+        ("requirepass-file", "a", "can't set immutable config"),
+        ("activerehashing", "1", "argument must be 'yes' or 'no'"),
+        ("list-compress-depth", "x", "argument couldn't be parsed into an integer"),
+        ("appendfsync", "x", "argument(s) must be one of the following: everysec, always, no"),
+        ("tls-protocols", "TLSv1.1", "\"TLSv1.1\" is not supported; choose from TLSv1.2, TLSv1.3"),
+        ("tls-ciphers", "!MEDIUM", "the list leaves no cipher"),
     ] {
         check_refused(&[(name, given)], name, reason);
     }

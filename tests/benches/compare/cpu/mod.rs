@@ -52,6 +52,7 @@ fn run_suite(rig: &Rig, suite: &Suite, report: &mut Report) {
 fn start_loaded(rig: &Rig, suite: &Suite, product: Product) -> Result<Server> {
     let server = match suite.maxmemory(rig) {
         Some(maxmemory) => rig.start_limited(product, maxmemory, "allkeys-lru"),
+        None if suite.workloads.iter().any(|w| w.tls) => rig.launch(product).tls().start(),
         None => rig.start(product, &[]),
     };
     for script in suite.fill {
@@ -117,6 +118,7 @@ impl<'a> Trial<'a> {
             depth: workload.depth,
             resp3: workload.resp3,
             user: workload.user_rules.map(|_| USER),
+            tls: workload.tls,
             subscribers: workload.subscribers,
             threads: rig.options.cores,
             spin: rig.is_pinned(),

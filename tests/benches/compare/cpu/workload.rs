@@ -44,6 +44,7 @@ pub struct Workload {
     pub expect: Expect,
     pub resp3: bool,
     pub user_rules: Option<&'static str>,
+    pub tls: bool,
     pub subscribers: usize,
     pub lua: Option<&'static str>,
     pub after_flush: Option<u64>,
@@ -59,6 +60,7 @@ pub const fn run(name: &'static str, script: &'static str) -> Workload {
         expect,
         resp3: false,
         user_rules: None,
+        tls: false,
         subscribers: 0,
         lua: None,
         after_flush: None,
@@ -81,6 +83,10 @@ impl Workload {
     /// Runs as a user that has these ACL rules.
     pub const fn restricted_to(self, rules: &'static str) -> Self {
         Self { user_rules: Some(rules), ..self }
+    }
+
+    pub const fn tls(self) -> Self {
+        Self { tls: true, ..self }
     }
 
     pub const fn subscribers(self, subscribers: usize) -> Self {

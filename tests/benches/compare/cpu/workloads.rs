@@ -5,8 +5,8 @@ use super::workload::{Suite, run};
 use crate::load::Expect::{Misses, NonZero};
 
 /// Each gets a geometric mean. `io` is for workloads whose cost is mostly the kernel's.
-pub const GROUPS: [&str; 4] =
-    ["cpu/strings/", "cpu/collections/", "cpu/scripts-pubsub/", "cpu/io/"];
+pub const GROUPS: [&str; 5] =
+    ["cpu/strings/", "cpu/collections/", "cpu/scripts-pubsub/", "cpu/io/", "cpu/tls/"];
 
 const APPLICATION_USER: &str = "+@all -@dangerous %R~config:* ~session:* ~key:*";
 
@@ -38,6 +38,11 @@ pub const SUITES: &[Suite] = &[
         run("strings/mset-7", "MSET 7*(key:{any} {32B})"),
         run("strings/multi-exec", "MULTI; GET key:{any}; SET key:{any} {32B}; EXEC"),
         run("scripts-pubsub/one-call", "EVALSHA {sha} 1 key:{any}").lua(ONE_CALL),
+    ]},
+    Suite { size: Count(2_000_000), fill: &["SET key:{seq} {32B}"], workloads: &[
+        run("tls/get-unpipelined", "GET key:{any}").depth(1).tls(),
+        run("tls/get", "GET key:{any}").tls(),
+        run("tls/set", "SET key:{any} {32B}").tls(),
     ]},
     Suite { size: Count(1_000_000), fill: &["SET key:{seq} {32B} EX 3600"], workloads: &[
         run("strings/set-ex", "SET key:{any} {32B} EX {3600..7200}"),

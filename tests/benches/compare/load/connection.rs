@@ -4,9 +4,10 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
 
-use ebbcache_tests::{Client, Server};
+use ebbcache_tests::{Client, Server, tls_session};
 use mio::net::TcpStream;
 use rand::rngs::SmallRng;
+use rustls::{ClientConnection, Stream};
 
 use super::{Expect, Plan, Script};
 use crate::failure::{Result, accepted, command, ensure};
@@ -16,6 +17,7 @@ const READ_BYTES: usize = 16 << 10;
 /// Sends batches of commands and reads their replies.
 pub struct Caller {
     pub socket: TcpStream,
+    tls: Option<ClientConnection>,
     batch: Vec<u8>,
     unsent: Range<usize>,
     tokens_owed: usize,
@@ -26,9 +28,13 @@ pub struct Caller {
 
 impl Caller {
     pub fn connect(server: &Server, plan: &Plan) -> Result<Self> {
-        let mut client = server.client();
-        // Also keeps the cost of accepting the connection out of the first round.
-        command(&mut client, if plan.resp3 { "HELLO 3" } else { "PING" })?;
+        let mut client =
+            Client::connect(if plan.tls { server.tls_address() } else { server.address() });
+        // Either also keeps the cost of accepting the connection out of the first round.
+        let tls = plan.tls.then(|| shake_hands(server, &client)).transpose()?;
+        if !plan.tls {
+            command(&mut client, if plan.resp3 { "HELLO 3" } else { "PING" })?;
+        }
         if let Some(user) = plan.user {
             command(&mut client, ["AUTH", user, "any"])?;
         }
@@ -36,6 +42,7 @@ impl Caller {
         let input = vec![0; READ_BYTES];
         Ok(Self {
             socket: non_blocking(&client)?,
+            tls,
             batch,
             unsent: 0..0,
             tokens_owed: 0,
@@ -63,26 +70,42 @@ impl Caller {
 
     pub fn write(&mut self) -> Result<()> {
         while !self.unsent.is_empty() {
-            let Some(len) = ready(self.socket.write(&self.batch[self.unsent.clone()]))? else {
-                break;
+            let bytes = &self.batch[self.unsent.clone()];
+            let written = match &mut self.tls {
+                Some(tls) => Stream::new(tls, &mut self.socket).write(bytes),
+                None => self.socket.write(bytes),
             };
+            let Some(len) = ready(written)? else { break };
             self.unsent.start += len;
         }
+        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write())
+            && ready(tls.write_tls(&mut self.socket))?.is_some()
+        {}
         Ok(())
     }
 
+    fn receive(&mut self) -> io::Result<usize> {
+        let room = &mut self.input[self.kept..];
+        match &mut self.tls {
+            Some(tls) => Stream::new(tls, &mut self.socket).read(room),
+            None => self.socket.read(room),
+        }
+    }
+
     pub fn read(&mut self, expect: Expect) -> Result<()> {
-        while let Some(len) = ready(self.socket.read(&mut self.input[self.kept..]))? {
+        while let Some(len) = ready(self.receive())? {
             let filled = self.kept + len;
             let consumed = expect.consume(&self.input[..filled], &mut self.tokens_owed)?;
             if consumed > 0 {
                 self.input.copy_within(consumed..filled, 0);
             }
             self.kept = filled - consumed;
-            if filled < self.input.len() {
+            if filled == self.input.len() {
+                self.input.resize(filled * 2, 0);
+            } else if self.tls.is_none() || self.is_idle() {
+                // Over TLS, a short read does not show that the socket is empty.
                 break;
             }
-            self.input.resize(filled * 2, 0);
         }
         Ok(())
     }
@@ -126,6 +149,15 @@ impl Subscriber {
     pub fn has_received(&self, messages: u64) -> bool {
         self.received_bytes == messages * self.message_bytes
     }
+}
+
+fn shake_hands(server: &Server, client: &Client) -> Result<ClientConnection> {
+    let mut session = tls_session(&server.certificates().client(Some(server.certificates())));
+    let (mut socket, mut reply) = (client.socket(), [0; 7]);
+    let mut stream = Stream::new(&mut session, &mut socket);
+    stream.write_all(b"PING\r\n")?;
+    stream.read_exact(&mut reply)?;
+    ensure(&reply == b"+PONG\r\n", "PING failed over TLS").map(|()| session)
 }
 
 fn non_blocking(client: &Client) -> io::Result<TcpStream> {

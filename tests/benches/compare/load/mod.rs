@@ -27,6 +27,8 @@ pub struct Plan {
     pub resp3: bool,
     /// A user with no password to log in as.
     pub user: Option<&'static str>,
+    /// Callers use the TLS port, with RESP2.
+    pub tls: bool,
     /// Further connections that listen to `channel`. Every command must publish one message there.
     pub subscribers: usize,
     pub threads: usize,
@@ -45,6 +47,7 @@ impl Plan {
             depth,
             resp3: false,
             user: None,
+            tls: false,
             subscribers: 0,
             threads: 1,
             spin: false,

@@ -1,0 +1,57 @@
+//! `EBBCACHE_*` variables: `EBBCACHE_MAXMEMORY_POLICY` is `maxmemory-policy`.
+
+use super::file::{Loader, nearest_name};
+use super::{LoadError, table, unsupported};
+
+const PREFIX: &str = "EBBCACHE_";
+
+pub type Variables = Vec<(String, Vec<u8>)>;
+
+pub fn apply(loader: &mut Loader, variables: Variables) -> Result<(), LoadError> {
+    for (variable, value) in variables {
+        let Some(suffix) = variable.strip_prefix(PREFIX) else { continue };
+        if is_service_link(&variable, &value) {
+            continue;
+        }
+        let name = suffix.to_ascii_lowercase().replace('_', "-");
+        let fail = |cause| LoadError { place: variable.escape_debug().to_string(), cause };
+        let (_, setting) = table::find(name.as_bytes()).ok_or_else(|| fail(explain(&name)))?;
+        // Variables have no order, so neither of two can be the last.
+        let mut earlier = loader.settings.from_environment.iter();
+        if let Some(other) = earlier.find(|other| subject(other) == subject(setting.name)) {
+            return Err(fail(format!("another variable sets {other}; keep one of them")));
+        }
+        loader.apply(&variable, &[name.into(), value])?;
+        loader.settings.from_environment.insert(setting.name);
+    }
+    Ok(())
+}
+
+fn subject(name: &str) -> &str {
+    if name == "requirepass-file" { "requirepass" } else { name }
+}
+
+/// Kubernetes gives each pod variables that describe the Services of its namespace, and those of
+/// a Service called `ebbcache` or `ebbcache-metrics` have this program's prefix.
+fn is_service_link(variable: &str, value: &[u8]) -> bool {
+    let is_url =
+        ["tcp://", "udp://", "sctp://"].iter().any(|url| value.starts_with(url.as_bytes()));
+    let is_numbered = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit());
+    (variable.ends_with("_PORT") && is_url)
+        || variable.split("_PORT_").skip(1).any(is_numbered)
+        || variable.ends_with("_SERVICE_HOST")
+        || variable.contains("_SERVICE_PORT")
+}
+
+fn explain(name: &str) -> String {
+    if let Some(reason) = unsupported::reason(name.as_bytes()) {
+        return format!("not supported: {reason}");
+    }
+    match nearest_name(name).filter(|&nearest| table::find(nearest.as_bytes()).is_some()) {
+        Some(nearest) => {
+            let suffix = nearest.to_ascii_uppercase().replace('-', "_");
+            format!("unknown setting; did you mean {PREFIX}{suffix}?")
+        }
+        None => "unknown setting".into(),
+    }
+}

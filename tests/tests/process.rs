@@ -1,0 +1,113 @@
+//! The process: the background, the pid file, the log file, systemd and the environment.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use ebbcache_tests::{Client, Launch, Port, Product, TIMEOUT, os, wait_until};
+
+const DAEMON: &str = "daemonize yes\ndir data\npidfile server.pid\nlogfile server.log\n\
+                      metrics-port 0\nbind 127.0.0.1\nalways-show-logo no\n";
+
+/// Returns once the program has ended and nothing holds its output open.
+fn run_daemon(folder: &Path, port: u16) -> Output {
+    fs::create_dir_all(folder.join("data")).unwrap();
+    fs::write(folder.join("redis.conf"), format!("{DAEMON}port {port}\n")).unwrap();
+    Command::new(Product::Ebbcache.binary())
+        .env_clear()
+        .current_dir(folder)
+        .arg("redis.conf")
+        .output()
+        .unwrap()
+}
+
+/// A daemon is nobody's child, so a test that fails must end it.
+struct Daemon(u32);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            _ = os::signal(self.0, libc::SIGKILL);
+        }
+    }
+}
+
+#[test]
+fn a_daemon_is_ready_when_its_command_returns_and_removes_its_pid_file() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), Port::reserve());
+    let output = run_daemon(folder.path(), port.number());
+    assert!(output.status.success() && output.stdout.is_empty(), "{output:?}");
+    let pidfile = folder.path().join("data/server.pid");
+    let read_pid = || fs::read_to_string(&pidfile).unwrap().trim().parse::<u32>().unwrap();
+    let daemon = Daemon(read_pid());
+    let mut client = Client::connect(port.address());
+    assert_eq!(client.info_number("process_id"), daemon.0.into());
+    assert_eq!(run_daemon(folder.path(), port.number()).status.code(), Some(1));
+    assert_eq!(read_pid(), daemon.0);
+    client.send("SHUTDOWN");
+    wait_until("the pid file is gone", || !pidfile.exists());
+}
+
+#[test]
+fn a_daemon_that_cannot_start_says_so_on_the_terminal_and_in_its_log() {
+    let (folder, taken) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let output = run_daemon(folder.path(), taken.local_addr().unwrap().port());
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr).unwrap().starts_with("ebbcache: cannot listen on"));
+    let log = fs::read_to_string(folder.path().join("data/server.log")).unwrap();
+    assert!(log.contains("cannot listen on"), "{log}");
+}
+
+#[test]
+fn a_folder_that_is_missing_stops_start_up_but_one_for_the_pid_file_does_not() {
+    for name in ["dir", "logfile"] {
+        let launch = Launch::new(Product::Ebbcache).config_file(&format!("{name} gone/x"));
+        let log = launch.try_start().unwrap_err().log;
+        assert!(log.starts_with(&format!("ebbcache: {name} ")) && log.contains("gone/x"), "{log}");
+    }
+    let server = Launch::new(Product::Ebbcache).config_file("pidfile gone/x").start();
+    assert!(server.log().contains("cannot write pidfile gone/x"));
+}
+
+#[test]
+fn knobs_without_effect_are_named_once_in_a_log_that_can_be_rotated() {
+    let config = "logfile own.log\ndynamic-hz no\nmasterauth secret\ndynamic-hz yes\n";
+    let server = Launch::new(Product::Ebbcache).config_file(config).start();
+    let read = |name| fs::read_to_string(server.dir().join(name)).unwrap();
+    fs::rename(server.dir().join("own.log"), server.dir().join("old.log")).unwrap();
+    let mut client = server.client();
+    for _ in 0..2 {
+        client.check("CONFIG SET list-compress-depth 1", "+OK\r\n");
+    }
+    client.check("CONFIG GET list-c*", "*2\r\n$19\r\nlist-compress-depth\r\n$1\r\n1\r\n");
+    let named = |name| {
+        let log = read(name);
+        let lists = log.lines().filter_map(|line| line.split_once("no effect in ebbcache: "));
+        lists.map(|(_, names)| names.to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(named("old.log"), ["dynamic-hz, masterauth"]);
+    assert_eq!(named("own.log"), ["list-compress-depth"]);
+    assert_eq!(server.log(), "");
+}
+
+#[test]
+fn under_systemd_it_stays_in_the_foreground_and_reports_its_state() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("notify");
+    let systemd = UnixDatagram::bind(&path).unwrap();
+    systemd.set_read_timeout(Some(TIMEOUT)).unwrap();
+    let mut server = Launch::new(Product::Ebbcache)
+        .variable("NOTIFY_SOCKET", path.to_str().unwrap())
+        .variable("EBBCACHE_SUPERVISED", "auto")
+        .config_file("daemonize yes")
+        .start();
+    server.signal(libc::SIGTERM);
+    for expected in ["READY=1\n", "STOPPING=1\n"] {
+        let mut message = [0; 64];
+        let len = systemd.recv(&mut message).unwrap();
+        assert_eq!(&message[..len], expected.as_bytes());
+    }
+    assert!(server.wait().status.success());
+}
