@@ -1,5 +1,6 @@
 //! The servers that can be started, and where their programs come from.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -40,6 +41,15 @@ impl Product {
             // Servers run in folders of their own, where a relative path would lead nowhere.
             std::path::absolute(path).expect("a path that is not empty")
         })
+    }
+
+    /// Runs [`Self::binary`] without the `EBBCACHE_*` variables of the tests, which the server
+    /// would take for its settings.
+    pub fn command(self) -> Command {
+        let mut command = Command::new(self.binary());
+        let is_setting = |name: &OsStr| name.as_encoded_bytes().starts_with(b"EBBCACHE_");
+        command.env_clear().envs(env::vars_os().filter(|(name, _)| !is_setting(name)));
+        command
     }
 }
 

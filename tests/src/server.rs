@@ -1,13 +1,12 @@
 //! A server process on a port and in a folder of its own, which ends with its owner.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use tempfile::TempDir;
 
@@ -114,12 +113,8 @@ impl Launch {
         let port = Port::reserve();
         let metrics_port = (self.metrics && self.product == Product::Ebbcache).then(Port::reserve);
 
-        let binary = self.product.binary();
-        let mut command = Command::new(binary);
-        command.current_dir(&dir).stdin(Stdio::null()).env_clear();
-        // The server would take those of the tests for its settings.
-        let is_setting = |name: &OsStr| name.as_encoded_bytes().starts_with(b"EBBCACHE_");
-        command.envs(env::vars_os().filter(|(name, _)| !is_setting(name)));
+        let mut command = self.product.command();
+        command.current_dir(&dir).stdin(Stdio::null());
         command.envs(self.variables.iter().cloned());
         command.stdout(log.try_clone().expect("share the log")).stderr(log);
         if let Some(text) = &self.config {
@@ -143,7 +138,7 @@ impl Launch {
         }
         command.args(&self.flags);
         let child = os::spawn_tethered(command, &self.cpus)
-            .unwrap_or_else(|error| panic!("cannot run {}: {error}", binary.display()));
+            .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.product.binary()));
         Server { product: self.product, child, port, metrics_port, tls, dir }
     }
 }

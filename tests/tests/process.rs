@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use ebbcache_tests::{Client, Launch, Port, Product, TIMEOUT, os, wait_until};
 
@@ -15,12 +15,7 @@ const DAEMON: &str = "daemonize yes\ndir data\npidfile server.pid\nlogfile serve
 fn run_daemon(folder: &Path, port: u16) -> Output {
     fs::create_dir_all(folder.join("data")).unwrap();
     fs::write(folder.join("redis.conf"), format!("{DAEMON}port {port}\n")).unwrap();
-    Command::new(Product::Ebbcache.binary())
-        .env_clear()
-        .current_dir(folder)
-        .arg("redis.conf")
-        .output()
-        .unwrap()
+    Product::Ebbcache.command().current_dir(folder).arg("redis.conf").output().unwrap()
 }
 
 /// A daemon is nobody's child, so a test that fails must end it.

@@ -55,22 +55,6 @@ fn a_slow_reader_gets_every_byte_and_then_a_clean_close() {
 }
 
 #[test]
-fn the_end_of_a_reply_that_filled_the_socket_is_not_held_back() {
-    let server = launch(&[]).start();
-    let mut stream = served(&server, &trusted(&server)).unwrap();
-    let mut admin = server.client();
-    admin.check("SETRANGE k 9999 x", ":10000\r\n");
-    // One reply at a time, until the socket is full and some are left in the TLS layer alone.
-    let mut replies = 0;
-    while !admin.text("CLIENT LIST").split(' ').any(|f| f.starts_with("omem=") && f != "omem=0") {
-        stream.write_all(b"GET k\r\n").unwrap();
-        replies += 1;
-    }
-    stream.read_exact(&mut vec![0; replies * 10_010]).unwrap();
-    ping(&mut stream).unwrap();
-}
-
-#[test]
 fn requests_are_answered_after_a_half_close_without_notice() {
     let server = launch(&[]).start();
     let mut stream = connect(&server, &trusted(&server));

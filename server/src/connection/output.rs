@@ -81,3 +81,28 @@ impl Output {
         Ok(before)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use tokio::io::{AsyncRead, BufWriter, ReadBuf, duplex};
+
+    use super::*;
+
+    #[test]
+    fn a_reply_is_not_sent_while_the_stream_holds_part_of_it_back() {
+        let (near, mut far) = duplex(4);
+        let (mut stream, mut output) = (BufWriter::new(near), Output::new());
+        let task = &mut Context::from_waker(Waker::noop());
+        output.reply().ok();
+        for (taken, is_sent, passed_on) in [(5, false, "+OK\r"), (0, true, "\n")] {
+            assert_eq!(output.write(&mut stream, task).unwrap(), taken);
+            assert_eq!(output.is_sent(), is_sent);
+            let mut room = [0; 8];
+            let mut received = ReadBuf::new(&mut room);
+            assert!(Pin::new(&mut far).poll_read(task, &mut received).is_ready());
+            assert_eq!(received.filled(), passed_on.as_bytes());
+        }
+    }
+}

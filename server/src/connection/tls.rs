@@ -30,6 +30,9 @@ pub async fn serve(socket: TcpStream, client: Arc<Client>) {
         Ok(stream) => super::serve(stream, client).await,
         Err(error) => {
             tracing::debug!(client = client.id, "TLS handshake failed: {error}");
+            // Another client may have redirected its invalidations here.
+            client.set(ClientFlags::KILLED, true);
+            client.release_memory();
             client.unregister();
         }
     }

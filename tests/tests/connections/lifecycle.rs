@@ -5,7 +5,6 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::process::Command;
 
 use ebbcache_tests::{Launch, Product, TIMEOUT};
 
@@ -69,7 +68,7 @@ fn a_port_that_is_taken_stops_the_start() {
 fn help_and_version_print_and_exit() {
     let version = format!("ebbcache {}\n", env!("CARGO_PKG_VERSION"));
     for (flag, expected) in [("--version", version.as_str()), ("--help", "maxmemory-policy")] {
-        let output = Command::new(Product::Ebbcache.binary()).arg(flag).output().unwrap();
+        let output = Product::Ebbcache.command().arg(flag).output().unwrap();
         assert!(output.status.success());
         assert!(String::from_utf8(output.stdout).unwrap().contains(expected), "{flag}");
     }
@@ -97,7 +96,7 @@ fn a_unix_socket_takes_the_place_of_neither_a_file_nor_a_live_socket() {
     std::fs::write(&file, "kept").unwrap();
     let _owner = start(&["--unixsocket", live.to_str().unwrap()]);
     for path in [&file, &live] {
-        let mut second = Command::new(Product::Ebbcache.binary());
+        let mut second = Product::Ebbcache.command();
         second.args(["--port", "0", "--metrics-port", "0", "--unixsocket"]).arg(path);
         let output = second.output().unwrap();
         assert_eq!(output.status.code(), Some(1));
