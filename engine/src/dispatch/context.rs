@@ -334,11 +334,22 @@ impl<'a> Context<'a> {
     ) -> Result {
         let handler = command.handler.expect("a parent's arity asks for a subcommand");
         let args = Args::new(request, command.name_words);
-        if !command.is(Flags::READONLY) {
-            return handler(self, args, reply);
-        }
+        // Moving a whole `Result` of which success wrote one word stalls the processor, so only a
+        // failure is moved.
+        let bytes_max = command.is(Flags::READONLY).then(|| self.reply_limit());
+        let mut failure = None;
+        let mut run = |reply: &mut Reply| {
+            if let Err(error) = handler(self, args, reply) {
+                std::hint::cold_path();
+                failure = Some(error);
+            }
+        };
         // Only a read can be taken back once its reply turns out too large.
-        reply_within(self.reply_limit(), reply, |reply| handler(self, args, reply))?
+        match bytes_max {
+            Some(bytes_max) => reply_within(bytes_max, reply, run)?,
+            None => run(reply),
+        }
+        failure.map_or(Ok(()), Err)
     }
 
     /// Runs a request from inside a transaction or script, and writes its reply or its error.

@@ -84,6 +84,12 @@ impl Session {
         self.blocked.take()
     }
 
+    /// After `Stop::Retry`: false while the locks that it waits for are still out of reach.
+    /// Asking keeps its place in line, and is far cheaper than trying.
+    pub fn is_its_turn(&self) -> bool {
+        self.engine.keyspace.is_turn_of(&self.place)
+    }
+
     /// Gives up the place in line and the room claimed for a request that is not retried at once.
     pub fn stand_down(&mut self) {
         self.engine.keyspace.leave_line(&mut self.place);

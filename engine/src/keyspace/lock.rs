@@ -155,6 +155,15 @@ impl<T> Locks<T> {
         wanted.token.then_some(&*self.token).into_iter().chain(shards)
     }
 
+    /// Renews the place's claims, and says whether `take` is worth trying now.
+    pub fn is_turn_of(&self, place: &Place) -> bool {
+        let Some(ticket) = place.ticket else { return true };
+        let is_open = |gate: &Gate| {
+            gate.claim.fetch_min(ticket, Relaxed) >= ticket && !gate.locked.load(Relaxed)
+        };
+        self.gates(place.claimed).filter(|gate| !is_open(gate)).count() == 0
+    }
+
     #[inline]
     pub fn leave_line(&self, place: &mut Place) {
         if let Some(ticket) = place.ticket.take() {

@@ -20,8 +20,8 @@ mod sync {
     pub use std::hint::spin_loop;
     pub use std::sync::atomic::{AtomicBool, AtomicU64};
 
-    /// A few microseconds: several ordinary commands.
-    pub const SPINS: usize = 200;
+    /// A microsecond or two: several ordinary commands.
+    pub const SPINS: usize = 64;
 }
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -47,8 +47,9 @@ pub use read::{Entry, Lookup};
 pub use room::{Room, RoomClaim, reserve_above};
 pub use write::Ttl;
 
-/// Enough that two workers seldom want the same shard.
-const SHARDS_PER_WORKER: usize = 8;
+/// For each worker beyond the first: enough that two seldom want the same shard.
+const SHARDS_PER_RIVAL: usize = 32;
+const SHARDS_MIN: usize = 8;
 
 /// Hears what happens to keys, while their shards are still held.
 pub trait Observer {
@@ -86,7 +87,8 @@ pub struct Keyspace {
 
 impl Keyspace {
     pub fn new(workers: usize, databases: usize, config: Config, clock: Clock) -> Self {
-        let shards = (workers * SHARDS_PER_WORKER).next_power_of_two().min(SHARDS_MAX);
+        let shards = (workers.saturating_sub(1) * SHARDS_PER_RIVAL).next_power_of_two();
+        let shards = shards.clamp(SHARDS_MIN, SHARDS_MAX);
         Self {
             locks: Locks::new((0..shards).map(|_| Shard::default())),
             budget: Budget::new(shards * size_of::<Shard>()),
@@ -140,6 +142,10 @@ impl Keyspace {
 
     pub fn objects_awaiting_free(&self) -> usize {
         self.budget.objects_awaiting_free()
+    }
+
+    pub(crate) fn is_turn_of(&self, place: &Place) -> bool {
+        self.locks.is_turn_of(place)
     }
 
     pub(crate) fn leave_line(&self, place: &mut Place) {

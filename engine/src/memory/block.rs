@@ -10,16 +10,19 @@ use super::pool::{self, GRAIN};
 /// From this length on, a block is whole pages that can go back to the system.
 const POOLED_MIN: usize = 16 << 10;
 
+pub type Block = BlockIn<{ pool::VALUES }>;
+pub type TableBlock = BlockIn<{ pool::TABLES }>;
+
 /// Initialised bytes with unspecified contents; those of whole cache lines start on one.
-pub struct Block {
+pub struct BlockIn<const ZONE: usize> {
     start: NonNull<u8>,
     len: usize,
 }
 
 // SAFETY: a block is the only owner of its bytes, like a `Box<[u8]>`.
-unsafe impl Send for Block {}
+unsafe impl<const ZONE: usize> Send for BlockIn<ZONE> {}
 
-impl Block {
+impl<const ZONE: usize> BlockIn<ZONE> {
     /// The length of the block that `new(len)` makes.
     pub fn fit(len: usize) -> usize {
         if len <= 64 {
@@ -34,7 +37,7 @@ impl Block {
         let len = Self::fit(len);
         let start = match len {
             0 => return Self::default(),
-            POOLED_MIN.. => pool::take(len),
+            POOLED_MIN.. => pool::take(ZONE, len),
             // SAFETY: the layout's size is not zero.
             _ => NonNull::new(unsafe { alloc::alloc_zeroed(heap_layout(len)) })
                 .unwrap_or_else(|| alloc::handle_alloc_error(heap_layout(len))),
@@ -48,7 +51,7 @@ impl Block {
         if len < self.len {
             // SAFETY: a block longer than `POOLED_MIN` is pooled, both lengths are multiples of
             // `GRAIN`, and the next line ends all access to the tail.
-            unsafe { pool::give_back(self.start.add(len), self.len - len) };
+            unsafe { pool::give_back(ZONE, self.start.add(len), self.len - len) };
             self.len = len;
         }
     }
@@ -59,25 +62,25 @@ fn heap_layout(len: usize) -> Layout {
     Layout::from_size_align(len, align).expect("heap blocks are small")
 }
 
-impl Default for Block {
+impl<const ZONE: usize> Default for BlockIn<ZONE> {
     fn default() -> Self {
         Self { start: NonNull::<u64>::dangling().cast(), len: 0 }
     }
 }
 
-impl Drop for Block {
+impl<const ZONE: usize> Drop for BlockIn<ZONE> {
     fn drop(&mut self) {
         match self.len {
             0 => {}
             // SAFETY: `new` took this run from the pool, and `shrink_towards` keeps it this long.
-            POOLED_MIN.. => unsafe { pool::give_back(self.start, self.len) },
+            POOLED_MIN.. => unsafe { pool::give_back(ZONE, self.start, self.len) },
             // SAFETY: `new` allocated it with this layout; heap blocks never change length.
             _ => unsafe { alloc::dealloc(self.start.as_ptr(), heap_layout(self.len)) },
         }
     }
 }
 
-impl Deref for Block {
+impl<const ZONE: usize> Deref for BlockIn<ZONE> {
     type Target = [u8];
 
     #[inline]
@@ -87,7 +90,7 @@ impl Deref for Block {
     }
 }
 
-impl DerefMut for Block {
+impl<const ZONE: usize> DerefMut for BlockIn<ZONE> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `deref`, and `&mut self` excludes other borrows.
@@ -95,7 +98,7 @@ impl DerefMut for Block {
     }
 }
 
-impl Clone for Block {
+impl<const ZONE: usize> Clone for BlockIn<ZONE> {
     fn clone(&self) -> Self {
         let mut copy = Self::new(self.len);
         copy[..self.len].copy_from_slice(self);

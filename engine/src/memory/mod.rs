@@ -9,7 +9,7 @@ mod pool;
 mod tests;
 
 pub use arena::Arena;
-pub use block::Block;
+pub use block::{Block, TableBlock};
 pub use page::{FREE_MARK, Handle};
 pub use pool::tend_pages;
 

@@ -23,7 +23,7 @@ const SPARE_BYTES_MAX: usize = 32 << 20;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// The regions taken from last are still filling up, and are left as they are.
-const FILLING_REGIONS: usize = 4;
+const FILLING_REGIONS: usize = 2;
 const PAUSE_AFTER_HUGE_PAGE: Duration = Duration::from_millis(4);
 const TENDING_PERIOD: Duration = Duration::from_millis(100);
 const BACKGROUND_SLICE: Duration = Duration::from_micros(400);
@@ -33,13 +33,10 @@ thread_local! {
     static WORKING_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool {
-    spare: Runs::new(),
-    released: Runs::new(),
-    in_use: 0,
-    busy: false,
-    fresh_regions: VecDeque::new(),
-});
+/// Tables are rebuilt as they grow. Kept apart, they leave no gaps among the pages of values.
+static POOLS: [Mutex<Pool>; 2] = [const { Mutex::new(Pool::new()) }; 2];
+pub const VALUES: usize = 0;
+pub const TABLES: usize = 1;
 
 struct Pool {
     /// Free and still resident.
@@ -54,6 +51,16 @@ struct Pool {
 }
 
 impl Pool {
+    const fn new() -> Self {
+        Self {
+            spare: Runs::new(),
+            released: Runs::new(),
+            in_use: 0,
+            busy: false,
+            fresh_regions: VecDeque::new(),
+        }
+    }
+
     fn take_fresh(&mut self, len: usize) -> usize {
         let start = self.released.take(len).unwrap_or_else(|| {
             let mapped = len.next_multiple_of(MAPPING_BYTES);
@@ -81,8 +88,8 @@ impl Pool {
 }
 
 /// Returns `len` initialised bytes that nobody else refers to. `len` is a multiple of `GRAIN`.
-pub fn take(len: usize) -> NonNull<u8> {
-    let mut pool = POOL.lock();
+pub fn take(zone: usize, len: usize) -> NonNull<u8> {
+    let mut pool = POOLS[zone].lock();
     pool.in_use += len;
     pool.busy = true;
     let start = pool.spare.take(len).unwrap_or_else(|| pool.take_fresh(len));
@@ -91,28 +98,27 @@ pub fn take(len: usize) -> NonNull<u8> {
 
 /// # Safety
 /// The range lies within one that `take` returned, is aligned to `GRAIN`, and is not used again.
-pub unsafe fn give_back(start: NonNull<u8>, len: usize) {
-    let mut pool = POOL.lock();
+pub unsafe fn give_back(zone: usize, start: NonNull<u8>, len: usize) {
+    let mut pool = POOLS[zone].lock();
     pool.in_use -= len;
     pool.spare.add(start.as_ptr().addr(), len);
     let keep = (pool.in_use / 64).clamp(SPARE_BYTES_MIN, SPARE_BYTES_MAX);
     drop(pool);
-    while release_one(keep) {}
+    while release_one(&POOLS[zone], keep) {}
 }
 
 /// Makes a huge page of a full region, or releases the spare runs if nothing has needed one since
 /// the last call. For a background thread; returns how long to wait before calling again.
 pub fn tend_pages() -> Duration {
     WORKING_SINCE.set(Some(Instant::now()));
-    let mut pool = POOL.lock();
-    if let Some(start) = pool.next_full_region() {
-        drop(pool);
+    if let Some(start) = POOLS.iter().find_map(|pool| pool.lock().next_full_region()) {
         make_huge(start);
         return PAUSE_AFTER_HUGE_PAGE;
     }
-    let busy = std::mem::take(&mut pool.busy);
-    drop(pool);
-    while !busy && release_one(0) {}
+    for pool in &POOLS {
+        let busy = std::mem::take(&mut pool.lock().busy);
+        while !busy && release_one(pool, 0) {}
+    }
     TENDING_PERIOD
 }
 
@@ -137,8 +143,8 @@ fn make_huge(start: usize) {
 }
 
 /// Releases the smallest spare run, which is the least useful, if over `keep` bytes are spare.
-fn release_one(keep: usize) -> bool {
-    let mut pool = POOL.lock();
+fn release_one(shared: &Mutex<Pool>, keep: usize) -> bool {
+    let mut pool = shared.lock();
     if pool.spare.bytes <= keep {
         return false;
     }
@@ -154,7 +160,7 @@ fn release_one(keep: usize) -> bool {
     unsafe {
         libc::madvise(ptr::with_exposed_provenance_mut(first), whole_pages, libc::MADV_DONTNEED)
     };
-    POOL.lock().released.add(start, len);
+    shared.lock().released.add(start, len);
     give_way();
     true
 }

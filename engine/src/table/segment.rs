@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::bucket::{Bucket, SLOTS};
 use super::hash::KeyHash;
-use crate::memory::{Block, CACHE_LINE, Handle};
+use crate::memory::{CACHE_LINE, Handle, TableBlock};
 
 /// Loads in percent. Growing from the highest to the usual one is a step of about 1.25x.
 const LOAD_MAX: usize = 90;
@@ -13,7 +13,7 @@ const LOAD_MIN: usize = 30;
 
 #[derive(Clone)]
 pub struct Segment {
-    block: Block,
+    block: TableBlock,
     pub len: usize,
     /// The first position held.
     pub start: u32,
@@ -25,7 +25,7 @@ impl Segment {
     pub fn new(start: u32, depth: u32, entries: &[(KeyHash, Handle)]) -> Self {
         let buckets = (entries.len() * 100).div_ceil(SLOTS * LOAD_USUAL).max(1);
         // Blocks round up; asking for a little less makes that rounding to the nearest.
-        let mut block = Block::new((buckets - (buckets / 12).min(31)) * size_of::<Bucket>());
+        let mut block = TableBlock::new((buckets - (buckets / 12).min(31)) * size_of::<Bucket>());
         block.fill(0);
         let mut segment = Self { block, len: 0, start, depth };
         for &(hash, handle) in entries {

@@ -7,6 +7,7 @@ mod input;
 mod limits;
 mod output;
 mod pipeline;
+mod retry;
 pub mod tls;
 
 use std::future::poll_fn;
@@ -15,7 +16,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ebbcache_engine::dispatch::{Blocked, Stop};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -25,16 +26,15 @@ use crate::state::{Client, ClientFlags};
 use crate::worker;
 use limits::Guard;
 use pipeline::Pipeline;
+use retry::Retry;
 
-/// A request that finds its shard busy retries eagerly for this long, then once a millisecond.
-const EAGER_RETRIES: Duration = Duration::from_millis(2);
 /// How long a closing connection discards input, so that its last replies are not reset away.
 const LINGER: Duration = Duration::from_secs(1);
 
 enum Waiting {
     No,
-    /// For a lock or for room, since then.
-    Retrying(Instant),
+    /// For a lock or for room.
+    Retrying(Retry),
     /// For the mailbox to ring.
     Deferred,
     Blocked(Box<(Blocked, Option<Pin<Box<Sleep>>>)>),
@@ -100,7 +100,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         if turn.is_none() {
             self.read(pipeline, task)?;
             self.check_waiting(pipeline, task);
-            turn = self.can_run(pipeline).then(|| pipeline.run_turn());
+            turn = self.can_run(pipeline).then(|| self.take_turn(pipeline));
         }
         let next = turn.and_then(|turn| self.after_turn(pipeline, turn));
         if let Some(Next::RunOutside) = next {
@@ -119,6 +119,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         }
         self.guard.rest(pipeline, task);
         Poll::Pending
+    }
+
+    #[inline]
+    fn take_turn(&self, pipeline: &mut Pipeline) -> (Stop, bool) {
+        match &self.waiting {
+            // A long wait goes through admission again, which may now answer `BUSY`.
+            Waiting::Retrying(retry) if !pipeline.session.is_its_turn() && retry.is_eager() => {
+                (Stop::Retry, false)
+            }
+            _ => pipeline.run_turn(),
+        }
     }
 
     fn can_run(&self, pipeline: &Pipeline) -> bool {
@@ -170,20 +181,21 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     fn after_turn(&mut self, pipeline: &mut Pipeline, turn: (Stop, bool)) -> Option<Next> {
         let (stop, got_somewhere) = turn;
+        if got_somewhere {
+            retry::note_progress();
+        }
         match (stop, std::mem::replace(&mut self.waiting, Waiting::No)) {
             (Stop::Done, _) => {}
-            (Stop::Retry, Waiting::Retrying(since)) if !got_somewhere => {
-                self.waiting = Waiting::Retrying(since);
-                // The lock's holder may be waiting for this very core.
-                std::thread::yield_now();
-                return Some(if since.elapsed() < EAGER_RETRIES {
-                    Next::Yield
-                } else {
-                    Next::Sleep
-                });
+            (Stop::Retry, Waiting::Retrying(mut retry)) if !got_somewhere => {
+                let next = if retry.is_eager() { Next::Yield } else { Next::Sleep };
+                if let Next::Yield = next {
+                    retry.give_way();
+                }
+                self.waiting = Waiting::Retrying(retry);
+                return Some(next);
             }
             (Stop::Retry, _) => {
-                self.waiting = Waiting::Retrying(Instant::now());
+                self.waiting = Waiting::Retrying(Retry::new());
                 return Some(Next::Yield);
             }
             (Stop::Deferred, waiting) if pipeline.client.is(ClientFlags::NEEDS_OUTSIDE) => {
