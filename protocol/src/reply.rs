@@ -267,10 +267,6 @@ impl Reply {
         self.close(deferred, len, Self::set);
     }
 
-    pub fn close_pairs(&mut self, deferred: Deferred, len: usize) {
-        self.close(deferred, len, Self::pairs);
-    }
-
     fn close(&mut self, deferred: Deferred, len: usize, write_header: fn(&mut Self, usize)) {
         let elements_end = self.len();
         write_header(self, len);

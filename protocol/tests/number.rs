@@ -164,7 +164,10 @@ fn a_long_sum_must_be_finite() {
 #[test]
 fn long_doubles_hold_every_integer() {
     for value in [0, -1, i64::MAX, i64::MIN] {
-        assert_eq!(long_text(LongDouble::from_i64(value)), value.to_string());
+        assert_eq!(
+            long_text(LongDouble::parse(value.to_string().as_bytes()).unwrap()),
+            value.to_string()
+        );
     }
 }
 

@@ -7,7 +7,8 @@ use ebbcache_protocol::Reply;
 
 use super::batch::Prepared;
 use super::{
-    Admission, Args, Call, Command, Flags, Host, Locking, Origin, Registry, Replies, Session, Stop,
+    Access, Admission, Args, Call, Command, Flags, Group, Host, Locking, Origin, Registry, Replies,
+    Session, Stop,
 };
 use crate::error::{CommandError, Result};
 use crate::keyspace::{Db, Room, ShardSet, Wanted};
@@ -137,8 +138,40 @@ impl<'a> Context<'a> {
         } else if self.origin == Origin::Client {
             Err(CommandError::NeedsRoom(bytes))
         } else {
-            self.db.make_room_at_once(bytes)
+            self.reserve_at_once(bytes)
         }
+    }
+
+    /// As `reserve`, but without stopping the command, and drawing on the reserve if need be.
+    pub(crate) fn reserve_at_once(&mut self, bytes: usize) -> Result {
+        if self.db.has_room(bytes) {
+            return Ok(());
+        }
+        self.db.make_room_at_once(bytes, self.session.room.baseline)
+    }
+
+    /// Whether `bytes` could fit beside the values that the command works on. If not, making room
+    /// would evict every other key, and then those.
+    #[cold]
+    fn could_hold_with_inputs(&self, call: &Call, bytes: usize) -> bool {
+        let mut inputs = ahash::AHashMap::new();
+        call.command.for_each_key(call.request, |key, access| {
+            if !access.contains(Access::OW) {
+                inputs.insert(key, self.db.again(key).map_or(0, |entry| entry.bytes()));
+            }
+        });
+        self.db.could_ever_hold(bytes.saturating_add(inputs.values().sum()))
+    }
+
+    /// Whether the command must wait while the expired fields of a huge hash are removed in slices.
+    #[cold]
+    fn meets_field_backlog(&mut self, call: &Call) -> bool {
+        let mut left = false;
+        if matches!(call.command.group, Group::Hash | Group::Generic | Group::Scripting) {
+            let reduce = |key, _| left = left || self.db.reduce_field_backlog(key);
+            call.command.for_each_key(call.request, reduce);
+        }
+        left
     }
 
     /// The most that the running command may reply. A transaction's commands share one limit.
@@ -233,6 +266,10 @@ impl<'a> Context<'a> {
         if let Some(key) = prepared.first_key {
             self.db.hashed = key;
         }
+        if self.db.may_have_field_backlog() && self.meets_field_backlog(&call) {
+            self.db.unlock();
+            return Ok(Some(Stop::Retry));
+        }
         let needs_room = self.run(call, reply);
         self.serve_waiters();
         self.db.unlock();
@@ -270,7 +307,9 @@ impl<'a> Context<'a> {
             room.granted = room.granted.max(need);
             return Ok(true);
         }
-        match self.db.make_room(need, room) {
+        let nests = call.command.is(Flags::RUNS_SCRIPT) || !call.nested_flags.is_empty();
+        let restored = !nests || self.db.restore_reserve();
+        match if restored { self.db.make_room(need, room) } else { Room::NotYet } {
             Room::Made => Ok(true),
             Room::NotYet => {
                 self.db.keyspace().leave_line(&mut self.session.place);
@@ -311,10 +350,13 @@ impl<'a> Context<'a> {
         let outer = std::mem::replace(&mut self.origin, call.origin);
         let result = self.run_handler(command, &call.request, reply);
         self.origin = outer;
-        if let Err(error) = result {
+        if let Err(mut error) = result {
             reply.truncate(start);
             if let CommandError::NeedsRoom(bytes) = error {
-                return Some(bytes);
+                if self.could_hold_with_inputs(&call, bytes) {
+                    return Some(bytes);
+                }
+                error = CommandError::OUT_OF_MEMORY;
             }
             self.stats().command(command.id).failed.add(1);
             self.write_error(&error, reply);
@@ -393,8 +435,8 @@ impl<'a> Context<'a> {
                 return Err(CommandError::OUT_OF_MEMORY);
             }
             self.db.keyspace().spend_room(&mut self.session.room, need);
-            if in_script && !self.db.has_room(need) {
-                self.db.make_room_at_once(need)?;
+            if in_script {
+                self.reserve_at_once(need)?;
             }
         }
         self.script_lacks_room &= !(call.origin == Origin::Script && call.command.is(Flags::WRITE));

@@ -49,7 +49,7 @@ impl ShardCensus {
             census.databases.push((index, DatabaseCensus { keys, expiring, deadline_sum }));
             census.data_bytes += database.data_bytes();
             census.hole_bytes += database.arena().hole_bytes();
-            census.index_bytes += database.table().heap_bytes() + database.wheel().heap_bytes();
+            census.index_bytes += database.index_bytes();
         }
         census
     }

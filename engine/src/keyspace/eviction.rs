@@ -5,6 +5,7 @@
 //! value that happens to land in it. A candidate is checked again before it goes.
 
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 use smallvec::SmallVec;
 
 use super::Db;
@@ -36,6 +37,8 @@ pub struct Evictor {
     /// Keys sampled and not yet spent on an eviction.
     samples_in_hand: usize,
     next_shard: usize,
+    /// What scripts and transactions have taken from the reserve, for the next one to free.
+    pub(super) debt: usize,
 }
 
 /// The result of one try at freeing memory.
@@ -81,8 +84,7 @@ impl Db<'_> {
         let charged = |db: &Self| -> usize {
             db.hand.shard(shard).databases().map(|(_, it)| it.footprint().charged).sum()
         };
-        if self.hand.shard(shard).databases().any(|(_, it)| !it.wheel().fired(self.now).is_empty())
-        {
+        if self.hand.shard(shard).databases().any(|(_, it)| !it.fired(self.now).is_empty()) {
             let before = charged(self);
             self.expire_step(shard);
             return Some(before.saturating_sub(charged(self)));
@@ -112,10 +114,10 @@ impl Db<'_> {
             let (index, database) = chosen.expect("the counts add up to the total");
             let add = |handle| sample.push((index, database, handle));
             match policy {
-                Policy::Volatile(ranking) => {
-                    let soonest = ranking == Ranking::SoonestDeadline && rng.random_ratio(1, 4);
-                    random_volatile(database, soonest, &mut rng).into_iter().for_each(add);
+                Policy::Volatile(Ranking::SoonestDeadline) if rng.random_ratio(1, 4) => {
+                    database.wheel().soonest().choose(&mut rng).copied().into_iter().for_each(add);
                 }
+                Policy::Volatile(_) => database.wheel().random(&mut rng).into_iter().for_each(add),
                 _ => database.table().sample(&mut rng).for_each(add),
             }
         }
@@ -175,30 +177,11 @@ impl Db<'_> {
         let (bytes, name) =
             (database.bytes_of(record), SmallVec::<[u8; 128]>::from_slice(record.key()));
         self.remove_record(Key::new(&name), handle, Event::EVICTED);
+        self.hand.shard_mut(shard).discard_if_empty(self.index);
         self.stats().count(Count::EvictedKeys, 1);
         let samples = self.config().eviction_samples;
         let evictor = &mut self.local.evictor;
         evictor.samples_in_hand = evictor.samples_in_hand.saturating_sub(samples);
         Some(bytes)
     }
-}
-
-/// A key with a deadline of its own: the wheel also holds hashes whose fields alone have them.
-fn random_volatile(
-    database: &Database,
-    soonest: bool,
-    rng: &mut rand::rngs::SmallRng,
-) -> Option<Handle> {
-    let wheel = database.wheel();
-    let handle = match wheel.soonest() {
-        first if soonest => first[rng.random_range(0..first.len())],
-        _ => wheel.random(rng)?,
-    };
-    let all_have_deadlines = wheel.len() == database.expiring().0;
-    let has_deadline = |handle: &Handle| database.record(*handle).deadline() != NEVER;
-    if all_have_deadlines || has_deadline(&handle) {
-        return Some(handle);
-    }
-    // Among very many such hashes, searching in order is quicker than drawing on.
-    rng.random_ratio(1, 1024).then(|| wheel.iter().find(has_deadline)).flatten()
 }

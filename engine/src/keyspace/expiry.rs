@@ -3,6 +3,8 @@
 //! Lookups check deadlines themselves, so falling behind wastes memory but never serves stale
 //! data. That is why a cycle may stop after any step and resume later.
 
+use std::sync::atomic::Ordering;
+
 use smallvec::SmallVec;
 
 use super::Db;
@@ -16,6 +18,8 @@ use crate::value::hash::Hash;
 /// Keys in one step: enough to overlap their cache misses, few enough to hold a shard briefly.
 const STEP_KEYS: usize = 32;
 const STEP_FIELDS_PER_KEY: usize = 32;
+/// Removing this many fields takes under a millisecond.
+pub(super) const FIELDS_IN_PASSING_MAX: usize = 4096;
 
 impl Db<'_> {
     /// Removes a key that is past its deadline, or else up to `most_fields` fields that are past
@@ -41,10 +45,29 @@ impl Db<'_> {
         self.database_mut(key).find(key)
     }
 
+    /// Whether some hash has ever had more timed fields than a lookup should remove at once.
+    #[inline]
+    pub(crate) fn may_have_field_backlog(&self) -> bool {
+        self.keyspace.many_timed_fields.load(Ordering::Relaxed)
+    }
+
+    /// Removes some of the expired fields of a key in a held shard, and says whether any are left.
+    pub(crate) fn reduce_field_backlog(&mut self, key: &[u8]) -> bool {
+        let key = self.key(key);
+        let behind = |db: &Self| {
+            let database = db.database(key).filter(|database| database.has_large_values())?;
+            let handle = database.find(key)?;
+            (database.value(database.record(handle)).field_deadline() < db.now).then_some(handle)
+        };
+        let Some(handle) = behind(self) else { return false };
+        self.expire(key, handle, FIELDS_IN_PASSING_MAX);
+        behind(self).is_some()
+    }
+
     /// Handles a few fired timers in each database of a held shard. False if there were none.
     pub(super) fn expire_step(&mut self, shard: usize) -> bool {
         let databases = self.hand.shard(shard).databases();
-        let fired = databases.filter(|(_, database)| !database.wheel().fired(self.now).is_empty());
+        let fired = databases.filter(|(_, database)| !database.fired(self.now).is_empty());
         let indexes: SmallVec<[usize; 16]> = fired.map(|(index, _)| index).collect();
         for &index in &indexes {
             self.within(index, |db| db.expire_fired(shard));
@@ -56,7 +79,7 @@ impl Db<'_> {
         let now = self.now;
         let database = self.hand.shard_mut(shard).database_mut(self.index);
         // The wheel removes fastest from the end.
-        let fired = database.wheel().fired(now).iter().rev().take(STEP_KEYS);
+        let fired = database.fired(now).iter().rev().take(STEP_KEYS);
         let mut batch: SmallVec<[(Handle, KeyHash); STEP_KEYS]> =
             fired.map(|&handle| (handle, KeyHash::default())).collect();
         for &(handle, _) in &batch {

@@ -69,6 +69,9 @@ impl Maintenance {
         for _ in 0..keyspace.ended_interests.len() {
             keyspace.ended_interests.pop().into_iter().for_each(|it| keyspace.end_interest(it));
         }
+        for &HomeShard { index, .. } in &self.shards {
+            db.visit(index, |db| db.hand.shard_mut(index).discard_all_empty());
+        }
         let any_full = self.shards.iter().any(|&HomeShard { index, .. }| {
             let is_full = |db: &mut Db| {
                 db.hand.shard(index).databases().any(|(_, database)| database.arena().is_full())

@@ -79,6 +79,8 @@ pub struct Keyspace {
     config: RwLock<Config>,
     config_version: AtomicU64,
     reports_changes: AtomicBool,
+    /// See `Db::may_have_field_backlog`.
+    many_timed_fields: AtomicBool,
     /// Interests that ended while their shard was busy.
     ended_interests: SegQueue<Interest>,
     /// Nanoseconds in each shard's expiry cycle.
@@ -97,6 +99,7 @@ impl Keyspace {
             config: RwLock::new(config),
             config_version: AtomicU64::new(0),
             reports_changes: AtomicBool::new(false),
+            many_timed_fields: AtomicBool::new(false),
             ended_interests: SegQueue::new(),
             cycle_nanos: (0..shards).map(|_| Counter::default()).collect(),
         }

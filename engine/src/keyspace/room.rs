@@ -9,7 +9,6 @@ use crate::config::Policy;
 use crate::error::{CommandError, Result};
 use crate::shard::Footprint;
 use crate::stats::Count;
-use crate::value::NEVER;
 
 /// How long a writer makes room before its worker serves the other clients.
 const SLICE_NANOS: u64 = 500_000;
@@ -29,6 +28,11 @@ pub fn reserve_above(limit: usize) -> usize {
     (limit / RESERVE_DIVISOR).max(RESERVE_MIN)
 }
 
+/// The most that a write frees for `need` bytes, however far memory is over the limit.
+fn enough_for(need: usize) -> usize {
+    need + need.min(CLAIM_MIN) + EXTRA_BYTES
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Room {
     Made,
@@ -45,6 +49,8 @@ pub struct RoomClaim {
     freed: usize,
     /// The need that has been met.
     pub granted: usize,
+    /// The memory in use once it was met, which is over the limit while a lowered one takes effect.
+    pub baseline: usize,
 }
 
 impl Keyspace {
@@ -53,7 +59,7 @@ impl Keyspace {
         if claim.claimed.charged > 0 {
             self.budget.exchange(&mut claim.claimed, Footprint::default());
         }
-        (claim.freed, claim.granted) = (0, 0);
+        (claim.freed, claim.granted, claim.baseline) = (0, 0, 0);
     }
 
     /// Hands one command of a transaction or script its part of the room made for them all.
@@ -84,19 +90,39 @@ impl Db<'_> {
         }
     }
 
+    /// Frees what this worker's scripts and transactions took from the reserve, so that the next
+    /// one finds it whole. False if that needs another slice.
+    pub(crate) fn restore_reserve(&mut self) -> bool {
+        let started = self.stopwatch.last();
+        while self.local.evictor.debt > 0 && self.keyspace.used_memory() > self.limit() {
+            match self.reclaim() {
+                Reclaimed::Bytes(bytes) => {
+                    self.local.evictor.debt = self.local.evictor.debt.saturating_sub(bytes);
+                }
+                Reclaimed::Unknown | Reclaimed::Nothing => break,
+            }
+            if self.stopwatch.read() - started > SLICE_NANOS {
+                return false;
+            }
+        }
+        self.local.evictor.debt = 0;
+        true
+    }
+
     pub(crate) fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
         let (budget, limit) = (&self.keyspace.budget, self.limit());
         if need > claim.claimed.charged {
             if !self.could_fit(need - claim.claimed.charged) {
                 return Room::Impossible;
             }
-            if need >= CLAIM_MIN {
+            // With nothing to evict, a claim would only have other writers refused.
+            if need >= CLAIM_MIN && self.config().policy != Policy::NoEviction {
                 budget.exchange(&mut claim.claimed, Footprint { charged: need, committed: need });
             }
         }
         let unclaimed = need.saturating_sub(claim.claimed.charged);
         let (started, mut steps) = (self.stopwatch.last(), 0_u32);
-        let enough = need + need.min(CLAIM_MIN) + EXTRA_BYTES;
+        let enough = enough_for(need);
         // The totals move in steps, so a small need is met by counting what was freed.
         let goal = (budget.footprint().charged + unclaimed).saturating_sub(limit).min(enough);
         let freed_before = if unclaimed == 0 { 0 } else { claim.freed };
@@ -128,8 +154,13 @@ impl Db<'_> {
         {
             return Room::NotYet;
         }
-        claim.granted = need;
+        (claim.granted, claim.baseline) = (need, budget.footprint().charged);
         Room::Made
+    }
+
+    /// Whether so many bytes would fit with nothing else stored.
+    pub(crate) fn could_ever_hold(&self, bytes: usize) -> bool {
+        bytes <= self.limit() - self.limit() / 64
     }
 
     /// False if evicting all that the policy allows would not be enough, so that nothing is
@@ -137,28 +168,19 @@ impl Db<'_> {
     fn could_fit(&mut self, need: usize) -> bool {
         let limit = self.limit();
         let excess = self.keyspace.used_memory().saturating_add(need).saturating_sub(limit);
-        if need > limit - limit / 64 {
+        if !self.could_ever_hold(need) {
             return false;
         }
-        if need < CLAIM_MIN || matches!(self.config().policy, Policy::AllKeys(_)) {
+        if need < CLAIM_MIN || !matches!(self.config().policy, Policy::Volatile(_)) {
             return true;
         }
-        let evicts = self.config().policy != Policy::NoEviction;
-        let (mut missing, goes_before) = (excess.min(need), if evicts { NEVER } else { self.now });
+        let mut missing = excess.min(need);
         for shard in 0..self.keyspace.shard_count() {
-            let counted = self.visit(shard, |db| {
-                for (_, database) in db.hand.shard(shard).databases() {
-                    for record in database.wheel().iter().map(|handle| database.record(handle)) {
-                        if missing == 0 || (!evicts && record.deadline() >= goes_before) {
-                            break;
-                        }
-                        if record.deadline() < goes_before {
-                            missing = missing.saturating_sub(database.bytes_of(record));
-                        }
-                    }
-                }
+            let found = self.visit(shard, |db| {
+                db.hand.shard(shard).databases().map(|(_, it)| it.expiring_bytes()).sum()
             });
-            if missing == 0 || counted.is_none() {
+            missing = found.map_or(0, |bytes| missing.saturating_sub(bytes));
+            if missing == 0 {
                 return true;
             }
         }
@@ -188,15 +210,25 @@ impl Db<'_> {
     }
 
     /// Makes room in the middle of a transaction or script, which cannot start again: from the
-    /// shards that it does not hold, and failing that from the reserve.
-    pub(crate) fn make_room_at_once(&mut self, need: usize) -> Result {
+    /// shards that it does not hold, and failing that from the reserve above `baseline` or the limit.
+    pub(crate) fn make_room_at_once(&mut self, need: usize, baseline: usize) -> Result {
         let limit = self.limit();
-        let most = limit.saturating_add(reserve_above(limit));
+        let most = limit.max(baseline).saturating_add(reserve_above(limit));
         let fits = |db: &Self| db.keyspace.used_memory().saturating_add(need) <= most;
+        let mut freed = 0;
         if !fits(self) && self.could_fit(need) {
-            while !fits(self) && matches!(self.reclaim(), Reclaimed::Bytes(_)) {}
+            while !fits(self)
+                && freed < enough_for(need)
+                && let Reclaimed::Bytes(bytes) = self.reclaim()
+            {
+                freed += bytes;
+            }
         }
-        if fits(self) { Ok(()) } else { Err(CommandError::OUT_OF_MEMORY) }
+        if freed < need && !fits(self) {
+            return Err(CommandError::OUT_OF_MEMORY);
+        }
+        self.local.evictor.debt += (2 * need).saturating_sub(freed);
+        Ok(())
     }
 
     /// No reply need be longer than this for whatever is stored to be read.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 
 use super::Db;
+use super::expiry::FIELDS_IN_PASSING_MAX;
 use crate::config::EventClasses;
 use crate::error::{CommandError, Result};
 use crate::event::Event;
@@ -186,6 +187,12 @@ impl Db<'_> {
         let value = body.map(|body| Value { kind: T::KIND, body });
         let view = value.as_ref().map(Value::view).or(record.map(|r| database.value(r)));
         let emptied = view.is_some_and(|view| view.is_emptied());
+        if T::HAS_FIELD_DEADLINES
+            && !self.keyspace.many_timed_fields.load(Ordering::Relaxed)
+            && view.is_some_and(|view| view.timed_fields_outside() > FIELDS_IN_PASSING_MAX)
+        {
+            self.keyspace.many_timed_fields.store(true, Ordering::Relaxed);
+        }
         let garbage = match (value, old) {
             (_, None) if emptied => None,
             (_, Some(old)) if emptied => database.remove(old, key.hash),

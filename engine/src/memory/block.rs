@@ -9,11 +9,15 @@ use super::pool::{self, GRAIN};
 
 /// From this length on, a block is whole pages that can go back to the system.
 const POOLED_MIN: usize = 16 << 10;
+/// The heap starts blocks of whole cache lines on one by itself up to this length. To align a
+/// longer one it pads it, which for a block that fills its size class costs the next class.
+const SELF_ALIGNED_MAX: usize = 1 << 10;
+const MOVE_STEP: usize = 1 << 20;
 
 pub type Block = BlockIn<{ pool::VALUES }>;
 pub type TableBlock = BlockIn<{ pool::TABLES }>;
 
-/// Initialised bytes with unspecified contents; those of whole cache lines start on one.
+/// Initialised bytes with unspecified contents.
 pub struct BlockIn<const ZONE: usize> {
     start: NonNull<u8>,
     len: usize,
@@ -34,7 +38,17 @@ impl<const ZONE: usize> BlockIn<ZONE> {
     }
 
     pub fn new(len: usize) -> Self {
+        Self::allocate(Self::fit(len))
+    }
+
+    /// Starts on a cache line. `len` is whole lines, and the block may be one short of it.
+    pub fn of_lines(len: usize) -> Self {
         let len = Self::fit(len);
+        let is_padded = len > SELF_ALIGNED_MAX && len < POOLED_MIN;
+        Self::allocate(if is_padded { len - CACHE_LINE } else { len })
+    }
+
+    fn allocate(len: usize) -> Self {
         let start = match len {
             0 => return Self::default(),
             POOLED_MIN.. => pool::take(ZONE, len),
@@ -43,6 +57,18 @@ impl<const ZONE: usize> BlockIn<ZONE> {
                 .unwrap_or_else(|| alloc::handle_alloc_error(heap_layout(len))),
         };
         Self { start, len }
+    }
+
+    /// Moves the first `kept` bytes to a new block of `len`. The old one is given back piece by
+    /// piece, so that the bytes are never resident twice.
+    pub fn regrow(&mut self, kept: usize, len: usize) {
+        let mut grown = Self::new(len);
+        for start in (0..kept).step_by(MOVE_STEP).rev() {
+            let piece = start..kept.min(start + MOVE_STEP);
+            grown[piece.clone()].copy_from_slice(&self[piece]);
+            self.shrink_towards(start);
+        }
+        *self = grown;
     }
 
     /// Gives back whatever whole pages lie beyond the first `len` bytes.
@@ -58,7 +84,8 @@ impl<const ZONE: usize> BlockIn<ZONE> {
 }
 
 fn heap_layout(len: usize) -> Layout {
-    let align = if len.is_multiple_of(CACHE_LINE) { CACHE_LINE } else { 8 };
+    let leaves_room = len <= SELF_ALIGNED_MAX || len < Block::fit(len);
+    let align = if leaves_room && len.is_multiple_of(CACHE_LINE) { CACHE_LINE } else { 8 };
     Layout::from_size_align(len, align).expect("heap blocks are small")
 }
 
@@ -72,9 +99,9 @@ impl<const ZONE: usize> Drop for BlockIn<ZONE> {
     fn drop(&mut self) {
         match self.len {
             0 => {}
-            // SAFETY: `new` took this run from the pool, and `shrink_towards` keeps it this long.
+            // SAFETY: `allocate` took this run from the pool, and `shrink_towards` keeps it this long.
             POOLED_MIN.. => unsafe { pool::give_back(ZONE, self.start, self.len) },
-            // SAFETY: `new` allocated it with this layout; heap blocks never change length.
+            // SAFETY: `allocate` made it with this layout; heap blocks never change length.
             _ => unsafe { alloc::dealloc(self.start.as_ptr(), heap_layout(self.len)) },
         }
     }
@@ -85,7 +112,7 @@ impl<const ZONE: usize> Deref for BlockIn<ZONE> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: `new` obtained `len` initialised bytes, which this block alone owns.
+        // SAFETY: `allocate` obtained `len` initialised bytes, which this block alone owns.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -100,8 +127,30 @@ impl<const ZONE: usize> DerefMut for BlockIn<ZONE> {
 
 impl<const ZONE: usize> Clone for BlockIn<ZONE> {
     fn clone(&self) -> Self {
-        let mut copy = Self::new(self.len);
-        copy[..self.len].copy_from_slice(self);
+        let mut copy = Self::allocate(self.len);
+        copy.copy_from_slice(self);
         copy
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aligning_a_block_never_takes_it_into_the_next_size_class() {
+        for len in (CACHE_LINE..2 * POOLED_MIN).step_by(CACHE_LINE) {
+            let lines = Block::of_lines(len);
+            assert!(lines.len() + CACHE_LINE >= len);
+            for block in [&lines, &lines.clone()] {
+                assert!(block.as_ptr().addr().is_multiple_of(CACHE_LINE), "{len}");
+            }
+            for block in [lines, Block::new(len)] {
+                if (SELF_ALIGNED_MAX + 1..POOLED_MIN).contains(&block.len()) {
+                    let padding = heap_layout(block.len()).align().saturating_sub(16);
+                    assert_eq!(Block::fit(block.len() + padding), Block::fit(len));
+                }
+            }
+        }
     }
 }

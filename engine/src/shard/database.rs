@@ -1,8 +1,9 @@
 //! One shard's slice of one database: records, the table that finds them, and their timers.
 //!
 //! It stores and finds; what an access means (expiry, statistics, events) is the accessor's job.
-//! Invariants (see `validate`): the table holds every record; the wheel holds every timed one,
-//! no later than its earliest deadline; `expiring` and `deadline_sum` cover keys' own deadlines.
+//! Invariants (see `validate`): the table holds every record; a wheel holds every timed one,
+//! no later than its earliest deadline; `deadline_sum` and `expiring_bytes` cover the keys with
+//! deadlines of their own.
 
 use slab::Slab;
 
@@ -39,10 +40,12 @@ pub struct Metadata {
 pub struct Database {
     arena: Arena,
     table: Table,
-    wheel: Wheel,
+    /// For keys with a deadline of their own, which `volatile-*` samples, and for hashes whose
+    /// fields alone have them.
+    wheels: [Wheel; 2],
     outside: Slab<Box<dyn Large>>,
     outside_bytes: usize,
-    expiring: usize,
+    expiring_bytes: usize,
     deadline_sum: u128,
     /// What the budget has been told of its footprint.
     pub credit: Footprint,
@@ -67,6 +70,12 @@ fn record_len(bytes: &[u8]) -> usize {
     Record::at(bytes).len()
 }
 
+/// The index of the wheel for a timed key with this deadline of its own.
+#[inline]
+fn wheel_for(deadline: u64) -> usize {
+    usize::from(deadline == NEVER)
+}
+
 impl Database {
     pub fn len(&self) -> usize {
         self.table.len()
@@ -74,7 +83,12 @@ impl Database {
 
     /// The number of keys with a deadline of their own, and the sum of those deadlines.
     pub fn expiring(&self) -> (usize, u128) {
-        (self.expiring, self.deadline_sum)
+        (self.wheel().len(), self.deadline_sum)
+    }
+
+    /// What removing all those keys would free.
+    pub fn expiring_bytes(&self) -> usize {
+        self.expiring_bytes
     }
 
     #[inline]
@@ -87,8 +101,23 @@ impl Database {
         &self.table
     }
 
+    /// Holds the keys with a deadline of their own.
     pub fn wheel(&self) -> &Wheel {
-        &self.wheel
+        &self.wheels[0]
+    }
+
+    /// Some records whose timers have fired.
+    pub fn fired(&self, now: u64) -> &[Handle] {
+        match self.wheels[0].fired(now) {
+            [] => self.wheels[1].fired(now),
+            fired => fired,
+        }
+    }
+
+    /// The bytes in the table and the wheels.
+    #[inline(always)]
+    pub fn index_bytes(&self) -> usize {
+        self.table.heap_bytes() + self.wheels[0].heap_bytes() + self.wheels[1].heap_bytes()
     }
 
     /// The bytes in keys and values.
@@ -98,8 +127,9 @@ impl Database {
 
     #[inline(always)]
     pub fn footprint(&self) -> Footprint {
-        let beside_arena = self.table.heap_bytes()
-            + self.wheel.heap_bytes()
+        // An empty one is soon discarded.
+        let beside_arena = usize::from(self.len() > 0) * size_of::<Self>()
+            + self.index_bytes()
             + self.outside_bytes
             + self.outside.capacity() * 3 * size_of::<usize>();
         Footprint::of(&self.arena, beside_arena)
@@ -135,6 +165,7 @@ impl Database {
     }
 
     /// What removing the key would free.
+    #[inline]
     pub fn bytes_of(&self, record: Record) -> usize {
         let outside = record.outside().map_or(0, |index| self.outside[index].total_bytes());
         Arena::padded(record.len()) + outside
@@ -153,10 +184,15 @@ impl Database {
             let value = record.len() - record.value().len()..record.len();
             return edit(Editing::Packed(&mut self.arena.bytes_mut(handle)[value]));
         };
+        let expires = record.deadline() != NEVER;
         let large = &mut *self.outside[index];
-        self.outside_bytes -= large.heap_bytes();
+        let before = large.heap_bytes();
         let result = edit(Editing::Large(large));
-        self.outside_bytes += large.heap_bytes();
+        let after = large.heap_bytes();
+        self.outside_bytes = self.outside_bytes - before + after;
+        if expires {
+            self.expiring_bytes = self.expiring_bytes - before + after;
+        }
         result
     }
 
@@ -170,7 +206,7 @@ impl Database {
         metadata: Metadata,
         now: u64,
     ) -> Option<Box<dyn Large>> {
-        let replaced = old.and_then(|old| self.take_outside(old));
+        let replaced = old.and_then(|old| self.withdraw(old));
         let due = metadata.deadline.min(value.view().field_deadline());
         let (index, packed);
         let (outside, bytes): (bool, &[u8]) = match value.body {
@@ -187,7 +223,11 @@ impl Database {
         let (kind, usage) = (value.kind, metadata.usage);
         let draft =
             Draft { kind, outside, timed: due != NEVER, usage, key: key.bytes, value: bytes };
-        self.write(old, key.hash, &draft, Times { deadline: metadata.deadline, due, now });
+        let times = Times { deadline: metadata.deadline, due, now };
+        let handle = self.write(old, key.hash, &draft, times);
+        if metadata.deadline != NEVER {
+            self.count_expiring(handle, 1);
+        }
         replaced
     }
 
@@ -200,11 +240,13 @@ impl Database {
         now: u64,
         scratch: &mut Vec<u8>,
     ) {
+        self.count_expiring(handle, -1);
         let record = self.record(handle);
         let due = deadline.min(self.value(record).field_deadline());
         let (timer, times) = (record.timer(), Times { deadline, due, now });
         if timer.is_some() == (due != NEVER) {
-            return self.retime(timer.map(|timer| (handle, timer)), handle, times);
+            self.retime(timer.map(|timer| (handle, timer)), handle, times);
+            return self.count_expiring(handle, 1);
         }
         scratch.clear();
         scratch.extend_from_slice(record.value());
@@ -216,11 +258,12 @@ impl Database {
             key: key.bytes,
             value: scratch,
         };
-        self.write(Some(handle), key.hash, &draft, times);
+        let handle = self.write(Some(handle), key.hash, &draft, times);
+        self.count_expiring(handle, 1);
     }
 
     #[inline]
-    fn write(&mut self, old: Option<Handle>, hash: KeyHash, draft: &Draft, times: Times) {
+    fn write(&mut self, old: Option<Handle>, hash: KeyHash, draft: &Draft, times: Times) -> Handle {
         let old = old.map(|old| (old, self.record(old).len(), self.record(old).timer()));
         let handle = match old {
             Some((old, old_len, _)) if self.arena.resize(old, old_len, draft.len()) => old,
@@ -239,28 +282,31 @@ impl Database {
         if old_timer.is_some() || draft.timed {
             self.retime(old_timer, handle, times);
         }
+        handle
     }
 
-    /// Brings the wheel, the totals and the timer of the record at `handle` in line with `times`.
+    /// Brings the wheels and the timer of the record at `handle` in line with `times`.
     fn retime(&mut self, old: Option<(Handle, Timer)>, handle: Handle, times: Times) {
         let Times { deadline, due, now } = times;
         let mut chunk = None;
         if let Some((old, timer)) = old {
-            self.count_deadline(timer.deadline, -1);
-            if due != NEVER && (due >= timer.deadline || self.wheel.fires_in_time(timer.chunk, due))
+            let wheel = &mut self.wheels[wheel_for(timer.deadline)];
+            if due != NEVER
+                && wheel_for(deadline) == wheel_for(timer.deadline)
+                && (due >= timer.deadline || wheel.fires_in_time(timer.chunk, due))
             {
                 chunk = Some(timer.chunk);
                 if old != handle {
-                    self.wheel.replace(timer.chunk, old, handle);
+                    wheel.replace(timer.chunk, old, handle);
                 }
             } else {
-                self.wheel.remove(timer.chunk, old);
+                wheel.remove(timer.chunk, old);
             }
         }
         if due != NEVER {
-            let chunk = chunk.unwrap_or_else(|| self.wheel.file(handle, due, now));
+            let wheel = &mut self.wheels[wheel_for(deadline)];
+            let chunk = chunk.unwrap_or_else(|| wheel.file(handle, due, now));
             record::set_timer(self.arena.bytes_mut(handle), Timer { deadline, chunk });
-            self.count_deadline(deadline, 1);
         }
     }
 
@@ -269,22 +315,29 @@ impl Database {
         let record = self.record(handle);
         let Some(Timer { deadline, chunk }) = record.timer() else { return };
         let due = deadline.min(self.value(record).field_deadline());
-        self.wheel.remove(chunk, handle);
-        let chunk = self.wheel.file(handle, due, now);
+        let wheel = &mut self.wheels[wheel_for(deadline)];
+        wheel.remove(chunk, handle);
+        let chunk = wheel.file(handle, due, now);
         record::set_timer(self.arena.bytes_mut(handle), Timer { deadline, chunk });
     }
 
-    #[inline]
-    fn count_deadline(&mut self, deadline: u64, sign: i8) {
+    /// Adds a key to the totals of those with deadlines (1) or takes it out (-1), if it has one.
+    #[inline(always)]
+    fn count_expiring(&mut self, handle: Handle, sign: i8) {
+        let record = self.record(handle);
+        let deadline = record.deadline();
         if deadline != NEVER {
-            self.expiring = self.expiring.wrapping_add_signed(sign.into());
+            let bytes = self.bytes_of(record) as isize * isize::from(sign);
+            self.expiring_bytes = self.expiring_bytes.wrapping_add_signed(bytes);
             let change = i128::from(deadline) * i128::from(sign);
             self.deadline_sum = self.deadline_sum.wrapping_add_signed(change);
         }
     }
 
+    /// Takes a record that is about to go out of the totals, and returns its large value.
     #[inline(always)]
-    fn take_outside(&mut self, handle: Handle) -> Option<Box<dyn Large>> {
+    fn withdraw(&mut self, handle: Handle) -> Option<Box<dyn Large>> {
+        self.count_expiring(handle, -1);
         let large = self.outside.remove(self.record(handle).outside()?);
         self.outside_bytes -= large.total_bytes();
         if self.outside.is_empty() {
@@ -295,12 +348,11 @@ impl Database {
 
     /// Removes the key, and returns its value if that was large.
     pub fn remove(&mut self, handle: Handle, hash: KeyHash) -> Option<Box<dyn Large>> {
-        let large = self.take_outside(handle);
+        let large = self.withdraw(handle);
         let record = self.record(handle);
         let (len, timer) = (record.len(), record.timer());
         if let Some(timer) = timer {
-            self.count_deadline(timer.deadline, -1);
-            self.wheel.remove(timer.chunk, handle);
+            self.wheels[wheel_for(timer.deadline)].remove(timer.chunk, handle);
         }
         self.table.remove(hash, handle, &Keys(&self.arena));
         self.arena.free(handle, len);
@@ -313,7 +365,7 @@ impl Database {
             let record = Record::at(arena.bytes(new));
             self.table.replace(KeyHash::of(record.key()), old, new);
             if let Some(timer) = record.timer() {
-                self.wheel.replace(timer.chunk, old, new);
+                self.wheels[wheel_for(timer.deadline)].replace(timer.chunk, old, new);
             }
         });
     }
@@ -326,18 +378,23 @@ impl Database {
     pub fn validate(&self) {
         let handles = self.arena.validate(record_len);
         self.table.validate(&handles, &Keys(&self.arena));
-        let (mut timed, mut deadlines, mut outside) = (Vec::new(), Vec::new(), 0);
+        let (mut timed, mut outside) = ([Vec::new(), Vec::new()], 0);
+        let (mut deadline_sum, mut expiring_bytes) = (0, 0);
         for handle in handles {
             let record = self.record(handle);
             assert_eq!(self.find(Key::new(record.key())), Some(handle), "a key is stored twice");
             let due = record.deadline().min(self.value(record).field_deadline());
             assert_eq!(record.timer().is_some(), due != NEVER);
-            timed.extend(record.timer().map(|timer| (handle, timer.chunk, due)));
-            deadlines.extend((record.deadline() != NEVER).then_some(u128::from(record.deadline())));
+            let filed = record.timer().map(|timer| (handle, timer.chunk, due));
+            timed[wheel_for(record.deadline())].extend(filed);
+            if record.deadline() != NEVER {
+                deadline_sum += u128::from(record.deadline());
+                expiring_bytes += self.bytes_of(record);
+            }
             outside += usize::from(record.outside().is_some());
         }
-        self.wheel.validate(&timed);
-        assert_eq!(self.expiring(), (deadlines.len(), deadlines.iter().sum()));
+        self.wheels.iter().zip(&timed).for_each(|(wheel, timed)| wheel.validate(timed));
+        assert_eq!((self.deadline_sum, self.expiring_bytes), (deadline_sum, expiring_bytes));
         assert_eq!(self.outside.len(), outside);
         assert_eq!(self.outside_bytes, self.outside.iter().map(|(_, v)| v.total_bytes()).sum());
         for (_, large) in &self.outside {

@@ -45,6 +45,15 @@ impl Shard {
         *self.slot(index) = Some(Box::default());
     }
 
+    /// Frees the database if it has no keys, so that many of them cost nothing once emptied.
+    pub fn discard_if_empty(&mut self, index: usize) {
+        self.slot(index).take_if(|database| database.len() == 0);
+    }
+
+    pub fn discard_all_empty(&mut self) {
+        (0..self.databases.len()).for_each(|index| self.discard_if_empty(index));
+    }
+
     pub fn slot(&mut self, index: usize) -> &mut Option<Box<Database>> {
         if index >= self.databases.len() {
             self.databases.resize_with(index + 1, || None);

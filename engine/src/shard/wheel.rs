@@ -54,6 +54,9 @@ impl Wheel {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
+        if self.len == 0 {
+            return 0;
+        }
         self.chunks.capacity() * size_of::<Chunk>()
             + self.chunks.len() * MAP_ENTRY_BYTES
             + self.handle_capacity * size_of::<Handle>()

@@ -101,6 +101,12 @@ impl ByteMap {
         self.table.prefetch(hash);
     }
 
+    /// One step of a search for `hash`; see `Large::prefetch`.
+    #[inline]
+    pub fn prefetch_search(&self, hash: KeyHash, entry: bool) {
+        if entry { self.prefetch_entry(hash) } else { self.prefetch_bucket(hash) }
+    }
+
     /// Starts loading the entry that probably has `hash`.
     #[inline]
     pub fn prefetch_entry(&self, hash: KeyHash) {

@@ -161,3 +161,27 @@ fn a_hash_whose_fields_alone_have_deadlines_is_not_volatile() {
         assert_eq!(existing(&mut cache, "h", 0..1000), 1000, "{policy}");
     }
 }
+
+#[test]
+fn a_hash_with_timed_fields_is_volatile_just_while_it_has_a_deadline_of_its_own() {
+    let mut cache = limited(MIB, "volatile-lru");
+    for key in ["kept", "evicted"] {
+        cache.check(&format!("HSETEX {key} EX 9 FIELDS 1 f v"), ":1\r\n");
+        cache.check(&format!("EXPIRE {key} 100"), ":1\r\n");
+    }
+    cache.check("PERSIST kept", ":1\r\n");
+    cache.validate();
+    fill_up(&mut cache, "more", VALUE_LEN);
+    assert_eq!((cache.integer("EXISTS kept"), cache.integer("EXISTS evicted")), (1, 0));
+}
+
+#[test]
+fn a_volatile_value_that_grew_in_place_can_make_room_for_a_large_one() {
+    let mut cache = limited(2 * MIB, "volatile-lru");
+    cache.check("RPUSH list a", ":1\r\n");
+    cache.check("EXPIRE list 100", ":1\r\n");
+    (0..150).for_each(|_| _ = cache.run(&["RPUSH", "list", &"x".repeat(10_000)]));
+    cache.validate();
+    assert_eq!(set(&mut cache, "large", MIB, &[]), OK);
+    cache.check("EXISTS list", ":0\r\n");
+}

@@ -86,3 +86,17 @@ fn keys_that_compaction_moved_still_expire() {
     cache.validate();
     assert_eq!(keys_after(&mut cache, 60_000), 0);
 }
+
+#[test]
+fn a_crowd_of_expired_fields_is_removed_in_slices_before_a_command_sees_the_hash() {
+    let mut cache = TestCache::new(Resp::V2);
+    let fields: String = (0..10_000).map(|n| format!(" {n} v")).collect();
+    cache.check(&format!("HSETEX h PX 10 FIELDS 10000{fields}"), ":1\r\n");
+    cache.check("HSET h lasting v", ":1\r\n");
+    cache.configure(|config| config.events = EventClasses::HASH);
+    cache.advance_ms(11);
+    cache.check("HGETALL h", "*2\r\n$7\r\nlasting\r\n$1\r\nv\r\n");
+    assert_eq!(cache.events(), ["hexpired h"; 3]);
+    assert_eq!(cache.count(Count::ExpiredFields), 10_000);
+    cache.validate();
+}

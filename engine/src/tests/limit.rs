@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 use super::{MIB, OK, OUT_OF_MEMORY, existing, fill, fill_up, limited, set};
 use crate::config::{EventClasses, Policy};
 use crate::stats::Count;
+use crate::testing::TestCache;
 
 #[test]
 fn a_refused_write_changes_nothing_and_reads_and_deletes_go_on() {
@@ -134,5 +135,89 @@ fn a_queued_value_is_not_counted_twice_once_it_is_stored() {
     set(&mut cache, "large", 3 * MIB, &[]);
     cache.check("SETRANGE small 999 x", "+QUEUED\r\n");
     cache.check("EXEC", "*2\r\n+OK\r\n:1000\r\n");
+    cache.validate();
+}
+
+#[test]
+fn a_result_that_cannot_fit_beside_its_input_evicts_nothing() {
+    let mut cache = limited(4 * MIB, "allkeys-lru");
+    fill(&mut cache, "k", 0..100, 1000, &[]);
+    cache.check("SETRANGE large 3499999 x", ":3500000\r\n");
+    for line in ["COPY large copy", "BITOP NOT inverse large", "SETRANGE large 3600000 x"] {
+        cache.check(line, OUT_OF_MEMORY);
+    }
+    assert_eq!((cache.integer("DBSIZE"), cache.integer("STRLEN large")), (101, 3_500_000));
+}
+
+#[test]
+fn an_input_that_is_named_twice_or_overwritten_does_not_stand_in_the_way() {
+    let mut cache = limited(4 * MIB, "allkeys-lru");
+    cache.check("SETRANGE result 1499999 x", ":1500000\r\n");
+    cache.advance_ms(100);
+    cache.check("SETRANGE input 1499999 x", ":1500000\r\n");
+    cache.check("BITOP OR result input input", ":1500000\r\n");
+    cache.validate();
+}
+
+/// Runs a transaction that holds every shard, and adds 100 kB that its arguments do not show.
+fn grow_under_all_locks(cache: &mut TestCache, key: usize) {
+    cache.check("MULTI", OK);
+    cache.check("FLUSHDB IFDB 1", "+QUEUED\r\n");
+    cache.check(&format!("SETRANGE grown{key} 99999 x"), "+QUEUED\r\n");
+    let reply = String::from_utf8(cache.run(&["EXEC"])).unwrap();
+    assert!(reply.ends_with(":100000\r\n"), "{key}: {reply}");
+}
+
+#[test]
+fn each_transaction_finds_the_reserve_that_the_last_one_drew_on_restored() {
+    let mut cache = limited(4 * MIB, "allkeys-lru");
+    fill(&mut cache, "k", 0..4500, 1000, &[]);
+    for key in 0..30 {
+        grow_under_all_locks(&mut cache, key);
+        assert!(cache.engine.keyspace.used_memory() <= 4 * MIB + 4 * MIB / 20);
+    }
+    cache.validate();
+}
+
+#[test]
+fn nested_writes_neither_fail_nor_evict_the_whole_excess_when_the_limit_is_lowered() {
+    let mut cache = limited(0, "allkeys-lru");
+    fill(&mut cache, "k", 0..8000, 1000, &[]);
+    cache.configure(|config| config.maxmemory = 3 * MIB);
+    cache.check(&format!("RENAME k0 {}", "long".repeat(100)), OK);
+    assert!(cache.count(Count::EvictedKeys) < 5);
+    let used = cache.engine.keyspace.used_memory();
+    (0..10).for_each(|key| grow_under_all_locks(&mut cache, key));
+    assert!(cache.count(Count::EvictedKeys) < 2500);
+    assert!(cache.engine.keyspace.used_memory() <= used);
+}
+
+#[test]
+fn a_key_can_be_renamed_however_far_memory_is_over_the_limit() {
+    let mut cache = limited(0, "noeviction");
+    fill(&mut cache, "k", 0..200, 1000, &[]);
+    cache.configure(|config| config.maxmemory = 1);
+    cache.check("RENAME k0 longer", OK);
+    cache.check(&format!("RENAME k1 {}", "long".repeat(100)), OUT_OF_MEMORY);
+}
+
+#[test]
+fn a_database_counts_toward_the_limit_while_it_has_keys() {
+    let mut cache = limited(0, "noeviction");
+    let empty = cache.engine.keyspace.used_memory();
+    cache.check("SET k v", OK);
+    assert!(cache.engine.keyspace.used_memory() - empty > size_of::<crate::shard::Database>());
+    cache.check("DEL k", ":1\r\n");
+    cache.maintain();
+    assert_eq!(cache.engine.keyspace.used_memory(), empty);
+    cache.validate();
+}
+
+#[test]
+fn a_string_of_several_megabytes_keeps_its_bytes_as_it_grows() {
+    let mut cache = limited(0, "noeviction");
+    let pieces: Vec<_> = (0..10).map(|n| n.to_string().repeat(400_001)).collect();
+    pieces.iter().for_each(|piece| _ = cache.run(&["APPEND", "k", piece]));
+    assert!(cache.run(&["GET", "k"]) == format!("$4000010\r\n{}\r\n", pieces.concat()).as_bytes());
     cache.validate();
 }

@@ -141,6 +141,15 @@ impl<'a> AnyView<'a> {
         self.typed::<hash::Hash>().map_or(NEVER, |hash| hash.earliest_deadline())
     }
 
+    /// The number of fields with deadlines, if it is a large hash.
+    #[inline]
+    pub fn timed_fields_outside(self) -> usize {
+        match self.typed::<hash::Hash>() {
+            Ok(View::Large(hash)) => hash.timed_fields(),
+            _ => 0,
+        }
+    }
+
     /// As `OBJECT ENCODING` says it.
     pub fn encoding(self) -> &'static str {
         match (self.body, self.kind) {

@@ -117,13 +117,16 @@ impl Editor<'_, ByteString> {
             View::Packed(_) if len <= GROWING_PACKED_MAX => {
                 self.splice(old_len..old_len, len - old_len);
             }
-            View::Large(string) if len <= string.block.len() => {}
-            _ => {
+            View::Large(_) => {}
+            View::Packed(_) => {
                 let grown = ByteString::with_capacity(old, capacity_for(old_len, len));
                 self.set_large(grown);
             }
         }
         if let Some(string) = self.large_mut() {
+            if len > string.block.len() {
+                string.block.regrow(old_len, capacity_for(old_len, len));
+            }
             string.len = len;
         }
         self.bytes_mut()[old_len..].fill(0);

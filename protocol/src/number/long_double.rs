@@ -45,10 +45,6 @@ impl LongDouble {
         literal.round().map(Self)
     }
 
-    pub fn from_i64(value: i64) -> Self {
-        Self::from_ratio(value < 0, value.unsigned_abs(), 1)
-    }
-
     /// The greatest finite number.
     pub fn largest() -> Self {
         Self(X87DoubleExtended::largest())

@@ -13,6 +13,8 @@ use super::prelude::*;
 
 const SAME_KEY: CommandError = CommandError::new("ERR source and destination objects are the same");
 
+const USUAL_NAME_MAX: usize = 256;
+
 /// `UNLINK` too: large values are always freed in the background.
 fn del(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     reply.count(args.rest().iter().filter(|key| cx.remove(key)).count());
@@ -48,9 +50,9 @@ fn rename_key(cx: &mut Context, mut args: Args, replace: bool) -> Result<bool> {
     if from == to || (!replace && cx.entry(to, Lookup::STAMP).is_some()) {
         return Ok(false);
     }
-    if to.len() > from.len() {
-        // Redis lets this through when memory is full, so it may draw on the reserve.
-        cx.make_room_at_once(to.len() - from.len())?;
+    // Redis lets this through when memory is full, so only a long name needs room.
+    if to.len() > from.len().max(USUAL_NAME_MAX) {
+        cx.reserve_at_once(to.len() - from.len())?;
     }
     let taken = cx.take(from).ok_or(CommandError::NO_SUCH_KEY)?;
     cx.put(to, taken, |db| {

@@ -40,6 +40,10 @@ fn record_positions(fields: &mut ByteMap) -> impl FnMut(Handle, usize) {
 }
 
 impl Hash {
+    pub fn timed_fields(&self) -> usize {
+        self.timers.len()
+    }
+
     #[inline]
     pub(super) fn field<'a>(&'a self, (name, stored): (&'a [u8], &'a [u8])) -> Field<'a> {
         let (value, timer) = split(stored);
@@ -138,11 +142,7 @@ impl Large for Hash {
 
     #[inline]
     fn prefetch(&self, member: KeyHash, entry: bool) {
-        if entry {
-            self.fields.prefetch_entry(member);
-        } else {
-            self.fields.prefetch_bucket(member);
-        }
+        self.fields.prefetch_search(member, entry);
     }
 
     fn validate(&self) {

@@ -56,11 +56,7 @@ impl Large for Set {
 
     #[inline]
     fn prefetch(&self, member: KeyHash, entry: bool) {
-        if entry {
-            self.members.prefetch_entry(member);
-        } else {
-            self.members.prefetch_bucket(member);
-        }
+        self.members.prefetch_search(member, entry);
     }
 
     fn validate(&self) {

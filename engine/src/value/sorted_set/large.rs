@@ -204,7 +204,7 @@ impl Large for SortedSet {
     }
 
     fn prefetch(&self, member: KeyHash, entry: bool) {
-        if entry { self.map.prefetch_entry(member) } else { self.map.prefetch_bucket(member) }
+        self.map.prefetch_search(member, entry);
     }
 
     fn validate(&self) {
