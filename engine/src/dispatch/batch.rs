@@ -12,7 +12,7 @@ use crate::keyspace::{Db, Keyspace, ShardSet};
 use crate::shard::Key;
 use crate::table::KeyHash;
 
-/// Requests prepared at a time: what is prefetched for them must stay in the first-level cache.
+/// The most requests that are prepared at a time.
 const WINDOW: usize = 64;
 /// No further request starts after this long, so that slow ones do not hold up other clients.
 const BATCH_NANOS: u64 = 500_000;
@@ -94,14 +94,17 @@ impl Worker {
         let db = Db::new(keyspace, &mut self.local, host);
         let mut cx = Context::new(db, session, host, registry);
         let (mut start, mut done) = (0, 0);
-        for ends in batch.ends.chunks(WINDOW) {
+        while done < batch.ends.len() {
             let mut window = SmallVec::<[Prepared; WINDOW]>::new();
-            for &end in ends {
+            for &end in batch.ends[done..].iter().take(WINDOW) {
                 let request = &batch.words[std::mem::replace(&mut start, end)..end];
                 let command = registry.lookup(request);
                 let member = member_named(command, request);
                 let each_key = |hash| self.prefetch.add(hash, member);
                 window.push(Prepared::new(keyspace, command, request, each_key));
+                if self.prefetch.has_enough() {
+                    break;
+                }
             }
             self.prefetch.run(&cx);
             for prepared in &window {

@@ -1,9 +1,8 @@
 //! Starts loading what a batch of commands will read, so that their cache misses overlap.
 //!
 //! Each step of a lookup needs the memory of the step before, so there is one pass over the keys
-//! for each: bucket, record, and for a large value the member's bucket and its entry. A pass finds
-//! its addresses first and asks for them afterwards, because taking a lock waits for every address
-//! translation under way. A busy shard is skipped; nothing here affects a result.
+//! for each: bucket, record, and for a large value the member's bucket and its entry. A busy shard
+//! is skipped; nothing here affects a result.
 
 use super::Db;
 use crate::memory::{CACHE_LINE, prefetch};
@@ -11,8 +10,13 @@ use crate::shard::Database;
 use crate::table::KeyHash;
 use crate::value::View;
 
-/// What is loaded for more keys than this would not stay in the first-level cache.
-const KEYS_MAX: usize = 256;
+/// What is loaded for this many keys stays in the first-level cache.
+const KEYS_ENOUGH: usize = 64;
+/// And for this many, all of one command, in the second.
+const KEYS_MAX: usize = 2048;
+/// Addresses are found for this many keys and then asked for together. Singly, each lock waits for
+/// the last address's translation; in longer bursts the processor drops some.
+const BURST: usize = 8;
 /// Past this many bytes of a record, the processor follows on by itself.
 const RECORD_BYTES_MAX: usize = 8 * CACHE_LINE;
 
@@ -22,6 +26,18 @@ struct Wish {
     /// Only ever prefetched.
     address: usize,
     len: usize,
+}
+
+impl Wish {
+    #[inline(always)]
+    fn load(&self) {
+        let Some(last) = self.len.checked_sub(1) else { return };
+        let load = |offset| prefetch(std::ptr::without_provenance::<u8>(self.address + offset));
+        // Asking for both ends spares short records a branch that cannot be predicted.
+        load(0);
+        load(last);
+        (1..=last / CACHE_LINE).for_each(|line| load(line * CACHE_LINE));
+    }
 }
 
 #[derive(Default)]
@@ -35,6 +51,11 @@ impl Prefetch {
         if self.wishes.len() < KEYS_MAX {
             self.wishes.push(Wish { key, member, address: 0, len: 0 });
         }
+    }
+
+    #[inline]
+    pub fn has_enough(&self) -> bool {
+        self.wishes.len() >= KEYS_ENOUGH
     }
 
     /// Loads for the keys that were added, and forgets them.
@@ -55,20 +76,16 @@ impl Prefetch {
     #[inline(always)]
     fn pass(&mut self, db: &Db, step: impl Fn(&Database, &mut Wish) -> bool) -> bool {
         let mut further = false;
-        for wish in &mut self.wishes {
-            wish.len = 0;
-            if let Some(shard) = db.keyspace.locks.glance(db.keyspace.shard_of(wish.key))
-                && let Some(database) = shard.database(db.index)
-            {
-                further |= step(database, wish);
+        for burst in self.wishes.chunks_mut(BURST) {
+            for wish in &mut *burst {
+                wish.len = 0;
+                if let Some(shard) = db.keyspace.locks.glance(db.keyspace.shard_of(wish.key))
+                    && let Some(database) = shard.database(db.index)
+                {
+                    further |= step(database, wish);
+                }
             }
-        }
-        for &Wish { address, len, .. } in &self.wishes {
-            let mut line = address - address % CACHE_LINE;
-            while line < address + len {
-                prefetch(std::ptr::without_provenance::<u8>(line));
-                line += CACHE_LINE;
-            }
+            burst.iter().for_each(Wish::load);
         }
         further
     }
@@ -86,11 +103,8 @@ fn find_record(database: &Database, wish: &mut Wish) -> bool {
     // Its length is not known until it has loaded, so the average stands in.
     let average = || (arena.live_bytes() / database.len()).min(RECORD_BYTES_MAX);
     database.table().candidates(wish.key, |handle| {
-        if wish.len > 0 {
-            // Two entries share the tag, and a lookup may read both.
-            prefetch(std::ptr::without_provenance::<u8>(wish.address));
-            prefetch(std::ptr::without_provenance::<u8>(wish.address + wish.len - 1));
-        }
+        // If two entries share the tag, a lookup may read both.
+        wish.load();
         (wish.address, wish.len) = (arena.bytes(handle).as_ptr().addr(), average());
     });
     database.has_large_values()
