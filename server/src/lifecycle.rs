@@ -34,6 +34,9 @@ pub fn serve(mut settings: Settings) -> io::Result<()> {
     let mut process = Process::start(&settings)?;
     tracing::info!("ebbcache {VERSION} starting with {} worker threads", settings.threads);
     settings.log_inert(None);
+    for variable in &settings.stray_variables {
+        tracing::warn!("{variable} is not a setting, and is ignored");
+    }
     fit_clients_to_descriptors(&mut settings)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let has_logfile = settings.process.logfile.is_some();

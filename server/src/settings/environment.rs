@@ -15,7 +15,11 @@ pub fn apply(loader: &mut Loader, variables: Variables) -> Result<(), LoadError>
         }
         let name = suffix.to_ascii_lowercase().replace('_', "-");
         let fail = |cause| LoadError { place: variable.escape_debug().to_string(), cause };
-        let (_, setting) = table::find(name.as_bytes()).ok_or_else(|| fail(explain(&name)))?;
+        let Some((_, setting)) = table::find(name.as_bytes()) else {
+            objection(&name).map_or(Ok(()), |cause| Err(fail(cause)))?;
+            loader.settings.stray_variables.push(variable.escape_debug().to_string());
+            continue;
+        };
         // Variables have no order, so neither of two can be the last.
         let mut earlier = loader.settings.from_environment.iter();
         if let Some(other) = earlier.find(|other| subject(other) == subject(setting.name)) {
@@ -43,15 +47,18 @@ fn is_service_link(variable: &str, value: &[u8]) -> bool {
         || variable.contains("_SERVICE_PORT")
 }
 
-fn explain(name: &str) -> String {
+/// Why a name that is no setting stops start-up. One that resembles none, such as `EBBCACHE_URL`,
+/// is probably meant for an application that shares the environment.
+fn objection(name: &str) -> Option<String> {
     if let Some(reason) = unsupported::reason(name.as_bytes()) {
-        return format!("not supported: {reason}");
+        return Some(format!("not supported: {reason}"));
     }
-    match nearest_name(name).filter(|&nearest| table::find(nearest.as_bytes()).is_some()) {
-        Some(nearest) => {
-            let suffix = nearest.to_ascii_uppercase().replace('-', "_");
-            format!("unknown setting; did you mean {PREFIX}{suffix}?")
-        }
-        None => "unknown setting".into(),
-    }
+    let nearest = match name {
+        _ if name.contains("password") => "requirepass",
+        // A word this short is a letter or two from many settings.
+        _ if name.len() <= 3 => return None,
+        _ => nearest_name(name).filter(|&nearest| table::find(nearest.as_bytes()).is_some())?,
+    };
+    let suffix = nearest.to_ascii_uppercase().replace('-', "_");
+    Some(format!("unknown setting; did you mean {PREFIX}{suffix}?"))
 }

@@ -105,6 +105,8 @@ pub struct Settings {
     /// The absolute path of the file that the server was started with.
     pub config_file: Option<PathBuf>,
     pub machine: MachineMemory,
+    /// The `EBBCACHE_*` variables that name nothing like a setting.
+    pub stray_variables: Vec<String>,
     /// The values given for settings that have no effect.
     pub inert: BTreeMap<&'static str, Vec<u8>>,
     /// The settings whose values are still those of environment variables.
@@ -184,6 +186,7 @@ impl Settings {
             engine: Config { maxmemory, ..Config::default() },
             config_file: None,
             machine,
+            stray_variables: Vec::new(),
             inert: BTreeMap::new(),
             from_environment: BTreeSet::new(),
         }

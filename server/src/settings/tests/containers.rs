@@ -38,7 +38,7 @@ fn the_variables_that_kubernetes_adds_are_passed_over() {
 fn a_bad_variable_is_named_without_its_value() {
     for (name, cause) in [
         ("EBBCACHE_REQUIRE_PASS", "unknown setting; did you mean EBBCACHE_REQUIREPASS?"),
-        ("EBBCACHE_ZZZZZZ", "unknown setting"),
+        ("EBBCACHE_PASSWORD", "unknown setting; did you mean EBBCACHE_REQUIREPASS?"),
         ("EBBCACHE_PORT", "port: argument couldn't be parsed into an integer"),
         ("EBBCACHE_REQUIREPASS_FILE", "requirepass-file: No such file or directory (os error 2)"),
     ] {
@@ -73,4 +73,11 @@ fn rewrite_saves_where_the_password_is_and_never_what_the_file_holds() {
     assert_eq!(folder.read("main"), "requirepass-file DIR/secret\n");
     settings.with_changes(&[("requirepass", "")]).unwrap().rewrite().unwrap();
     assert_eq!(folder.read("main"), "requirepass \"\"\n");
+}
+
+#[test]
+fn variables_that_resemble_no_setting_are_only_noted() {
+    let variables = [("EBBCACHE_URL", "redis://cache"), ("EBBCACHE_BIN", "/bin/ebbcache")];
+    let settings = start_with(&variables, &[]).unwrap();
+    assert_eq!(settings.stray_variables, ["EBBCACHE_URL", "EBBCACHE_BIN"]);
 }
