@@ -7,17 +7,14 @@ use std::ptr::NonNull;
 use super::CACHE_LINE;
 use super::pool::{self, GRAIN};
 
-/// From this length on, a block is whole pages that can go back to the system.
-const POOLED_MIN: usize = 16 << 10;
-/// The heap starts blocks of whole cache lines on one by itself up to this length. To align a
-/// longer one it pads it, which for a block that fills its size class costs the next class.
-const SELF_ALIGNED_MAX: usize = 1 << 10;
+/// From this length on, a block comes from the pool, which can give it back to the system.
+const POOLED_MIN: usize = 512;
 const MOVE_STEP: usize = 1 << 20;
 
 pub type Block = BlockIn<{ pool::VALUES }>;
 pub type TableBlock = BlockIn<{ pool::TABLES }>;
 
-/// Initialised bytes with unspecified contents.
+/// Initialised bytes with unspecified contents; those of whole cache lines start on one.
 pub struct BlockIn<const ZONE: usize> {
     start: NonNull<u8>,
     len: usize,
@@ -38,17 +35,7 @@ impl<const ZONE: usize> BlockIn<ZONE> {
     }
 
     pub fn new(len: usize) -> Self {
-        Self::allocate(Self::fit(len))
-    }
-
-    /// Starts on a cache line. `len` is whole lines, and the block may be one short of it.
-    pub fn of_lines(len: usize) -> Self {
         let len = Self::fit(len);
-        let is_padded = len > SELF_ALIGNED_MAX && len < POOLED_MIN;
-        Self::allocate(if is_padded { len - CACHE_LINE } else { len })
-    }
-
-    fn allocate(len: usize) -> Self {
         let start = match len {
             0 => return Self::default(),
             POOLED_MIN.. => pool::take(ZONE, len),
@@ -71,7 +58,7 @@ impl<const ZONE: usize> BlockIn<ZONE> {
         *self = grown;
     }
 
-    /// Gives back whatever whole pages lie beyond the first `len` bytes.
+    /// Gives back what it can of all that lies beyond the first `len` bytes.
     pub fn shrink_towards(&mut self, len: usize) {
         let len = len.next_multiple_of(GRAIN).max(POOLED_MIN);
         if len < self.len {
@@ -84,8 +71,7 @@ impl<const ZONE: usize> BlockIn<ZONE> {
 }
 
 fn heap_layout(len: usize) -> Layout {
-    let leaves_room = len <= SELF_ALIGNED_MAX || len < Block::fit(len);
-    let align = if leaves_room && len.is_multiple_of(CACHE_LINE) { CACHE_LINE } else { 8 };
+    let align = if len.is_multiple_of(CACHE_LINE) { CACHE_LINE } else { 8 };
     Layout::from_size_align(len, align).expect("heap blocks are small")
 }
 
@@ -99,9 +85,9 @@ impl<const ZONE: usize> Drop for BlockIn<ZONE> {
     fn drop(&mut self) {
         match self.len {
             0 => {}
-            // SAFETY: `allocate` took this run from the pool, and `shrink_towards` keeps it this long.
+            // SAFETY: `new` took this run from the pool, and `shrink_towards` keeps it this long.
             POOLED_MIN.. => unsafe { pool::give_back(ZONE, self.start, self.len) },
-            // SAFETY: `allocate` made it with this layout; heap blocks never change length.
+            // SAFETY: `new` made it with this layout; heap blocks never change length.
             _ => unsafe { alloc::dealloc(self.start.as_ptr(), heap_layout(self.len)) },
         }
     }
@@ -112,7 +98,7 @@ impl<const ZONE: usize> Deref for BlockIn<ZONE> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: `allocate` obtained `len` initialised bytes, which this block alone owns.
+        // SAFETY: `new` obtained `len` initialised bytes, which this block alone owns.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -127,7 +113,7 @@ impl<const ZONE: usize> DerefMut for BlockIn<ZONE> {
 
 impl<const ZONE: usize> Clone for BlockIn<ZONE> {
     fn clone(&self) -> Self {
-        let mut copy = Self::allocate(self.len);
+        let mut copy = Self::new(self.len);
         copy.copy_from_slice(self);
         copy
     }
@@ -138,18 +124,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn aligning_a_block_never_takes_it_into_the_next_size_class() {
-        for len in (CACHE_LINE..2 * POOLED_MIN).step_by(CACHE_LINE) {
-            let lines = Block::of_lines(len);
-            assert!(lines.len() + CACHE_LINE >= len);
-            for block in [&lines, &lines.clone()] {
-                assert!(block.as_ptr().addr().is_multiple_of(CACHE_LINE), "{len}");
-            }
-            for block in [lines, Block::new(len)] {
-                if (SELF_ALIGNED_MAX + 1..POOLED_MIN).contains(&block.len()) {
-                    let padding = heap_layout(block.len()).align().saturating_sub(16);
-                    assert_eq!(Block::fit(block.len() + padding), Block::fit(len));
-                }
+    fn blocks_that_share_pages_keep_their_bytes_while_their_neighbours_are_released() {
+        let filled = |number: usize| {
+            let mut block = Block::new(CACHE_LINE * (1 + number % 150));
+            assert!(block.as_ptr().addr().is_multiple_of(CACHE_LINE));
+            block.fill(number as u8 | 1);
+            (number, block)
+        };
+        let mut blocks: Vec<_> = (0..2000).map(filled).collect();
+        for modulus in [2, 3, 5, 7] {
+            blocks.retain(|(number, _)| number % modulus != 0);
+            for (number, block) in &blocks {
+                assert!(block.iter().all(|&byte| byte == *number as u8 | 1));
             }
         }
     }

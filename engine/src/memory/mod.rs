@@ -5,6 +5,7 @@ mod block;
 mod free_lists;
 mod page;
 mod pool;
+mod runs;
 #[cfg(test)]
 mod tests;
 

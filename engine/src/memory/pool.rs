@@ -1,4 +1,4 @@
-//! Hands out runs of whole pages, and gives freed ones back to the system.
+//! Hands out runs of bytes, and gives the pages of freed ones back to the system.
 //!
 //! A general allocator keeps freed memory in its size classes, so resident memory drifts above
 //! what is in use when value sizes shift. Here a freed run stays resident only while the spare
@@ -9,14 +9,18 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::runs::Runs;
+
 /// Runs start and end on multiples of this.
-pub const GRAIN: usize = 4096;
+pub const GRAIN: usize = super::CACHE_LINE;
+/// A released run shorter than this shares its pages with runs in use, and so is still resident.
+const GAP_MAX: usize = 8 << 10;
 const MAPPING_BYTES: usize = 64 << 20;
 const SPARE_BYTES_MIN: usize = 256 << 10;
 const SPARE_BYTES_MAX: usize = 32 << 20;
@@ -41,7 +45,7 @@ pub const TABLES: usize = 1;
 struct Pool {
     /// Free and still resident.
     spare: Runs,
-    /// Free, with only the address range kept.
+    /// Free, with the pages that lie wholly inside given back.
     released: Runs,
     in_use: usize,
     /// Whether a run was taken since the last `tend_pages`.
@@ -69,8 +73,10 @@ impl Pool {
             start
         });
         for region in start / HUGE_PAGE_BYTES..(start + len).div_ceil(HUGE_PAGE_BYTES) {
-            self.fresh_regions.retain(|&other| other != region);
-            self.fresh_regions.push_back(region);
+            if self.fresh_regions.back() != Some(&region) {
+                self.fresh_regions.retain(|&other| other != region);
+                self.fresh_regions.push_back(region);
+            }
         }
         start
     }
@@ -92,7 +98,9 @@ pub fn take(zone: usize, len: usize) -> NonNull<u8> {
     let mut pool = POOLS[zone].lock();
     pool.in_use += len;
     pool.busy = true;
-    let start = pool.spare.take(len).unwrap_or_else(|| pool.take_fresh(len));
+    let fills_gap = pool.released.tightest(len).is_some_and(|(found, _)| found < GAP_MAX);
+    let spare = if fills_gap { None } else { pool.spare.take(len) };
+    let start = spare.unwrap_or_else(|| pool.take_fresh(len));
     NonNull::new(ptr::with_exposed_provenance_mut(start)).expect("mappings are never at zero")
 }
 
@@ -148,19 +156,27 @@ fn release_one(shared: &Mutex<Pool>, keep: usize) -> bool {
     if pool.spare.bytes <= keep {
         return false;
     }
-    let &(len, start) = pool.spare.by_len.first().expect("some bytes are spare");
+    let (len, start) = pool.spare.tightest(0).expect("some bytes are spare");
     pool.spare.remove(start, len);
-    drop(pool);
+    let joined = pool.released.add(start, len);
 
     // SAFETY: `sysconf` has no preconditions.
-    let system_page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    let first = start.next_multiple_of(system_page);
-    let whole_pages = (start + len).saturating_sub(first) / system_page * system_page;
-    // SAFETY: the run is free and in neither list, so nothing refers to the pages inside it.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    // The pages that this run touches and that are now wholly free.
+    let first = (start / page * page).max(joined.start.next_multiple_of(page));
+    let end = (start + len).next_multiple_of(page).min(joined.end / page * page);
+    if first >= end {
+        return true;
+    }
+    pool.released.remove(joined.start, joined.len());
+    pool.released.add(joined.start, first - joined.start);
+    pool.released.add(end, joined.end - end);
+    drop(pool);
+    // SAFETY: these pages are free and in neither list, so nothing refers to them.
     unsafe {
-        libc::madvise(ptr::with_exposed_provenance_mut(first), whole_pages, libc::MADV_DONTNEED)
+        libc::madvise(ptr::with_exposed_provenance_mut(first), end - first, libc::MADV_DONTNEED)
     };
-    shared.lock().released.add(start, len);
+    shared.lock().released.add(first, end - first);
     give_way();
     true
 }
@@ -180,74 +196,4 @@ fn map(len: usize) -> usize {
         libc::madvise(start, len, libc::MADV_NOHUGEPAGE)
     };
     start.expose_provenance()
-}
-
-/// Disjoint address ranges; neighbours are joined.
-struct Runs {
-    by_start: BTreeMap<usize, usize>,
-    by_len: BTreeSet<(usize, usize)>,
-    bytes: usize,
-}
-
-impl Runs {
-    const fn new() -> Self {
-        Self { by_start: BTreeMap::new(), by_len: BTreeSet::new(), bytes: 0 }
-    }
-
-    /// Cuts `len` bytes off the smallest run that has them.
-    fn take(&mut self, len: usize) -> Option<usize> {
-        let &(found, start) = self.by_len.range((len, 0)..).next()?;
-        self.remove(start, found);
-        self.add(start + len, found - len);
-        Some(start)
-    }
-
-    fn add(&mut self, mut start: usize, mut len: usize) {
-        if len == 0 {
-            return;
-        }
-        if let Some(&after) = self.by_start.get(&(start + len)) {
-            self.remove(start + len, after);
-            len += after;
-        }
-        if let Some((&before, &before_len)) = self.by_start.range(..start).next_back()
-            && before + before_len == start
-        {
-            self.remove(before, before_len);
-            (start, len) = (before, len + before_len);
-        }
-        self.by_start.insert(start, len);
-        self.by_len.insert((len, start));
-        self.bytes += len;
-    }
-
-    fn bytes_within(&self, start: usize, len: usize) -> usize {
-        let end = start + len;
-        let runs = self.by_start.range(..end).rev().map(|(&from, &len)| (from, from + len));
-        runs.take_while(|&(_, to)| to > start).map(|(from, to)| to.min(end) - from.max(start)).sum()
-    }
-
-    fn remove(&mut self, start: usize, len: usize) {
-        self.by_start.remove(&start);
-        self.by_len.remove(&(len, start));
-        self.bytes -= len;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn neighbouring_runs_join_and_the_tightest_is_cut() {
-        let mut runs = Runs::new();
-        for (start, len) in [(100, 10), (120, 10), (110, 10), (200, 12)] {
-            runs.add(start, len);
-        }
-        assert_eq!(runs.bytes_within(125, 80), 10);
-        assert_eq!(runs.take(31), None);
-        assert_eq!(runs.take(11), Some(200));
-        assert_eq!(runs.take(30), Some(100));
-        assert_eq!(runs.bytes, 1);
-    }
 }

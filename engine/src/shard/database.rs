@@ -8,7 +8,7 @@
 use slab::Slab;
 
 use super::footprint::Footprint;
-use super::record::{self, Draft, Record, Timer};
+use super::record::{self, Draft, Record, Timer, is_far};
 use super::usage::Usage;
 use super::wheel::Wheel;
 use crate::memory::{Arena, Handle, same_bytes};
@@ -220,12 +220,19 @@ impl Database {
                 (true, &index)
             }
         };
-        let (kind, usage) = (value.kind, metadata.usage);
-        let draft =
-            Draft { kind, outside, timed: due != NEVER, usage, key: key.bytes, value: bytes };
-        let times = Times { deadline: metadata.deadline, due, now };
+        let (kind, Metadata { deadline, usage }) = (value.kind, metadata);
+        let draft = Draft {
+            kind,
+            outside,
+            timed: due != NEVER,
+            deadline,
+            usage,
+            key: key.bytes,
+            value: bytes,
+        };
+        let times = Times { deadline, due, now };
         let handle = self.write(old, key.hash, &draft, times);
-        if metadata.deadline != NEVER {
+        if deadline != NEVER {
             self.count_expiring(handle, 1);
         }
         replaced
@@ -244,7 +251,7 @@ impl Database {
         let record = self.record(handle);
         let due = deadline.min(self.value(record).field_deadline());
         let (timer, times) = (record.timer(), Times { deadline, due, now });
-        if timer.is_some() == (due != NEVER) {
+        if timer.is_some() == (due != NEVER) && is_far(record.deadline()) == is_far(deadline) {
             self.retime(timer.map(|timer| (handle, timer)), handle, times);
             return self.count_expiring(handle, 1);
         }
@@ -254,6 +261,7 @@ impl Database {
             kind: record.kind(),
             outside: record.outside().is_some(),
             timed: due != NEVER,
+            deadline,
             usage: record.usage(),
             key: key.bytes,
             value: scratch,

@@ -1,20 +1,23 @@
 //! The bytes of one key in its arena.
 //!
 //! ```text
-//! | flags | lengths | usage | deadline | wheel chunk | key len | value len | key | value |
-//!     1        2        4    \_ 8 ___ if timed _ 4 _/ \_ 4 _ if long _ 2 _/
+//! | flags | lengths | usage | timer | key len | value len | far deadline | key | value |
+//!     1        2        4       8   \_ 4 _ if long _ 2 _/   8, if far
 //!
 //! flags:   bits 0-2 kind, 3 outside, 4 timed; 5-7 are kept for a snapshot epoch (one bit) and
 //!          a count of reads (two bits: never read, and the hit class of an adaptive policy)
 //! lengths: 7 bits of key and 9 of value, or all ones for "long"
+//! timer:   only if timed; 42 bits of deadline, which last until 2109, and 22 of wheel chunk.
+//!          A later deadline is "far", and makes the record long
 //! value:   the packed value, or if it is outside, its 4-byte index in the database
 //! ```
 
 use super::usage::Usage;
+use super::wheel::CHUNK_BITS;
 use crate::value::{Kind, NEVER};
 
 const HEADER_LEN: usize = 7;
-const TIMER_LEN: usize = 12;
+const TIMER_LEN: usize = 8;
 const LONG_LENGTHS_LEN: usize = 6;
 const USAGE: std::ops::Range<usize> = 3..HEADER_LEN;
 
@@ -23,6 +26,10 @@ const KIND_MASK: u8 = 0b111;
 const OUTSIDE: u8 = 1 << 3;
 const TIMED: u8 = 1 << 4;
 const LONG: u16 = u16::MAX;
+/// The two highest deadlines that a timer can hold stand for something else.
+const NO_DEADLINE: u64 = u64::MAX >> CHUNK_BITS;
+const FAR: u64 = NO_DEADLINE - 1;
+const FAR_AT: usize = TIMER_LEN + LONG_LENGTHS_LEN;
 const SHORT_KEY_MAX: usize = 126;
 const SHORT_VALUE_MAX: usize = 511;
 
@@ -64,7 +71,9 @@ impl<'a> Record<'a> {
             LONG => {
                 let [a, b, c, d, e, f] = array(self.rest, start);
                 let key_len = u32::from_le_bytes([a, b, c, d]) as usize;
-                (start + LONG_LENGTHS_LEN, key_len, u16::from_le_bytes([e, f]).into())
+                let is_far = start > 0 && self.timer_word() >> CHUNK_BITS == FAR;
+                let start = start + LONG_LENGTHS_LEN + usize::from(is_far) * size_of::<u64>();
+                (start, key_len, u16::from_le_bytes([e, f]).into())
             }
             lengths => (start, usize::from(lengths & 0x7F), usize::from(lengths >> 7)),
         };
@@ -111,11 +120,21 @@ impl<'a> Record<'a> {
     }
 
     #[inline(always)]
+    fn timer_word(self) -> u64 {
+        u64::from_le_bytes(array(self.rest, 0))
+    }
+
+    #[inline(always)]
     pub fn timer(self) -> Option<Timer> {
-        (self.header[0] & TIMED != 0).then(|| Timer {
-            deadline: u64::from_le_bytes(array(self.rest, 0)),
-            chunk: u32::from_le_bytes(array(self.rest, 8)),
-        })
+        if self.header[0] & TIMED == 0 {
+            return None;
+        }
+        let deadline = match self.timer_word() >> CHUNK_BITS {
+            NO_DEADLINE => NEVER,
+            FAR => u64::from_le_bytes(array(self.rest, FAR_AT)),
+            near => near,
+        };
+        Some(Timer { deadline, chunk: self.timer_word() as u32 % (1 << CHUNK_BITS) })
     }
 
     #[inline(always)]
@@ -129,11 +148,22 @@ pub fn set_usage(record: &mut [u8], usage: Usage) {
     record[USAGE].copy_from_slice(&usage.0.to_le_bytes());
 }
 
-/// The record must be timed.
+/// Whether a record needs extra room for this deadline.
 #[inline]
-pub fn set_timer(record: &mut [u8], timer: Timer) {
-    record[HEADER_LEN..][..8].copy_from_slice(&timer.deadline.to_le_bytes());
-    record[HEADER_LEN + 8..][..4].copy_from_slice(&timer.chunk.to_le_bytes());
+pub fn is_far(deadline: u64) -> bool {
+    (FAR..NEVER).contains(&deadline)
+}
+
+/// The record must be timed, and have been drafted as far exactly if the deadline is.
+#[inline]
+pub fn set_timer(record: &mut [u8], Timer { deadline, chunk }: Timer) {
+    let mut held = deadline.min(NO_DEADLINE);
+    if is_far(deadline) {
+        record[HEADER_LEN + FAR_AT..][..8].copy_from_slice(&deadline.to_le_bytes());
+        held = FAR;
+    }
+    let word = held << CHUNK_BITS | u64::from(chunk);
+    record[HEADER_LEN..][..TIMER_LEN].copy_from_slice(&word.to_le_bytes());
 }
 
 /// A record about to be written.
@@ -141,6 +171,8 @@ pub struct Draft<'a> {
     pub kind: Kind,
     pub outside: bool,
     pub timed: bool,
+    /// The key's own, or `NEVER`.
+    pub deadline: u64,
     pub usage: Usage,
     pub key: &'a [u8],
     pub value: &'a [u8],
@@ -149,7 +181,9 @@ pub struct Draft<'a> {
 impl Draft<'_> {
     #[inline]
     fn is_long(&self) -> bool {
-        self.key.len() > SHORT_KEY_MAX || self.value.len() > SHORT_VALUE_MAX
+        self.key.len() > SHORT_KEY_MAX
+            || self.value.len() > SHORT_VALUE_MAX
+            || is_far(self.deadline)
     }
 
     #[inline]
@@ -157,6 +191,7 @@ impl Draft<'_> {
         HEADER_LEN
             + usize::from(self.timed) * TIMER_LEN
             + usize::from(self.is_long()) * LONG_LENGTHS_LEN
+            + usize::from(is_far(self.deadline)) * size_of::<u64>()
     }
 
     #[inline]
@@ -164,22 +199,25 @@ impl Draft<'_> {
         self.key_start() + self.key.len() + self.value.len()
     }
 
-    /// Writes all but the timer.
+    /// Writes all but the wheel chunk.
     #[inline(always)]
     pub fn write(&self, record: &mut [u8]) {
         let (head, rest) = record[..self.len()].split_at_mut(self.key_start());
         let mut lengths = (self.value.len() << 7 | self.key.len()) as u16;
         if self.is_long() {
             let value_len = u16::try_from(self.value.len()).expect("packed values are short");
-            let long = head.last_chunk_mut::<LONG_LENGTHS_LEN>().expect("it is a long header");
+            let long = &mut head[HEADER_LEN + usize::from(self.timed) * TIMER_LEN..];
             long[..4].copy_from_slice(&(self.key.len() as u32).to_le_bytes());
-            long[4..].copy_from_slice(&value_len.to_le_bytes());
+            long[4..LONG_LENGTHS_LEN].copy_from_slice(&value_len.to_le_bytes());
             lengths = LONG;
         }
         head[0] =
             self.kind as u8 | (u8::from(self.outside) * OUTSIDE) | (u8::from(self.timed) * TIMED);
         head[1..3].copy_from_slice(&lengths.to_le_bytes());
         set_usage(head, self.usage);
+        if self.timed {
+            set_timer(head, Timer { deadline: self.deadline, chunk: 0 });
+        }
         let (key, value) = rest.split_at_mut(self.key.len());
         key.copy_from_slice(self.key);
         value.copy_from_slice(self.value);

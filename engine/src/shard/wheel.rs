@@ -17,6 +17,10 @@ use crate::memory::Handle;
 
 const TICK_MS: u64 = 16;
 const CHUNK_LEN: usize = 128;
+/// A record remembers this many bits of its chunk's index. Past four million chunks, several share
+/// a number and are all searched. Tests get there sooner.
+pub const CHUNK_BITS: u32 = 22;
+const CHUNK_NUMBERS: usize = if cfg!(test) { 16 } else { 1 << CHUNK_BITS };
 /// About what a chunk costs in the map, besides its handles and its place in the slab.
 const MAP_ENTRY_BYTES: usize = 32;
 
@@ -79,7 +83,7 @@ impl Wheel {
         records.push(record);
         self.len += 1;
         self.handle_capacity += records.capacity();
-        self.recent as u32
+        (self.recent % CHUNK_NUMBERS) as u32
     }
 
     fn add_chunk(&mut self, slot: (u64, u32)) -> usize {
@@ -89,25 +93,31 @@ impl Wheel {
         index
     }
 
-    /// Whether the chunk fires soon enough for a key with this deadline.
+    /// Whether the chunk is known to fire soon enough for a key with this deadline.
     #[inline]
     pub fn fires_in_time(&self, chunk: u32, deadline: u64) -> bool {
-        self.chunks[chunk as usize].slot.0 <= tick_after(deadline)
+        self.chunk_limit <= CHUNK_NUMBERS
+            && self.chunks[chunk as usize].slot.0 <= tick_after(deadline)
     }
 
-    fn place(&self, chunk: u32, record: Handle) -> usize {
-        let records = &self.chunks[chunk as usize].records;
-        records.iter().rposition(|&filed| filed == record).expect("a record knows its chunk")
+    /// The index of the record's chunk, and its place there.
+    fn locate(&self, chunk: u32, record: Handle) -> (usize, usize) {
+        let place_in = |index: usize| {
+            let records = &self.chunks.get(index)?.records;
+            Some((index, records.iter().rposition(|&filed| filed == record)?))
+        };
+        let mut candidates = (chunk as usize..self.chunk_limit).step_by(CHUNK_NUMBERS);
+        candidates.find_map(place_in).expect("a record knows its chunk")
     }
 
     pub fn replace(&mut self, chunk: u32, old: Handle, new: Handle) {
-        let place = self.place(chunk, old);
-        self.chunks[chunk as usize].records[place] = new;
+        let (index, place) = self.locate(chunk, old);
+        self.chunks[index].records[place] = new;
     }
 
     pub fn remove(&mut self, chunk: u32, record: Handle) {
-        let place = self.place(chunk, record);
-        let records = &mut self.chunks[chunk as usize].records;
+        let (index, place) = self.locate(chunk, record);
+        let records = &mut self.chunks[index].records;
         records.swap_remove(place);
         self.len -= 1;
         if records.len() * 4 > records.capacity() {
@@ -117,7 +127,7 @@ impl Wheel {
         records.shrink_to(records.len() * 2);
         self.handle_capacity += records.capacity();
         if records.is_empty() {
-            self.slots.remove(&self.chunks.remove(chunk as usize).slot);
+            self.slots.remove(&self.chunks.remove(index).slot);
             if self.chunks.is_empty() {
                 *self = Self::default();
             }
@@ -169,8 +179,7 @@ impl Wheel {
         let capacity = self.chunks.iter().map(|(_, chunk)| chunk.records.capacity());
         assert_eq!(self.handle_capacity, capacity.sum());
         for &(record, chunk, deadline) in expected {
-            assert!(self.chunks[chunk as usize].records.contains(&record));
-            assert!(self.fires_in_time(chunk, deadline));
+            assert!(self.chunks[self.locate(chunk, record).0].slot.0 <= tick_after(deadline));
         }
     }
 }

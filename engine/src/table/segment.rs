@@ -24,9 +24,7 @@ pub struct Segment {
 impl Segment {
     pub fn new(start: u32, depth: u32, entries: &[(KeyHash, Handle)]) -> Self {
         let buckets = (entries.len() * 100).div_ceil(SLOTS * LOAD_USUAL).max(1);
-        // Blocks round up; asking for a little less makes that rounding to the nearest.
-        let mut block =
-            TableBlock::of_lines((buckets - (buckets / 12).min(31)) * size_of::<Bucket>());
+        let mut block = TableBlock::new(buckets * size_of::<Bucket>());
         block.fill(0);
         let mut segment = Self { block, len: 0, start, depth };
         for &(hash, handle) in entries {

@@ -100,3 +100,20 @@ fn a_crowd_of_expired_fields_is_removed_in_slices_before_a_command_sees_the_hash
     assert_eq!(cache.count(Count::ExpiredFields), 10_000);
     cache.validate();
 }
+
+#[test]
+fn a_deadline_too_late_for_the_timer_is_kept_exactly() {
+    let mut cache = TestCache::new(Resp::V2);
+    let edge = 1_i64 << 42;
+    for value in ["v".to_string(), "v".repeat(600), "v".repeat(40_000)] {
+        cache.check(&format!("SET k {value} PXAT {}", i64::MAX), "+OK\r\n");
+        for deadline in [i64::MAX - 1, edge - 3, edge - 2, edge - 1, edge - 3, edge] {
+            cache.check(&format!("PEXPIREAT k {deadline}"), ":1\r\n");
+            assert_eq!(cache.integer("PEXPIRETIME k"), deadline);
+            cache.check("GET k", &format!("${}\r\n{value}\r\n", value.len()));
+            cache.validate();
+        }
+        cache.check("PERSIST k", ":1\r\n");
+        cache.check("GETRANGE k 0 0", "$1\r\nv\r\n");
+    }
+}

@@ -1,0 +1,80 @@
+//! A set of disjoint address ranges, in which neighbours are joined.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+pub struct Runs {
+    by_start: BTreeMap<usize, usize>,
+    by_len: BTreeSet<(usize, usize)>,
+    pub bytes: usize,
+}
+
+impl Runs {
+    pub const fn new() -> Self {
+        Self { by_start: BTreeMap::new(), by_len: BTreeSet::new(), bytes: 0 }
+    }
+
+    /// The length and start of the smallest run of at least `len` bytes.
+    pub fn tightest(&self, len: usize) -> Option<(usize, usize)> {
+        self.by_len.range((len, 0)..).next().copied()
+    }
+
+    /// Cuts `len` bytes off the smallest run that has them.
+    pub fn take(&mut self, len: usize) -> Option<usize> {
+        let (found, start) = self.tightest(len)?;
+        self.remove(start, found);
+        self.add(start + len, found - len);
+        Some(start)
+    }
+
+    /// Returns the run that the range has become part of.
+    pub fn add(&mut self, mut start: usize, mut len: usize) -> Range<usize> {
+        if len == 0 {
+            return start..start;
+        }
+        if let Some(&after) = self.by_start.get(&(start + len)) {
+            self.remove(start + len, after);
+            len += after;
+        }
+        if let Some((&before, &before_len)) = self.by_start.range(..start).next_back()
+            && before + before_len == start
+        {
+            self.remove(before, before_len);
+            (start, len) = (before, len + before_len);
+        }
+        self.by_start.insert(start, len);
+        self.by_len.insert((len, start));
+        self.bytes += len;
+        start..start + len
+    }
+
+    pub fn bytes_within(&self, start: usize, len: usize) -> usize {
+        let end = start + len;
+        let runs = self.by_start.range(..end).rev().map(|(&from, &len)| (from, from + len));
+        runs.take_while(|&(_, to)| to > start).map(|(from, to)| to.min(end) - from.max(start)).sum()
+    }
+
+    pub fn remove(&mut self, start: usize, len: usize) {
+        self.by_start.remove(&start);
+        self.by_len.remove(&(len, start));
+        self.bytes -= len;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbouring_runs_join_and_the_tightest_is_cut() {
+        let mut runs = Runs::new();
+        for (start, len) in [(100, 10), (120, 10), (110, 10), (200, 12)] {
+            runs.add(start, len);
+        }
+        assert_eq!(runs.bytes_within(125, 80), 10);
+        assert_eq!(runs.take(31), None);
+        assert_eq!(runs.take(11), Some(200));
+        assert_eq!(runs.take(30), Some(100));
+        assert_eq!(runs.bytes, 1);
+    }
+}
