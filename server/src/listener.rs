@@ -163,6 +163,20 @@ pub async fn accept_clients(
     }
 }
 
+/// `is_open` says that the default user needs no password.
+fn refusal(
+    settings: &Settings,
+    peer: Option<SocketAddr>,
+    is_open: bool,
+    clients: usize,
+) -> Option<&'static str> {
+    let is_remote = peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback());
+    if is_remote && settings.protected_mode && is_open {
+        return Some(PROTECTED);
+    }
+    (clients >= settings.maxclients).then_some(TOO_MANY)
+}
+
 /// The new client, or the reply that refuses it.
 fn admit(
     server: &'static Server,
@@ -170,13 +184,7 @@ fn admit(
     peer: Option<SocketAddr>,
 ) -> io::Result<Result<Arc<Client>, &'static str>> {
     let settings = server.settings();
-    let is_remote = peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback());
-    let refusal = if is_remote && settings.protected_mode && server.access.is_open() {
-        Some(PROTECTED)
-    } else {
-        (server.clients.len() >= settings.maxclients).then_some(TOO_MANY)
-    };
-    if let Some(refusal) = refusal {
+    if let Some(refusal) = refusal(&settings, peer, server.access.is_open(), server.clients.len()) {
         return Ok(Err(refusal));
     }
     let mut endpoints = Endpoints::Unix;
@@ -228,6 +236,27 @@ fn start<S, F: Future<Output = ()> + 'static>(
         Err(error) => {
             tracing::warn!("cannot serve a connection: {error}");
             client.unregister();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protected_mode_refuses_other_machines_while_there_is_no_password() {
+        let (protected, trusting) =
+            (Settings::default(), Settings { protected_mode: false, ..Settings::default() });
+        for local in ["127.0.0.1:1", "127.8.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert_eq!(refusal(&protected, Some(local.parse().unwrap()), true, 0), None);
+        }
+        assert_eq!(refusal(&protected, None, true, 0), None);
+        for remote in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"] {
+            let peer = Some(remote.parse().unwrap());
+            assert_eq!(refusal(&protected, peer, true, 0), Some(PROTECTED));
+            assert_eq!(refusal(&protected, peer, false, 0), None);
+            assert_eq!(refusal(&trusting, peer, true, 0), None);
         }
     }
 }

@@ -155,3 +155,13 @@ fn memory_figures_follow_the_data_and_the_peak_stays() {
     let resident = client.info_number("used_memory_rss");
     assert!((1 << 20..2 * server.peak_resident_bytes() as u64).contains(&resident), "{resident}");
 }
+
+#[test]
+fn wait_finds_no_replica() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    client.check("WAIT 0 0", ":0\r\n");
+    client.check("WAIT 1 0", ":0\r\n");
+    client.check("WAIT x 0", "-ERR value is not an integer or out of range\r\n");
+    client.check("WAIT 0 -1", "-ERR timeout is negative\r\n");
+}

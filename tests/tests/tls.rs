@@ -181,3 +181,14 @@ fn a_handshake_that_stalls_or_is_clear_text_ends_with_nothing_run() {
     admin.check("DBSIZE", ":0\r\n");
     wait_until("their places are free", || admin.info_number("connected_clients") == 1);
 }
+
+#[test]
+fn a_handshake_can_be_killed_after_its_user_has_changed() {
+    let server = launch(&["--tls-handshake-timeout", "3600"]).start();
+    let (mut admin, mut silent) = (server.client(), Client::connect(server.tls_address()));
+    wait_until("it is counted", || admin.info_number("connected_clients") == 2);
+    admin.check("CONFIG SET requirepass secret", "+OK\r\n");
+    assert!(silent.is_silent_for(std::time::Duration::from_millis(50)));
+    admin.check("CLIENT KILL TYPE normal", ":1\r\n");
+    assert_eq!(silent.read_until_closed(), b"");
+}

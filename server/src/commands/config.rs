@@ -1,5 +1,6 @@
 //! `CONFIG`.
 
+use super::client::OPERATOR;
 use super::prelude::*;
 use crate::figures;
 use crate::settings::Settings;
@@ -47,28 +48,26 @@ fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-const ADMIN: Flags = ANY_TIME.union(Flags::ADMIN).union(Flags::NOSCRIPT);
-
 pub const FAMILY: Family = Family {
     group: Group::Server,
     commands: &[
         Command::parent("config").doc("", "Reads and changes the settings."),
         Command::new("config|get", get)
             .arity(AtLeast(3))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("parameter [parameter ...]", "Gives the settings that match any of the patterns."),
         Command::new("config|set", set)
             .arity(AtLeast(4))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("parameter value [parameter value ...]", "Changes all of the settings, or none."),
         Command::new("config|resetstat", resetstat)
             .arity(Exactly(2))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .locking(Locking::All)
             .doc("", "Starts the counts in INFO again from zero."),
         Command::new("config|rewrite", rewrite)
             .arity(Exactly(2))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("", "Saves the present settings in the config file."),
     ],
 };

@@ -1,7 +1,8 @@
-//! `INFO`, `MEMORY STATS` and `ROLE`: the server's account of itself.
+//! `INFO`, `MEMORY STATS`, `ROLE` and `WAIT`: the server's account of itself.
 
 use ebbcache_engine::dispatch::Categories;
 
+use super::client::parse_timeout;
 use super::prelude::*;
 use crate::figures::{self, Sample};
 
@@ -56,6 +57,14 @@ fn role(_: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
+/// No replica can ever answer, so waiting would change nothing.
+fn wait(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
+    args.integer()?;
+    parse_timeout(cx, &mut args)?;
+    reply.integer(0);
+    Ok(())
+}
+
 pub const FAMILY: Family = Family {
     group: Group::Server,
     commands: &[
@@ -73,5 +82,13 @@ pub const FAMILY: Family = Family {
             .in_categories(Categories::ADMIN)
             .fast()
             .doc("", "Says that the server is a primary without replicas."),
+        Command::new("wait", wait)
+            .arity(Exactly(3))
+            .flags(Flags::BLOCKING)
+            .in_categories(Categories::CONNECTION)
+            .doc(
+                "numreplicas timeout",
+                "Answers 0 at once, since there are no replicas to wait for.",
+            ),
     ],
 };

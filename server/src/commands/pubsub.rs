@@ -3,6 +3,7 @@
 use ebbcache_engine::dispatch::{Origin, Replies};
 use ebbcache_protocol::glob;
 
+use super::client::too_many_arguments;
 use super::prelude::*;
 use crate::state::messaging::{Topic, with_encoder};
 
@@ -31,6 +32,7 @@ fn confirm(cx: &Context, reply: &mut Reply, topic: Topic, verb: &str, name: Opti
 
 fn join(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic, verb: &str) -> Result {
     let client = cx.host::<Client>();
+    client.afford_names(args.rest())?;
     cx.session.receives_pushes = true;
     client.pin_mail(cx);
     for &name in args.rest() {
@@ -97,8 +99,7 @@ fn spublish(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 fn list_channels(cx: &Context, mut args: Args, reply: &mut Reply, topic: Topic) -> Result {
     let pattern = args.optional();
     if !args.is_empty() {
-        let before = "ERR unknown subcommand or wrong number of arguments for '";
-        return Err(CommandError::quoting(before, args.request()[1], "'. Try PUBSUB HELP."));
+        return Err(too_many_arguments("PUBSUB", &args));
     }
     let (header, mut count) = (reply.defer(), 0);
     cx.host::<Client>().server.messaging.channels.for_each_name(topic, |name| {

@@ -1,5 +1,6 @@
 //! The `CLIENT` subcommands for client-side caching.
 
+use super::client::OWN;
 use super::prelude::*;
 use crate::state::messaging::TrackingMode as Mode;
 
@@ -62,6 +63,7 @@ fn tracking(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let mut options = parse_options(client, &mut args)?;
     match &*switch {
         b"on" => {
+            client.afford_names(&options.prefixes)?;
             check_options(client, &options)?;
             if options.mode.contains(Mode::BCAST) && options.prefixes.is_empty() {
                 options.prefixes.push(b"");
@@ -140,27 +142,25 @@ fn trackinginfo(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-const FLAGS: Flags = ANY_TIME.union(Flags::NOSCRIPT);
-
 pub const FAMILY: Family = Family {
     group: Group::Connection,
     commands: &[
-        Command::new("client|tracking", tracking).arity(AtLeast(3)).flags(FLAGS).doc(
+        Command::new("client|tracking", tracking).arity(AtLeast(3)).flags(OWN).doc(
             "<ON | OFF> [REDIRECT client-id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] \
              [OPTOUT] [NOLOOP]",
             "Has the server say when keys that this client may have cached change.",
         ),
         Command::new("client|caching", caching)
             .arity(Exactly(3))
-            .flags(FLAGS)
+            .flags(OWN)
             .doc("<YES | NO>", "Says whether the keys of the next command are tracked."),
         Command::new("client|getredir", getredir)
             .arity(Exactly(2))
-            .flags(FLAGS)
+            .flags(OWN)
             .doc("", "Gives the id of the client that receives this one's invalidations."),
         Command::new("client|trackinginfo", trackinginfo)
             .arity(Exactly(2))
-            .flags(FLAGS)
+            .flags(OWN)
             .doc("", "Describes this connection's tracking."),
     ],
 };

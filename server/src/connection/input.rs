@@ -19,6 +19,8 @@ pub struct Input {
     start: usize,
     /// No request is complete until this many bytes are here.
     pub wanted: usize,
+    /// Set when a buffer has been outgrown, and so freed.
+    pub has_grown: bool,
 }
 
 impl Input {
@@ -65,6 +67,7 @@ impl Input {
                 (self.bytes().len(), self.wanted.saturating_sub(self.bytes().len()));
             let room = if missing > BUFFER_BYTES { missing.min(7 * len) } else { len / 2 };
             self.buffer.reserve_exact(room + BUFFER_BYTES);
+            self.has_grown |= len > BUFFER_BYTES;
         }
     }
 

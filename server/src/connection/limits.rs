@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use tokio::time::{Sleep, sleep};
 
 use super::pipeline::{Pipeline, UNAUTHENTICATED_BYTES_MAX};
-use crate::state::ClientFlags;
+use crate::settings::OutputLimit;
+use crate::state::{Client, ClientFlags, EVICTED};
 use crate::worker::buffers::BUFFER_BYTES;
 
 const SOFT_LIMIT_CHECK: Duration = Duration::from_millis(100);
@@ -22,10 +23,12 @@ const CHARGE_STEP: usize = 4 << 10;
 /// Nor has one between two turns that holds no more than the buffers that its worker lends.
 const UNCHARGED_WHILE_BUSY: usize = 2 * BUFFER_BYTES;
 
+/// As in Redis, a hard limit below this does not keep ordinary replies from being sent.
+const ALWAYS_OFFERED: usize = 16 << 10;
+
 const OVER_QUERY_LIMIT: &str = "ERR the input is larger than client-query-buffer-limit allows";
 const OVER_BUDGET: &str = "OOM the request is larger than maxmemory-clients allows";
 const OVER_UNAUTHENTICATED_LIMIT: &str = "ERR Protocol error: unauthenticated request length";
-const EVICTED: &str = "OOM clients hold more than maxmemory-clients allows, and this one the most";
 
 #[derive(Default)]
 pub struct Guard {
@@ -34,6 +37,9 @@ pub struct Guard {
     /// Wakes it while it is over, since there may be nothing more to write.
     soft_limit_check: Option<Pin<Box<Sleep>>>,
     shrink_timer: Option<Pin<Box<Sleep>>>,
+    evictions_seen: u64,
+    /// Turns in a row that it has left to evicted clients.
+    turns_yielded: usize,
 }
 
 /// Dismisses a client that has been evicted, or whose input is or is declared to be too large.
@@ -50,6 +56,9 @@ pub fn check_input(pipeline: &mut Pipeline) {
 }
 
 fn check_large_input(pipeline: &mut Pipeline, input: usize, queued: usize) {
+    if std::mem::take(&mut pipeline.input.has_grown) {
+        pipeline.client.server.client_memory.purge_if_tight();
+    }
     if pipeline.client.is(ClientFlags::CLOSING) {
         return;
     }
@@ -81,7 +90,47 @@ fn charge(pipeline: &Pipeline, uncharged: usize) {
     pipeline.client.charge(if held < uncharged { 0 } else { held - held % CHARGE_STEP });
 }
 
+/// Before a write, so that the outcome does not depend on how much the socket takes.
+#[inline]
+pub fn check_hard_limit(pipeline: &mut Pipeline) -> io::Result<()> {
+    let unwritten = pipeline.output.len();
+    if unwritten > ALWAYS_OFFERED && output_limit(pipeline).is_over_hard(unwritten) {
+        return Err(over_output_limit(&pipeline.client));
+    }
+    Ok(())
+}
+
+fn output_limit(pipeline: &mut Pipeline) -> OutputLimit {
+    pipeline.refresh_settings();
+    let limits = &pipeline.settings.client_output_buffer_limit;
+    if pipeline.client.is_in_pubsub_class() { limits.pubsub } else { limits.normal }
+}
+
+#[cold]
+fn over_output_limit(client: &Client) -> io::Error {
+    if client.must_authenticate() {
+        tracing::debug!(client = client.id, "closed: unread replies before authentication");
+    } else {
+        tracing::warn!(client = client.id, "closed: over client-output-buffer-limit");
+    }
+    client.server.output_limit_disconnections.fetch_add(1, Relaxed);
+    io::ErrorKind::QuotaExceeded.into()
+}
+
 impl Guard {
+    /// Whether it lets others go first. An evicted client's charge ends at once, but its buffers
+    /// are freed only at its next turn.
+    #[inline]
+    pub fn yields_to_evicted(&mut self, client: &Client) -> bool {
+        let evictions = client.server.client_memory.evicted.load(Relaxed);
+        // So it waits no longer than if each of the worker's clients had a turn before it.
+        let yields = std::mem::replace(&mut self.evictions_seen, evictions) != evictions
+            && !client.is(ClientFlags::CLOSING | ClientFlags::KILLED)
+            && self.turns_yielded < client.server.workers[client.worker].connections.load(Relaxed);
+        self.turns_yielded = if yields { self.turns_yielded + 1 } else { 0 };
+        yields
+    }
+
     /// After a write. A client that fails here is not reading, so it cannot be told why.
     #[inline]
     pub fn check_output(&mut self, pipeline: &mut Pipeline, task: &mut Context) -> io::Result<()> {
@@ -90,20 +139,14 @@ impl Guard {
             self.over_soft_limit = None;
             return Ok(());
         }
-        pipeline.refresh_settings();
-        let (client, limits) = (&pipeline.client, &pipeline.settings.client_output_buffer_limit);
-        let limit = if client.is_in_pubsub_class() { limits.pubsub } else { limits.normal };
-        if limit.is_broken(unwritten, &mut self.over_soft_limit) {
-            tracing::warn!(client = client.id, "closed: over client-output-buffer-limit");
-        } else if unwritten >= UNAUTHENTICATED_BYTES_MAX && client.must_authenticate() {
-            tracing::debug!(client = client.id, "closed: unread replies before authentication");
-        } else {
-            self.soft_limit_check = self.over_soft_limit.map(|_| Box::pin(sleep(SOFT_LIMIT_CHECK)));
-            self.soft_limit_check.iter_mut().for_each(|timer| _ = timer.as_mut().poll(task));
-            return Ok(());
+        if output_limit(pipeline).is_broken(unwritten, &mut self.over_soft_limit)
+            || (unwritten >= UNAUTHENTICATED_BYTES_MAX && pipeline.client.must_authenticate())
+        {
+            return Err(over_output_limit(&pipeline.client));
         }
-        client.server.output_limit_disconnections.fetch_add(1, Relaxed);
-        Err(io::ErrorKind::QuotaExceeded.into())
+        self.soft_limit_check = self.over_soft_limit.map(|_| Box::pin(sleep(SOFT_LIMIT_CHECK)));
+        self.soft_limit_check.iter_mut().for_each(|timer| _ = timer.as_mut().poll(task));
+        Ok(())
     }
 
     /// For a connection that is about to wait. A large buffer is not shrunk at once, since a busy

@@ -25,6 +25,7 @@ use tokio::time::{Sleep, sleep, timeout};
 use crate::state::{Client, ClientFlags};
 use crate::worker;
 use limits::Guard;
+use output::Output;
 use pipeline::Pipeline;
 use retry::Retry;
 
@@ -57,8 +58,20 @@ struct Connection<S> {
     guard: Guard,
 }
 
-pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Client>) {
-    let mut pipeline = Box::new(Pipeline::new(Arc::clone(&client)));
+pub fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    client: Arc<Client>,
+) -> impl Future<Output = ()> {
+    converse(stream, client, 0)
+}
+
+/// `held_back_bytes` is the most that the stream itself buffers of what is written to it.
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    client: Arc<Client>,
+    held_back_bytes: usize,
+) {
+    let mut pipeline = Box::new(Pipeline::new(Arc::clone(&client), Output::new(held_back_bytes)));
     let mut connection =
         Connection { stream, waiting: Waiting::No, input_ended: false, guard: Guard::default() };
     client.mailbox.attach(&poll_fn(|task| Poll::Ready(task.waker().clone())).await);
@@ -66,7 +79,10 @@ pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Clie
     let ending = loop {
         match poll_fn(|task| connection.poll(&mut pipeline, turn.take(), task)).await {
             Ok(Next::Yield) => tokio::task::yield_now().await,
-            Ok(Next::Sleep) => Box::pin(sleep(Duration::from_millis(1))).await,
+            Ok(Next::Sleep) => {
+                client.activity.naps.add(1);
+                Box::pin(sleep(Duration::from_millis(1))).await;
+            }
             Ok(Next::RunOutside) => {
                 let job = move || (Some(pipeline.run_turn()), pipeline);
                 (turn, pipeline) = worker::run_outside(job).await;
@@ -81,6 +97,9 @@ pub async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Arc<Clie
     client.stop_listening();
     client.set(ClientFlags::KILLED, true);
     client.release_memory();
+    if dismissed {
+        client.server.client_memory.purge_if_tight();
+    }
     match ending {
         Ok(()) => Box::pin(connection.linger(dismissed)).await,
         Err(error) => tracing::debug!(client = client.id, "connection ended: {error}"),
@@ -98,6 +117,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         task: &mut Context,
     ) -> Poll<io::Result<Next>> {
         if turn.is_none() {
+            if self.guard.yields_to_evicted(&pipeline.client) {
+                return Poll::Ready(Ok(Next::Yield));
+            }
             self.read(pipeline, task)?;
             self.check_waiting(pipeline, task);
             turn = self.can_run(pipeline).then(|| self.take_turn(pipeline));
@@ -115,6 +137,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         }
         // Only a read that finds nothing has the task woken when more comes.
         if self.read(pipeline, task)? {
+            limits::charge_while_busy(pipeline);
             return Poll::Ready(Ok(Next::Yield));
         }
         self.guard.rest(pipeline, task);
@@ -222,6 +245,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         if pipeline.client.is(ClientFlags::KILLED) {
             return Err(io::ErrorKind::ConnectionAborted.into());
         }
+        limits::check_hard_limit(pipeline)?;
         let written = pipeline.output.write(&mut self.stream, task)?;
         let (client, unwritten) = (&pipeline.client, pipeline.output.len());
         client.server.workers[client.worker].bytes_out.add(written as u64);

@@ -14,11 +14,13 @@ pub struct Output {
     written: usize,
     /// Whether the stream has passed on all that it took. A TLS stream has a buffer of its own.
     flushed: bool,
+    /// The size of that buffer.
+    held_back_bytes: usize,
 }
 
 impl Output {
-    pub fn new() -> Self {
-        Self { reply: Reply::new(Resp::V2), written: 0, flushed: true }
+    pub fn new(held_back_bytes: usize) -> Self {
+        Self { reply: Reply::new(Resp::V2), written: 0, flushed: true, held_back_bytes }
     }
 
     /// The bytes not yet written.
@@ -41,10 +43,10 @@ impl Output {
         &mut self.reply
     }
 
-    /// With what has been written and is still in the buffer.
+    /// With what has been written and is still in the buffer, or may be in the stream's.
     #[inline]
     pub fn held_bytes(&self) -> usize {
-        self.reply.len()
+        self.reply.len() + if self.is_sent() { 0 } else { self.held_back_bytes }
     }
 
     #[inline]
@@ -93,12 +95,13 @@ mod tests {
     #[test]
     fn a_reply_is_not_sent_while_the_stream_holds_part_of_it_back() {
         let (near, mut far) = duplex(4);
-        let (mut stream, mut output) = (BufWriter::new(near), Output::new());
+        let (mut stream, mut output) = (BufWriter::new(near), Output::new(8));
         let task = &mut Context::from_waker(Waker::noop());
         output.reply().ok();
         for (taken, is_sent, passed_on) in [(5, false, "+OK\r"), (0, true, "\n")] {
             assert_eq!(output.write(&mut stream, task).unwrap(), taken);
             assert_eq!(output.is_sent(), is_sent);
+            assert_eq!(output.held_bytes(), if is_sent { 0 } else { 8 });
             let mut room = [0; 8];
             let mut received = ReadBuf::new(&mut room);
             assert!(Pin::new(&mut far).poll_read(task, &mut received).is_ready());

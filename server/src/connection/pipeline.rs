@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ebbcache_engine::dispatch::{Batch, Progress, Session, Stop};
+use ebbcache_engine::dispatch::{Batch, Command, Flags, Progress, Session, Stop};
 use ebbcache_protocol::{Limits, Parsed, ProtocolError, RequestParser};
 
 use super::input::Input;
@@ -77,12 +77,12 @@ enum Tail {
 }
 
 impl Pipeline {
-    pub fn new(client: Arc<Client>) -> Self {
+    pub fn new(client: Arc<Client>, output: Output) -> Self {
         let server = client.server;
         Self {
             session: Session::new(Arc::clone(&server.engine)),
             input: Input::default(),
-            output: Output::new(),
+            output,
             blocked_bytes: 0,
             dismissed: false,
             parser: RequestParser::default(),
@@ -179,7 +179,7 @@ impl Pipeline {
         }
         let unwritten_max =
             if limits.authenticated { self.unwritten_max() } else { UNAUTHENTICATED_BYTES_MAX };
-        let progress = (ends.count > 0 && self.affords(&words)).then(|| {
+        let progress = (ends.count > 0 && self.affords(&words, &ends)).then(|| {
             let unwritten = self.output.len();
             let reply = self.output.reply();
             let reply_bytes_max = reply.len() - unwritten + unwritten_max;
@@ -214,13 +214,23 @@ impl Pipeline {
         progress
     }
 
-    /// Charges for a long list of words. False if that had the client evicted.
+    /// False if the charge for a long list of words had the client evicted.
     #[inline]
-    fn affords(&self, words: &[&[u8]]) -> bool {
-        words.len() <= SPARE_WORDS_MAX || {
-            self.client.charge(self.held_bytes() + size_of_val(words));
-            !self.client.is(ClientFlags::EVICTED)
-        }
+    fn affords(&self, words: &[&[u8]], ends: &Ends) -> bool {
+        words.len() <= SPARE_WORDS_MAX || self.affords_many(words, ends)
+    }
+
+    /// Keys that are about to be watched or awaited count too.
+    #[cold]
+    fn affords_many(&self, words: &[&[u8]], ends: &Ends) -> bool {
+        self.client.charge(self.held_bytes() + size_of_val(words));
+        let (registry, mut start) = (self.client.server.engine.registry, 0);
+        let holds_keys = |command: &Command| command.is(Flags::BLOCKING) || command.name == "watch";
+        ends.words[..ends.count].iter().all(|&end| {
+            let request = &words[std::mem::replace(&mut start, end)..end];
+            let keys = if registry.lookup(request).is_some_and(holds_keys) { request } else { &[] };
+            self.client.afford_names(keys).is_ok()
+        })
     }
 
     #[inline]

@@ -16,9 +16,14 @@ use tokio_rustls::server::TlsStream;
 use super::LINGER;
 use crate::state::{Client, ClientFlags, Server};
 
+/// Encrypted replies that may wait for the socket.
+const HELD_BACK_BYTES: usize = 64 << 10;
+
 pub async fn serve(socket: TcpStream, client: Arc<Client>) {
     let dismissed = poll_fn(|task| {
         client.mailbox.attach(task.waker());
+        // A ring that is left unanswered would keep the next from waking this task.
+        client.mailbox.answer();
         let is_dismissed = client.is(ClientFlags::KILLED | ClientFlags::DRAINING);
         if is_dismissed { Poll::Ready(()) } else { Poll::Pending }
     });
@@ -27,7 +32,11 @@ pub async fn serve(socket: TcpStream, client: Arc<Client>) {
         () = dismissed => Err(io::ErrorKind::ConnectionAborted.into()),
     };
     match outcome {
-        Ok(stream) => super::serve(stream, client).await,
+        Ok(stream) => {
+            // For mail that came during the handshake.
+            client.mailbox.ring();
+            super::converse(stream, client, HELD_BACK_BYTES).await;
+        }
         Err(error) => {
             tracing::debug!(client = client.id, "TLS handshake failed: {error}");
             // Another client may have redirected its invalidations here.
@@ -55,7 +64,8 @@ async fn handshake(server: &Server, socket: TcpStream) -> io::Result<Encrypted> 
         let loaded = tls.loaded.clone().expect("there is a TLS port");
         (loaded.0, Duration::from_secs(tls.handshake_timeout_seconds.into()))
     };
-    let stream = timeout(patience, TlsAcceptor::from(config).accept(socket)).await??;
+    let mut stream = timeout(patience, TlsAcceptor::from(config).accept(socket)).await??;
+    stream.get_mut().1.set_buffer_limit(Some(HELD_BACK_BYTES));
     Ok(Encrypted(Box::new(stream)))
 }
 

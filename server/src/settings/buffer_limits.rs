@@ -40,13 +40,17 @@ impl OutputLimit {
         limits.min().unwrap_or(usize::MAX)
     }
 
+    pub fn is_over_hard(self, waiting: usize) -> bool {
+        (1..=waiting).contains(&self.hard_bytes)
+    }
+
     /// Whether a client with `waiting` bytes must go. `over_soft` keeps the time from which it has
     /// been over the soft limit.
     pub fn is_broken(self, waiting: usize, over_soft: &mut Option<Instant>) -> bool {
-        let over = |bytes: usize| bytes > 0 && waiting >= bytes;
-        *over_soft = over(self.soft_bytes).then(|| over_soft.unwrap_or_else(Instant::now));
+        let is_over_soft = (1..=waiting).contains(&self.soft_bytes);
+        *over_soft = is_over_soft.then(|| over_soft.unwrap_or_else(Instant::now));
         let too_long = |since: Instant| since.elapsed().as_secs() > self.soft_seconds.into();
-        over(self.hard_bytes) || over_soft.is_some_and(too_long)
+        self.is_over_hard(waiting) || over_soft.is_some_and(too_long)
     }
 
     fn parse(hard: &[u8], soft: &[u8], seconds: &[u8]) -> Option<Self> {

@@ -17,6 +17,8 @@ pub struct Activity {
     pub bytes_in: Counter,
     pub bytes_out: Counter,
     pub commands: Counter,
+    /// Pauses of a request that has long been waiting for a lock or for room.
+    pub naps: Counter,
     pub database: AtomicUsize,
     /// One more than the id of its last command; 0 for none, or an unknown one.
     last_command: AtomicUsize,

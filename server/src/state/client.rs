@@ -156,3 +156,27 @@ impl Client {
         self.mailbox.ring();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ebbcache_engine::dispatch::Flags;
+
+    use super::*;
+    use crate::state::messaging::TrackingMode;
+
+    fn check_distinct<F: bitflags::Flags>() {
+        for (at, flag) in F::FLAGS.iter().enumerate() {
+            for earlier in &F::FLAGS[..at] {
+                let overlaps = flag.value().intersects(F::from_bits_retain(earlier.value().bits()));
+                assert!(!overlaps, "{} shares a bit with {}", flag.name(), earlier.name());
+            }
+        }
+    }
+
+    #[test]
+    fn no_two_flags_share_a_bit() {
+        check_distinct::<ClientFlags>();
+        check_distinct::<TrackingMode>();
+        check_distinct::<Flags>();
+    }
+}

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
 
 use crossbeam::utils::CachePadded;
+use ebbcache_engine::error::{CommandError, Result};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -19,9 +20,17 @@ use crate::settings::Settings;
 /// What the tables of the client and of the server spend on a subscription or a prefix, beyond
 /// their two copies of its name.
 const BYTES_PER_NAME: usize = 192;
+/// Names that cost less than this in all are charged only after they have been added.
+const NAMES_UNCHECKED_BYTES: usize = 64 << 10;
+pub const EVICTED: &str =
+    "OOM clients hold more than maxmemory-clients allows, and this one the most";
 /// Those who are exempt, or about to give everything back.
 const UNCHARGED: ClientFlags =
     ClientFlags::NO_EVICT.union(ClientFlags::EVICTED).union(ClientFlags::KILLED);
+
+fn name_cost(name: &[u8]) -> usize {
+    2 * name.len() + BYTES_PER_NAME
+}
 
 #[derive(Default)]
 pub struct ClientMemory {
@@ -46,6 +55,15 @@ impl ClientMemory {
 
     pub fn total(&self) -> usize {
         self.total.load(Relaxed).try_into().unwrap_or(0)
+    }
+
+    /// After a large buffer has been freed. The allocator would keep it resident for seconds, which
+    /// is faster, but lets clients take several times a budget that they are close to.
+    #[cold]
+    pub fn purge_if_tight(&self) {
+        if self.total() > self.limit.load(Relaxed) / 4 {
+            mimalloc::collect(true);
+        }
     }
 
     fn is_exceeded(&self) -> bool {
@@ -80,11 +98,11 @@ impl Holdings {
     }
 
     pub(super) fn add_name(&self, name: &[u8]) {
-        self.names.fetch_add(2 * name.len() + BYTES_PER_NAME, Relaxed);
+        self.names.fetch_add(name_cost(name), Relaxed);
     }
 
     pub(super) fn remove_name(&self, name: &[u8]) {
-        self.names.fetch_sub(2 * name.len() + BYTES_PER_NAME, Relaxed);
+        self.names.fetch_sub(name_cost(name), Relaxed);
     }
 
     pub(super) fn set_label_bytes(&self, bytes: usize) {
@@ -93,12 +111,23 @@ impl Holdings {
 }
 
 impl Client {
-    /// Told by its connection, which holds no lock. It may evict this very client.
+    /// Told on its own thread, which holds no mailbox. It may evict this very client.
     #[inline]
     pub fn charge(&self, bytes: usize) {
         if self.set_charge(&self.holdings.own, bytes) {
             self.server.evict_clients();
         }
+    }
+
+    /// Charges for names before they are added, since each takes many times its size in a request.
+    /// Fails if that had this client evicted.
+    pub fn afford_names(&self, names: &[&[u8]]) -> Result {
+        let added: usize = names.iter().map(|name| name_cost(name)).sum();
+        let held = self.holdings.name_bytes();
+        if held + added >= NAMES_UNCHECKED_BYTES {
+            self.charge(held.max(self.holdings.own.load(Relaxed)) + added);
+        }
+        if self.is(ClientFlags::EVICTED) { Err(CommandError::new(EVICTED)) } else { Ok(()) }
     }
 
     /// The sender may hold any lock, so eviction is left to the main thread.

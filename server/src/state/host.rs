@@ -25,6 +25,12 @@ fn refusal_while_subscribed(command: &Command) -> CommandError {
     CommandError::quoting("ERR Can't execute '", command.name.as_bytes(), allowed)
 }
 
+/// A command with keys, such as `WATCH`, might wait for the script's shards for ever.
+#[cold]
+fn runs_while_busy(command: &Command) -> bool {
+    command.is(Flags::ALLOW_BUSY) && command.key_specs().is_empty()
+}
+
 /// For expiry and eviction that no client caused.
 impl Observer for Server {
     fn key_event(&self, database: usize, event: Event, key: &[u8]) {
@@ -104,7 +110,7 @@ impl Host for Client {
         if self.only_listens() && !command.is(Flags::WHILE_SUBSCRIBED) {
             return Admission::Refuse(refusal_while_subscribed(command));
         }
-        if self.server.busy_scripts.load(Relaxed) > 0 && !command.is(Flags::ALLOW_BUSY) {
+        if self.server.busy_scripts.load(Relaxed) > 0 && !runs_while_busy(command) {
             return Admission::Refuse(BUSY);
         }
         if let Some(restraint) = self.restraint(call) {

@@ -23,3 +23,4 @@ pub use server::{Server, WorkerLoad};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The Redis release whose behaviour is followed. Clients choose features by it.
 pub const REDIS_VERSION: &str = "8.8.0";
+pub use client_memory::EVICTED;

@@ -200,3 +200,49 @@ fn the_setting_takes_a_size_or_a_percentage() {
         );
     }
 }
+
+#[test]
+fn names_that_would_not_fit_are_never_added() {
+    let names = |before: &str, range: std::ops::Range<usize>| -> String {
+        range.map(|index| format!("{before} {index:05x}")).collect()
+    };
+    let queued = (0..300).map(|at| format!("SUBSCRIBE{}", names("", at * 1000..(at + 1) * 1000)));
+    for requests in [
+        vec![format!("SUBSCRIBE{}", names("", 0..400_000))],
+        vec![format!("WATCH{}", names("", 0..400_000))],
+        vec![format!("BLPOP{} 0", names("", 0..400_000))],
+        vec![format!("CLIENT TRACKING on BCAST{}", names(" PREFIX", 0..250_000))],
+        ["MULTI".into()].into_iter().chain(queued).chain(["EXEC".into()]).collect(),
+    ] {
+        let server = start_with_budget("16mb");
+        let (mut client, resident) = (server.client(), server.resident_bytes());
+        offer(&client, encoded(requests.iter().map(String::as_str)));
+        expect_ending(&mut client, EVICTED);
+        let grown = server.peak_resident_bytes() - resident;
+        assert!(grown < 48 * MIB, "{}: {} MiB", &requests[0][..5], grown / MIB);
+    }
+}
+
+#[test]
+fn the_buffers_of_evicted_uploads_do_not_stay_resident() {
+    let server = Server::start(&["--threads", "1", "--maxmemory-clients", "16mb"]);
+    let (mut viewer, resident) = (server.client(), server.resident_bytes());
+    let (upload, clients) = (unfinished_set(4 * MIB, 3 * MIB), [(); 100].map(|()| server.client()));
+    clients.iter().for_each(|client| offer(client, &upload));
+    wait_until("the rest fit", || viewer.info_number("evicted_clients") >= 95);
+    let grown = server.peak_resident_bytes() - resident;
+    assert!(grown < 48 * MIB, "{} MiB", grown / MIB);
+}
+
+#[test]
+fn the_replies_of_evicted_readers_are_freed_before_more_are_built() {
+    let server = Server::start(&["--threads", "1", "--maxmemory-clients", "32mb"]);
+    let (mut viewer, mut clients) = (server.client(), [(); 50].map(|()| server.client()));
+    viewer.integer(format!("SETRANGE k {} x", 8 * MIB));
+    clients.iter_mut().for_each(|client| client.check("PING", PONG));
+    let resident = server.resident_bytes();
+    clients.iter_mut().for_each(|client| client.send("GET k"));
+    wait_until("the rest fit", || viewer.info_number("evicted_clients") >= 46);
+    let grown = server.peak_resident_bytes() - resident;
+    assert!(grown < 96 * MIB, "{} MiB", grown / MIB);
+}

@@ -70,3 +70,14 @@ fn the_commands_of_a_transaction_share_one_limit_and_what_ran_says_so() {
     assert!(client.pipeline(["GET k"; 8]) == vec![value; 8]);
     client.check("PING", PONG);
 }
+
+#[test]
+fn a_reply_past_the_hard_limit_closes_its_client_even_if_the_socket_has_room() {
+    let server = start_with_budget("0");
+    let [mut viewer, mut client] = [(); 2].map(|()| server.client());
+    viewer.check("CONFIG SET client-output-buffer-limit 'normal 10 0 0'", OK);
+    client.check("SETRANGE k 20000 x", ":20001\r\n");
+    client.send("GET k");
+    assert_eq!(client.read_until_closed(), b"");
+    assert_eq!(viewer.info_number("client_output_buffer_limit_disconnections"), 1);
+}

@@ -114,3 +114,14 @@ fn passwords_reach_neither_monitors_nor_the_slow_log_nor_the_log() {
     client.read_until_closed();
     assert!(!(slowlog + &server.log()).contains("secret"));
 }
+
+#[test]
+fn a_huge_request_is_shown_cut_short() {
+    let server = start(&[]);
+    let mut monitor = monitor(&server);
+    server.client().check(["SET", "k", &"v".repeat(1 << 20), "NX"], OK);
+    let shown = "v".repeat((256 << 10) - "SET k ".len());
+    assert!(
+        monitor.read_raw().ends_with(format!("] \"SET\" \"k\" \"{shown}\" \"...\"\r\n").as_bytes())
+    );
+}

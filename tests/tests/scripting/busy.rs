@@ -63,6 +63,7 @@ fn a_script_that_has_written_yields_only_to_shutdown_nosave() {
         wait_until_busy(&mut other);
         other.send("SCRIPT KILL");
         assert!(other.read_raw().starts_with(b"-UNKILLABLE "));
+        other.check("WATCH k", BUSY);
         other.check("SHUTDOWN", BUSY);
         other.send("SHUTDOWN NOSAVE");
         assert!(server.wait().status.success());
@@ -116,4 +117,12 @@ fn a_worker_that_waits_for_a_busy_scripts_shard_still_answers() {
         let reply = String::from_utf8(waiter.read_raw()).unwrap();
         assert!(["*1\r\n$-1\r\n", BUSY].contains(&reply.as_str()), "{request}: {reply}");
     }
+}
+
+#[test]
+fn waiting_for_a_scripts_shard_is_not_idleness() {
+    let server =
+        Server::start(&["--threads", "2", "--busy-reply-threshold", "2500", "--timeout", "1"]);
+    let (_runner, mut other) = hold_one_shard(&server);
+    other.check("GET held", BUSY);
 }

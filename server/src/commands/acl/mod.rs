@@ -5,6 +5,7 @@ mod reports;
 use ebbcache_protocol::number::parse_i64;
 use parking_lot::Mutex;
 
+use super::client::{OPERATOR, OWN, too_many_arguments};
 use super::prelude::*;
 use crate::acl::{self, User};
 use crate::settings::write_acl_file;
@@ -21,10 +22,9 @@ static FILE: Mutex<()> = Mutex::new(());
 
 /// For a subcommand that takes one argument or none.
 fn only_argument<'a>(args: &Args<'a>) -> Result<Option<&'a [u8]>> {
-    let before = "ERR unknown subcommand or wrong number of arguments for '";
     match args.rest() {
         rest @ ([] | [_]) => Ok(rest.first().copied()),
-        _ => Err(CommandError::quoting(before, args.request()[1], "'. Try ACL HELP.")),
+        _ => Err(too_many_arguments("ACL", args)),
     }
 }
 
@@ -108,60 +108,57 @@ fn genpass(_: &mut Context, args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-const ANYONE: Flags = ANY_TIME.union(Flags::NOSCRIPT);
-const ADMIN: Flags = ANYONE.union(Flags::ADMIN);
-
 pub const FAMILY: Family = Family {
     group: Group::Server,
     commands: &[
         Command::parent("acl").doc("", "Manages users and what they may do."),
         Command::new("acl|cat", reports::cat)
             .arity(AtLeast(2))
-            .flags(ANYONE)
+            .flags(OWN)
             .doc("[category]", "Names the categories, or the commands in one."),
         Command::new("acl|deluser", deluser)
             .arity(AtLeast(3))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("username [username ...]", "Deletes users and closes their connections."),
         Command::new("acl|dryrun", dryrun)
             .arity(AtLeast(4))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("username command [arg [arg ...]]", "Says whether a user may run a command."),
         Command::new("acl|genpass", genpass)
             .arity(AtLeast(2))
-            .flags(ANYONE)
+            .flags(OWN)
             .doc("[bits]", "Makes a random password, of 256 bits by default."),
         Command::new("acl|getuser", reports::getuser)
             .arity(Exactly(3))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("username", "Gives a user's flags, password hashes and rules."),
         Command::new("acl|list", reports::list)
             .arity(Exactly(2))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("", "Gives each user as a line of an ACL file."),
         Command::new("acl|load", load)
             .arity(Exactly(2))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("", "Replaces all users with those in the ACL file."),
         Command::new("acl|log", reports::log)
             .arity(AtLeast(2))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("[count | RESET]", "Gives or clears the latest refusals and failed logins."),
         Command::new("acl|save", save)
             .arity(Exactly(2))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("", "Writes all users to the ACL file."),
         Command::new("acl|setuser", setuser)
             .arity(AtLeast(3))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("username [rule [rule ...]]", "Makes or changes a user, by all rules or none."),
         Command::new("acl|users", reports::users)
             .arity(Exactly(2))
-            .flags(ADMIN)
+            .flags(OPERATOR)
             .doc("", "Names the users."),
         Command::new("acl|whoami", reports::whoami)
             .arity(Exactly(2))
-            .flags(ANYONE)
+            .flags(OWN)
             .doc("", "Names the connection's user."),
     ],
 };

@@ -8,6 +8,7 @@ use ebbcache_engine::dispatch::Replies;
 
 use super::connection::{checked_name, is_plain_word};
 use super::prelude::*;
+pub(super) use pause::parse_timeout;
 
 /// The error of a subcommand that takes fewer arguments than its arity admits.
 pub(super) fn too_many_arguments(parent: &str, args: &Args) -> CommandError {

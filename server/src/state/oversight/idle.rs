@@ -13,7 +13,7 @@ const CHECKS_PER_SECOND: u32 = 2;
 
 #[derive(Clone, Copy)]
 struct Silence {
-    /// The client's bytes in and out when it began.
+    /// The client's bytes in and out, and its naps, when it began.
     traffic: u64,
     checks: u64,
 }
@@ -33,7 +33,8 @@ fn check(server: &Server, worker: usize, before: &HashMap<u64, Silence>) -> Hash
         return silences;
     }
     for client in server.clients_where(|client| client.worker == worker && !is_waiting(client)) {
-        let traffic = client.activity.bytes_in.get() + client.activity.bytes_out.get();
+        let activity = &client.activity;
+        let traffic = activity.bytes_in.get() + activity.bytes_out.get() + activity.naps.get();
         let unbroken = before.get(&client.id).filter(|silence| silence.traffic == traffic);
         let checks = unbroken.map_or(0, |silence| silence.checks + 1);
         if checks >= checks_max {

@@ -14,6 +14,20 @@ use crate::state::{Client, ClientFlags};
 
 pub type Monitors = Mutex<Vec<Arc<Client>>>;
 
+/// Of one request, with a byte for each word. Quoting and copying multiply it, outside any budget.
+const SHOWN_BYTES_MAX: usize = 256 << 10;
+
+/// Each word follows a space.
+fn quoted_words(request: &[&[u8]]) -> String {
+    let (mut text, mut room) = (String::new(), SHOWN_BYTES_MAX);
+    for word in redacted(request) {
+        text.extend([" ", &quote(&word[..word.len().min(room)])]);
+        let Some(left) = room.checked_sub(word.len() + 1) else { return text + " \"...\"" };
+        room = left;
+    }
+    text
+}
+
 impl Client {
     pub fn start_monitoring(&self) {
         let mut monitors = self.server.oversight.monitors.lock();
@@ -38,11 +52,11 @@ impl Client {
             Origin::Script => "lua".to_owned(),
             _ => self.unix_socket().map_or_else(|| self.address(), |path| format!("unix:{path}")),
         };
-        let words = redacted(request).map(quote).collect::<Vec<_>>().join(" ");
+        let words = quoted_words(request);
         let monitors = self.server.oversight.monitors.lock();
         let now = self.server.unix_time();
         let (seconds, micros) = (now.as_secs(), now.subsec_micros());
-        let line = format!("+{seconds}.{micros:06} [{database} {source}] {words}\r\n");
+        let line = format!("+{seconds}.{micros:06} [{database} {source}]{words}\r\n");
         monitors.iter().for_each(|monitor| monitor.post(line.as_bytes()));
     }
 }
