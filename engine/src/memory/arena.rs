@@ -11,7 +11,7 @@ use super::free_lists::FreeLists;
 use super::page::{ALIGN, Handle, PAGE_BYTES_MAX, Page};
 use super::{Block, prefetch};
 
-const PAGE_BYTES_MIN: usize = 256;
+const PAGE_BYTES_MIN: usize = 640;
 /// Handles have 16 bits for the page; this leaves over a gigabyte to finish work under way.
 const PAGES_WHEN_FULL: usize = 56_000;
 

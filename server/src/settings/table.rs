@@ -158,7 +158,8 @@ pub static SETTINGS: &[Setting] = &[
     .help("Expiry cycles a second, brought within 1 to 500."),
     live("active-expire-effort", &Number(field!(engine.expire_effort), Decimal, 1..=10))
         .help("How much of a worker's time expiry may take while it is behind."),
-    live("proto-max-bulk-len", &Number(field!(engine.max_string_bytes), Bytes, MIB..=LONG))
+    // A field and its value together must fit a page's 32-bit lengths.
+    live("proto-max-bulk-len", &Number(field!(engine.max_string_bytes), Bytes, MIB..=2047 * MIB))
         .help("The longest argument or string value."),
     live(
         "client-query-buffer-limit",

@@ -78,7 +78,7 @@ fn bad_values_get_redis_texts() {
         (
             "proto-max-bulk-len",
             "18446744073709551615",
-            "argument must be between 1048576 and 9223372036854775807 inclusive",
+            "argument must be between 1048576 and 2146435072 inclusive",
         ),
         ("protected-mode", "on", "argument must be 'yes' or 'no'"),
         (
