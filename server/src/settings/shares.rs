@@ -6,7 +6,8 @@ use super::{MachineMemory, Settings};
 
 /// Percentages of a cgroup's limit.
 const DATA: u8 = 65;
-const CLIENTS: u8 = 10;
+/// Buffers that grow and go can be resident three times over, and that too must fit beside the data.
+const CLIENTS: u8 = 7;
 const LUA: u8 = 8;
 const TRACKING: u8 = 3;
 /// Percentages of physical memory, where no cgroup sets a limit.
@@ -56,7 +57,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn under_a_cgroup_the_defaults_leave_8_percent_to_the_process() {
+    fn under_a_cgroup_the_defaults_leave_a_tenth_to_the_process() {
         for (mebibytes, threads) in [(64, 4), (128, 8), (512, 2), (1024, 64), (65_536, 256)] {
             let limit: usize = mebibytes << 20;
             let cgroup_limit_bytes = Some(limit as u64);
@@ -71,7 +72,8 @@ mod tests {
                 settings.tracking_table_max_bytes,
             ];
             assert!(!shares.contains(&0), "0 lifts a limit: {shares:?}");
-            assert!(shares.iter().sum::<usize>() <= limit / 100 * 92, "{shares:?} of {limit}");
+            assert!(shares.iter().sum::<usize>() <= limit / 100 * 90, "{shares:?} of {limit}");
+            assert!(shares[0] + shares[1] + 3 * shares[2] <= limit / 100 * 90);
         }
     }
 

@@ -139,7 +139,7 @@ pub static SETTINGS: &[Setting] = &[
         .default_rule("0, or 65% under a cgroup memory limit")
         .help("The memory that data may take; 0 for no limit."),
     live("maxmemory-clients", &MaxMemoryClients)
-        .default_rule("10% of a cgroup's limit, or else 25% of the machine's memory")
+        .default_rule("7% of a cgroup's limit, or else 25% of the machine's memory")
         .help("The memory that all clients together may hold; 0 for no limit."),
     live("maxmemory-policy", &OneOf(field!(engine.policy), &Policy::NAMES))
         .help("Which keys are evicted when memory is full."),
