@@ -15,8 +15,8 @@ mod memory;
 mod shard;
 pub mod stats;
 mod table;
-#[cfg(test)]
-mod testing;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 #[cfg(test)]
 mod tests;
 mod value;

@@ -20,4 +20,10 @@ pub mod settings;
 pub mod state;
 mod worker;
 
+/// For the fuzz targets.
+#[doc(hidden)]
+pub use commands::{REGISTRY, syntax};
 pub use lifecycle::serve;
+/// For the fuzz targets.
+#[doc(hidden)]
+pub use worker::{run as run_worker, run_outside};

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use ebbcache::settings::{Settings, Startup};
 
+#[cfg(not(feature = "memcheck"))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

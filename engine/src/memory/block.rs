@@ -8,7 +8,8 @@ use super::CACHE_LINE;
 use super::pool::{self, GRAIN};
 
 /// From this length on, a block comes from the pool, which can give it back to the system.
-const POOLED_MIN: usize = 512;
+/// A memory checker sees into the heap alone.
+const POOLED_MIN: usize = if cfg!(feature = "memcheck") { usize::MAX } else { 512 };
 const MOVE_STEP: usize = 1 << 20;
 
 pub type Block = BlockIn<{ pool::VALUES }>;

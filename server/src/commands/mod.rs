@@ -16,6 +16,7 @@ mod tracking;
 
 use std::sync::LazyLock;
 
+pub use catalog::syntax;
 use ebbcache_engine::dispatch::{Family, Registry};
 
 /// What a handler module needs.

@@ -4,7 +4,7 @@ mod docs;
 mod info;
 #[cfg(test)]
 mod manual;
-mod syntax;
+pub mod syntax;
 
 use ebbcache_engine::dispatch::{Categories, Handler, Registry};
 use ebbcache_protocol::glob;
