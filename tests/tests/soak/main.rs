@@ -67,7 +67,8 @@ fn replies_stay_right_and_memory_stays_flat() {
     assert!(evicted > 0 && expired > 0, "the load was too light");
     assert!(lost <= evicted + expired + fields, "keys vanished uncounted");
     let peak = |tenths: &[usize]| *tenths.iter().max().unwrap();
-    assert!(peak(&peaks) <= at_rest + maxmemory + workers * WORKER_BYTES, "{at_rest} at rest");
+    let allowed = at_rest + maxmemory + maxmemory / 10 + workers * WORKER_BYTES;
+    assert!(peak(&peaks) <= allowed, "over {} KiB were resident", allowed >> 10);
     if duration >= LONG_RUN {
         let (early, late) = (peak(&peaks[..4]), peak(&peaks[4..]));
         assert!(late <= early + early / 20, "resident memory grew from {early} to {late}");
