@@ -77,14 +77,20 @@ impl Prefetch {
     fn pass(&mut self, db: &Db, step: impl Fn(&Database, &mut Wish) -> bool) -> bool {
         let mut further = false;
         for burst in self.wishes.chunks_mut(BURST) {
+            let (mut held, mut held_index) = (None, usize::MAX);
             for wish in &mut *burst {
                 wish.len = 0;
-                if let Some(shard) = db.keyspace.locks.glance(db.keyspace.shard_of(wish.key))
-                    && let Some(database) = shard.database(db.index)
-                {
+                // The members of one large value come in runs, which need only one lock.
+                let index = db.keyspace.shard_of(wish.key);
+                if index != held_index {
+                    drop(held);
+                    (held, held_index) = (db.keyspace.locks.glance(index), index);
+                }
+                if let Some(database) = held.as_ref().and_then(|shard| shard.database(db.index)) {
                     further |= step(database, wish);
                 }
             }
+            drop(held);
             burst.iter().for_each(Wish::load);
         }
         further

@@ -23,26 +23,39 @@ use pattern::Pattern;
 /// Elements copied out of their value, since following a pattern may change the keyspace.
 #[derive(Default)]
 struct Copied {
-    encoded: Vec<u8>,
-    len: usize,
+    parts: Vec<Part>,
+    text: Vec<u8>,
+}
+
+enum Part {
+    Integer(i64),
+    Text(Range<usize>),
 }
 
 impl Copied {
+    /// Makes room for the elements of `range`, and passes it on.
+    fn expect(&mut self, range: Range<usize>) -> Range<usize> {
+        self.parts.reserve_exact(range.len());
+        range
+    }
+
+    #[inline]
     fn push(&mut self, element: Element) {
-        let start = self.encoded.len();
-        self.encoded.resize(start + element.encoded_len(), 0);
-        element.encode(&mut self.encoded[start..]);
-        self.len += 1;
+        self.parts.push(match element {
+            Element::Integer(integer) => Part::Integer(integer),
+            Element::Bytes(bytes) => {
+                self.text.extend_from_slice(bytes);
+                Part::Text(self.text.len() - bytes.len()..self.text.len())
+            }
+        });
     }
 
     fn elements(&self) -> Vec<Element<'_>> {
-        let mut rest = &self.encoded[..];
-        let next = |_| {
-            let (element, len) = Element::decode(rest);
-            rest = &rest[len..];
-            element
+        let element = |part: &Part| match part {
+            Part::Integer(integer) => Element::Integer(*integer),
+            Part::Text(range) => Element::Bytes(&self.text[range.clone()]),
         };
-        (0..self.len).map(next).collect()
+        self.parts.iter().map(element).collect()
     }
 }
 
@@ -57,23 +70,24 @@ fn copy_source(value: AnyView, options: &Options, copied: &mut Copied) -> Result
     match value.kind {
         Kind::List => {
             let list = value.typed::<List>()?;
-            let (end, range) = (if backwards { End::Back } else { End::Front }, wanted(list.len()));
+            let end = if backwards { End::Back } else { End::Front };
+            let range = copied.expect(wanted(list.len()));
             list.walk(end).take(range.end).skip(range.start).for_each(|it| copied.push(it));
         }
         Kind::Set => {
             let set = value.typed::<Set>()?;
-            let range = wanted(set.len());
+            let range = copied.expect(wanted(set.len()));
             set.iter().take(range.end).skip(range.start).for_each(|it| copied.push(it));
         }
         _ => {
             let set = value.typed::<SortedSet>()?;
             let direction = if backwards { Direction::Descending } else { Direction::Ascending };
-            let range = wanted(set.len());
+            let range = copied.expect(wanted(set.len()));
             let ranks = direction.window(0..set.len(), range.start, range.len());
             set.range(ranks, direction).for_each(|(member, _)| copied.push(member));
         }
     }
-    Ok(if in_order { 0..copied.len } else { window(copied.len) })
+    Ok(if in_order { 0..copied.parts.len() } else { window(copied.parts.len()) })
 }
 
 fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply, may_store: bool) -> Result {
@@ -98,14 +112,16 @@ fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply, may_store: bool) ->
         return Ok(());
     }
     cx.check_reply_size(len, "_\r\n".len())?;
-    let start = reply.len();
+    let end_max = reply.len().saturating_add(cx.reply_limit());
     reply.array(len);
     for (pattern, element) in outputs {
         match pattern.follow(cx, element, Lookup::READ) {
             Some(value) => value.reply(reply),
             None => reply.null(),
         }
-        cx.check_reply_size(reply.len() - start, 1)?;
+        if reply.len() > end_max {
+            return Err(CommandError::REPLY_TOO_LARGE);
+        }
     }
     Ok(())
 }

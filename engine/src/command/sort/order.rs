@@ -23,7 +23,8 @@ pub fn sorted<'e>(
     let mut rows = Vec::with_capacity(elements.len());
     for (at, &element) in elements.iter().enumerate() {
         let weight = options.by.follow(cx, element, Lookup::READ);
-        rows.push((if options.alphabetic { text_rank(weight) } else { number_rank(weight)? }, at));
+        let rank = if options.alphabetic { text_rank(weight) } else { number_rank(weight)? };
+        rows.push((if options.descending { !rank } else { rank }, at));
     }
     let weights: Vec<_> = if options.alphabetic {
         elements.iter().map(|&element| options.by.follow_again(cx, element)).collect()
@@ -33,8 +34,11 @@ pub fn sorted<'e>(
     // Equal numbers are ordered by their elements, and equal texts stay as they came.
     let tiebreak = |at: usize| weights.get(at).copied().unwrap_or(Some(elements[at]));
     let compare = |a: &Row, b: &Row| {
-        let order = a.0.cmp(&b.0).then_with(|| compare_texts(tiebreak(a.1), tiebreak(b.1)));
-        (if options.descending { order.reverse() } else { order }).then(a.1.cmp(&b.1))
+        let break_tie = || {
+            let order = compare_texts(tiebreak(a.1), tiebreak(b.1));
+            (if options.descending { order.reverse() } else { order }).then(a.1.cmp(&b.1))
+        };
+        a.0.cmp(&b.0).then_with(break_tie)
     };
     Ok(sort_window(&mut rows, window, compare).iter().map(|&(_, at)| elements[at]).collect())
 }
@@ -51,7 +55,8 @@ fn sort_window(
     if window.start > 0 {
         rows = rows.select_nth_unstable_by(window.start - 1, &compare).2;
     }
-    rows.sort_unstable_by(compare);
+    rows.sort_unstable_by_key(|row| row.0);
+    rows.chunk_by_mut(|a, b| a.0 == b.0).for_each(|tied| tied.sort_unstable_by(&compare));
     rows
 }
 
