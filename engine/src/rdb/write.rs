@@ -122,7 +122,7 @@ fn code_of(value: AnyView, version: Version) -> u8 {
         (Kind::List, _) => code::LIST,
         (Kind::Set, _) => code::SET,
         (Kind::SortedSet, _) => code::SORTED_SET,
-        _ if value.field_deadline() == NEVER => code::HASH,
+        (Kind::Hash, _) if value.field_deadline() == NEVER => code::HASH,
         (Kind::Hash, Version::Common) => code::HASH,
         (Kind::Hash, Version::Redis) => code::REDIS_TIMED_HASH,
         (Kind::Hash, Version::Valkey) => code::VALKEY_TIMED_HASH,

@@ -4,7 +4,7 @@
 //! | flags | lengths | usage | timer | key len | value len | far deadline | key | value |
 //!     1        2        4       8   \_ 4 _ if long _ 2 _/   8, if far
 //!
-//! flags:   bits 0-2 kind, 3 outside, 4 timed, 5 snapshot epoch, 6 the usage is marked
+//! flags:   bits 0-2 kind, 3 outside, 4 timed, 5 snapshot epoch, 6 the usage is marked, 7 unused
 //! lengths: 7 bits of key and 9 of value, or a mark for "long" or "roomy". A roomy record is long,
 //!          and has room for a timer even if it is not timed, so `EXPIRE` does not move its value
 //! timer:   if timed or roomy; 42 bits of deadline, which last until 2109, and 22 of wheel chunk.
@@ -21,8 +21,11 @@ const TIMER_LEN: usize = 8;
 const LONG_LENGTHS_LEN: usize = 6;
 const USAGE: std::ops::Range<usize> = 3..HEADER_LEN;
 
-/// No kind has all its bits set, so a record never begins like a hole.
 const KIND_MASK: u8 = 0b111;
+const _: () = assert!(
+    Kind::ALL.len() <= KIND_MASK as usize,
+    "no kind may have all its bits set, or a record could begin like a hole"
+);
 const OUTSIDE: u8 = 1 << 3;
 const TIMED: u8 = 1 << 4;
 pub const EPOCH: u8 = 1 << 5;
@@ -104,13 +107,7 @@ impl<'a> Record<'a> {
 
     #[inline(always)]
     pub fn kind(self) -> Kind {
-        match self.header[0] & KIND_MASK {
-            0 => Kind::String,
-            1 => Kind::List,
-            2 => Kind::Set,
-            3 => Kind::SortedSet,
-            _ => Kind::Hash,
-        }
+        Kind::from_code(self.header[0] & KIND_MASK).expect("a record holds a known kind")
     }
 
     /// The index of the value, if the database owns it outside the record.

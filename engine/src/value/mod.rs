@@ -9,6 +9,7 @@ mod editor;
 pub mod element;
 pub mod hash;
 pub mod hyperloglog;
+mod kind;
 pub mod list;
 pub mod lookahead;
 mod rows;
@@ -23,29 +24,12 @@ use crate::config::Packing;
 use crate::error::CommandError;
 use crate::table::KeyHash;
 pub use editor::{Edit, Editing, Editor};
+pub use kind::Kind;
 
 /// The most that is packed inside a record, whatever the settings allow.
 pub const PACKED_BYTES_MAX: usize = 32 << 10;
 /// The deadline of something that does not expire. Real ones are UNIX milliseconds.
 pub const NEVER: u64 = u64::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    String,
-    List,
-    Set,
-    SortedSet,
-    Hash,
-}
-
-impl Kind {
-    pub const ALL: [Self; 5] = [Self::String, Self::List, Self::Set, Self::SortedSet, Self::Hash];
-
-    /// As `TYPE` says it.
-    pub fn name(self) -> &'static str {
-        ["string", "list", "set", "zset", "hash"][self as usize]
-    }
-}
 
 /// What the keyspace needs of any value that it owns outside a record.
 pub trait Large: Any + Send + Sync {
@@ -131,7 +115,10 @@ impl<'a> AnyView<'a> {
     #[inline]
     pub fn is_emptied(self) -> bool {
         match self.body {
-            View::Packed(bytes) => bytes.is_empty() && self.kind != Kind::String,
+            View::Packed(bytes) => match self.kind {
+                Kind::String => false,
+                Kind::List | Kind::Set | Kind::SortedSet | Kind::Hash => bytes.is_empty(),
+            },
             View::Large(large) => large.is_emptied(),
         }
     }
@@ -159,7 +146,7 @@ impl<'a> AnyView<'a> {
             (View::Packed(bytes), Kind::Set) => set::packed_encoding(bytes),
             (View::Packed(bytes), Kind::Hash) => hash::packed_encoding(bytes),
             (View::Packed(bytes), Kind::SortedSet) => sorted_set::packed_encoding(bytes),
-            (View::Packed(_), _) => "listpack",
+            (View::Packed(_), Kind::List) => "listpack",
         }
     }
 

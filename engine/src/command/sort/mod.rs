@@ -80,13 +80,14 @@ fn copy_source(value: AnyView, options: &Options, copied: &mut Copied) -> Result
             let range = copied.expect(wanted(set.len()));
             set.iter().take(range.end).skip(range.start).for_each(|it| copied.push(it));
         }
-        _ => {
+        Kind::SortedSet => {
             let set = value.typed::<SortedSet>()?;
             let direction = if backwards { Direction::Descending } else { Direction::Ascending };
             let range = copied.expect(wanted(set.len()));
             let ranks = direction.window(0..set.len(), range.start, range.len());
             set.range(ranks, direction).for_each(|(member, _)| copied.push(member));
         }
+        Kind::String | Kind::Hash => return Err(CommandError::WRONG_TYPE),
     }
     Ok(if in_order { 0..copied.parts.len() } else { window(copied.parts.len()) })
 }
