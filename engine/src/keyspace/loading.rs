@@ -1,6 +1,6 @@
 //! What a load needs of the accessor besides `restore`.
 
-use super::eviction::Reclaimed;
+use super::reclaim::eviction::Reclaimed;
 use super::{Db, reserve_above};
 use crate::config::Policy;
 use crate::table::KeyHash;

@@ -1,27 +1,14 @@
 //! All the shards behind their locks, and everything that is done to them: access, expiry,
 //! eviction and compaction.
 
-mod adaptive;
-mod budget;
-mod census;
-mod compaction;
-mod databases;
-mod db;
-mod estimates;
-mod eviction;
-mod expiry;
-mod insight;
-mod interests;
+mod access;
+mod cut;
 mod loading;
 mod lock;
-mod maintenance;
 mod ownership;
 mod prefetch;
-mod read;
-mod room;
-mod sampling;
-mod snapshot;
-mod write;
+mod probes;
+mod reclaim;
 
 /// What `lock` is built on. Its model test supplies these names from `shuttle`.
 mod sync {
@@ -46,21 +33,21 @@ use crate::memory::fit_spare_to_limit;
 use crate::shard::Shard;
 use crate::stats::Counter;
 use crate::table::KeyHash;
-use adaptive::Learner;
-use budget::Budget;
-pub use census::{Census, DatabaseCensus, ShardCensus};
-pub use db::{Db, Local};
-pub use interests::Interest;
+pub use access::db::{Db, Local};
+pub use access::interests::Interest;
+pub use access::read::{Entry, Lookup};
+pub use access::write::Ttl;
+use cut::Cuts;
+pub use cut::{Cut, Sweep};
 use lock::{Locks, SHARDS_MAX};
 pub use lock::{Place, ShardSet, Wanted};
-pub use maintenance::Maintenance;
 use ownership::Ownership;
 pub use prefetch::Prefetch;
-pub use read::{Entry, Lookup};
-pub use room::{Room, RoomClaim, reserve_above};
-use snapshot::Cuts;
-pub use snapshot::{Cut, Sweep};
-pub use write::Ttl;
+pub use probes::census::{Census, DatabaseCensus, ShardCensus};
+use reclaim::adaptive::Learner;
+use reclaim::budget::Budget;
+pub use reclaim::maintenance::Maintenance;
+pub use reclaim::room::{Room, RoomClaim, reserve_above};
 
 /// For each worker beyond the first: enough that two seldom want the same shard.
 const SHARDS_PER_RIVAL: usize = 32;

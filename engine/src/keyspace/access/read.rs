@@ -2,10 +2,10 @@
 
 use bitflags::bitflags;
 
-use super::Db;
 use crate::config::Ranking;
 use crate::error::Result;
 use crate::event::Event;
+use crate::keyspace::Db;
 use crate::memory::Handle;
 use crate::shard::{Database, Key, Record, Usage};
 use crate::stats::Count;
@@ -29,7 +29,7 @@ bitflags! {
 
 /// What a use does to a key that exists.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Touch {
+pub(in crate::keyspace) enum Touch {
     Read,
     Edit,
     /// Gives it a value that owes nothing to the old one.
@@ -45,7 +45,7 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     #[inline]
-    pub(super) fn new(database: &'a Database, handle: Handle) -> Self {
+    pub(in crate::keyspace) fn new(database: &'a Database, handle: Handle) -> Self {
         Self { database, record: database.record(handle) }
     }
 
@@ -156,7 +156,7 @@ impl Db<'_> {
 
     /// The key's record, once whatever has expired in it is gone.
     #[inline(always)]
-    pub(super) fn find(&mut self, key: Key) -> Option<Handle> {
+    pub(in crate::keyspace) fn find(&mut self, key: Key) -> Option<Handle> {
         let (index, now) = (self.index, self.now);
         let database = self.reach(self.keyspace.shard_of(key.hash)).database(index)?;
         let handle = database.find(key)?;
@@ -168,7 +168,7 @@ impl Db<'_> {
 
     /// Marks the key as used, and returns its usage.
     #[inline(always)]
-    pub(super) fn stamp(&mut self, key: Key, handle: Handle, touch: Touch) -> Usage {
+    pub(in crate::keyspace) fn stamp(&mut self, key: Key, handle: Handle, touch: Touch) -> Usage {
         let first_use = std::mem::replace(&mut self.stamped, key.hash) != key.hash;
         let used = self.touches && first_use;
         if self.config().adapts() && used {

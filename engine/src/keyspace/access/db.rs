@@ -11,12 +11,12 @@ use std::sync::atomic::Ordering;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
-use super::eviction::Evictor;
-use super::lock::{Hand, Place, Wanted};
-use super::{Keyspace, Observer};
 use crate::clock::Stopwatch;
 use crate::config::{Config, EventClasses};
 use crate::insight::Samplers;
+use crate::keyspace::lock::{Hand, Place, Wanted};
+use crate::keyspace::reclaim::eviction::Evictor;
+use crate::keyspace::{Keyspace, Observer};
 use crate::shard::{Database, Key, Shard};
 use crate::stats::WorkerStats;
 use crate::table::KeyHash;
@@ -27,17 +27,17 @@ const CLOCK_SKEW_MAX_MS: u64 = 1000;
 
 /// What a worker keeps from one command to the next.
 pub struct Local {
-    pub(super) config: Config,
+    pub(in crate::keyspace) config: Config,
     config_version: u64,
-    pub(super) rng: SmallRng,
-    pub(super) scratch: Vec<u8>,
+    pub(in crate::keyspace) rng: SmallRng,
+    pub(in crate::keyspace) scratch: Vec<u8>,
     /// Of the hash that is being edited, while `Config::field_events` is on.
-    pub(super) changed_fields: Vec<Vec<u8>>,
-    pub(super) evictor: Evictor,
-    pub(super) samplers: Samplers,
-    pub(super) stats: Arc<WorkerStats>,
+    pub(in crate::keyspace) changed_fields: Vec<Vec<u8>>,
+    pub(in crate::keyspace) evictor: Evictor,
+    pub(in crate::keyspace) samplers: Samplers,
+    pub(in crate::keyspace) stats: Arc<WorkerStats>,
     /// Keys with waiters that were written, each with its database.
-    pub(super) ready: VecDeque<(usize, Vec<u8>)>,
+    pub(in crate::keyspace) ready: VecDeque<(usize, Vec<u8>)>,
 }
 
 impl Local {
@@ -56,7 +56,10 @@ impl Local {
     }
 
     #[inline]
-    pub(super) fn editor<'a, T: ValueType>(&'a mut self, stored: Editing<'a, T>) -> Editor<'a, T> {
+    pub(in crate::keyspace) fn editor<'a, T: ValueType>(
+        &'a mut self,
+        stored: Editing<'a, T>,
+    ) -> Editor<'a, T> {
         let Self { config, scratch, changed_fields, .. } = self;
         let mut editor = Editor::new(stored, scratch, &config.packing);
         if T::KIND == Kind::Hash
@@ -70,14 +73,14 @@ impl Local {
 }
 
 pub struct Db<'a> {
-    pub(super) keyspace: &'a Keyspace,
-    pub(super) hand: Hand<'a, Shard>,
-    pub(super) local: &'a mut Local,
-    pub(super) observer: &'a dyn Observer,
+    pub(in crate::keyspace) keyspace: &'a Keyspace,
+    pub(in crate::keyspace) hand: Hand<'a, Shard>,
+    pub(in crate::keyspace) local: &'a mut Local,
+    pub(in crate::keyspace) observer: &'a dyn Observer,
     pub(crate) stopwatch: Stopwatch<'a>,
     /// The selected database.
-    pub(super) index: usize,
-    pub(super) now: u64,
+    pub(in crate::keyspace) index: usize,
+    pub(in crate::keyspace) now: u64,
     /// The stopwatch's reading when `now` was fixed.
     fixed_at_nanos: u64,
     /// Whether accesses stamp keys; `CLIENT NO-TOUCH` turns it off.
@@ -87,9 +90,9 @@ pub struct Db<'a> {
     /// Whether writes add to the count of changes; off for the second half of a move.
     pub(crate) counts_changes: bool,
     /// Whether the observer has yet to hear `changes_ended`.
-    pub(super) reported_changes: bool,
+    pub(in crate::keyspace) reported_changes: bool,
     /// The key that this command stamped last, so that looking again is not a second use.
-    pub(super) stamped: KeyHash,
+    pub(in crate::keyspace) stamped: KeyHash,
     /// A key of the request that has been hashed already.
     pub(crate) hashed: Key<'a>,
 }
@@ -262,7 +265,7 @@ impl<'a> Db<'a> {
 
     /// Makes sure that a shard is held; only the token allows one that was not declared.
     #[inline(always)]
-    pub(super) fn reach(&mut self, shard: usize) -> &mut Shard {
+    pub(in crate::keyspace) fn reach(&mut self, shard: usize) -> &mut Shard {
         if !self.hand.held().shards.contains(shard) {
             self.hand.discover(shard, || self.observer.while_waiting());
         }
@@ -274,7 +277,7 @@ impl<'a> Db<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn key<'k>(&self, bytes: &'k [u8]) -> Key<'k> {
+    pub(in crate::keyspace) fn key<'k>(&self, bytes: &'k [u8]) -> Key<'k> {
         if std::ptr::eq(bytes, self.hashed.bytes) {
             Key { bytes, hash: self.hashed.hash }
         } else {
@@ -284,12 +287,12 @@ impl<'a> Db<'a> {
 
     /// The selected database in the key's shard, which is held.
     #[inline(always)]
-    pub(super) fn database(&self, key: Key) -> Option<&Database> {
+    pub(in crate::keyspace) fn database(&self, key: Key) -> Option<&Database> {
         self.hand.shard(self.keyspace.shard_of(key.hash)).database(self.index)
     }
 
     #[inline(always)]
-    pub(super) fn database_mut(&mut self, key: Key) -> &mut Database {
+    pub(in crate::keyspace) fn database_mut(&mut self, key: Key) -> &mut Database {
         self.hand.shard_mut(self.keyspace.shard_of(key.hash)).database_mut(self.index)
     }
 }

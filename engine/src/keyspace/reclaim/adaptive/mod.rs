@@ -13,8 +13,8 @@ mod learner;
 mod model;
 mod scans;
 
-use super::Db;
-use super::read::Touch;
+use crate::keyspace::Db;
+use crate::keyspace::access::read::Touch;
 use crate::memory::Handle;
 use crate::shard::{Class, Database, Footprint, Ghost, Ghosts, Key, Mark, Record, Usage};
 use crate::table::KeyHash;
@@ -42,7 +42,12 @@ impl Db<'_> {
 
     /// As `stamp`, for the first use of a key in a command.
     #[inline(never)]
-    pub(super) fn mark_use(&mut self, key: Key, handle: Handle, touch: Touch) -> Usage {
+    pub(in crate::keyspace) fn mark_use(
+        &mut self,
+        key: Key,
+        handle: Handle,
+        touch: Touch,
+    ) -> Usage {
         if touch != Touch::Read {
             self.count_writes(key.hash);
         }
@@ -67,7 +72,7 @@ impl Db<'_> {
 
     /// A miss is a read like any other, and is credited to the key's ghost.
     #[inline(never)]
-    pub(super) fn mark_miss(&mut self, hash: KeyHash) {
+    pub(in crate::keyspace) fn mark_miss(&mut self, hash: KeyHash) {
         let ghost = self.ghosts(hash).take(hash);
         let class = match ghost {
             Some(Ghost { class, missed }) => class.after_read(missed, &mut self.local.rng),
@@ -80,7 +85,7 @@ impl Db<'_> {
 
     /// The usage of a key that is about to be created.
     #[inline(always)]
-    pub(super) fn first_usage(&mut self, key: Key) -> Usage {
+    pub(in crate::keyspace) fn first_usage(&mut self, key: Key) -> Usage {
         if self.config().adapts() { self.mark_birth(key.hash) } else { Usage::new(self.now) }
     }
 
@@ -99,7 +104,7 @@ impl Db<'_> {
 
     /// Leaves a ghost for a key that is about to be evicted, expired or deleted.
     #[inline(never)]
-    pub(super) fn mark_removal(&mut self, key: Key, handle: Handle) {
+    pub(in crate::keyspace) fn mark_removal(&mut self, key: Key, handle: Handle) {
         let class = self.database_mut(key).record(handle).usage().class();
         self.ghosts(key.hash).add(key.hash, Ghost { class, missed: false });
         self.count_change(key.hash);
@@ -140,7 +145,7 @@ impl Db<'_> {
     }
 
     /// Sizes a held shard's ghosts for its keys. Under another policy, frees them and the model.
-    pub(super) fn fit_history(&mut self, shard: usize) {
+    pub(in crate::keyspace) fn fit_history(&mut self, shard: usize) {
         let (adapts, limit, budget) = (self.config().adapts(), self.limit(), &self.keyspace.budget);
         let shard = self.hand.shard_mut(shard);
         let (keys, data) = shard.databases().fold((0, 0), |(keys, data), (_, database)| {
@@ -172,7 +177,7 @@ impl Db<'_> {
 
     /// Higher for a key that promises fewer hits per byte; among equals, for the older.
     #[inline(always)]
-    pub(super) fn worthlessness(&self, database: &Database, record: Record) -> u64 {
+    pub(in crate::keyspace) fn worthlessness(&self, database: &Database, record: Record) -> u64 {
         const INDEX_BYTES: usize = 8;
         let (learner, usage) = (&self.keyspace.learner, record.usage());
         let age = learner.age(usage, self.now);

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::{Db, Entry, Lookup};
+use crate::keyspace::{Db, Entry, Lookup};
 use crate::shard::{Database, Footprint, Key};
 use crate::stats::Count;
 
@@ -12,7 +12,7 @@ const RANDOM_KEY_TRIES: usize = 100;
 /// The part that has the key of this rank, if the parts' keys are laid end to end. A random rank
 /// thus picks a part in proportion to its `keys`.
 #[inline]
-pub(super) fn holder_of<T>(
+pub(in crate::keyspace) fn holder_of<T>(
     mut rank: usize,
     mut parts: impl Iterator<Item = T>,
     keys: impl Fn(&T) -> usize,

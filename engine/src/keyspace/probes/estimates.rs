@@ -1,9 +1,9 @@
 //! Reads what `insight` has estimated, and sizes prefixes by a survey of the stored keys.
 
 use super::insight::{SURVEY_KEYS, survey};
-use super::{Db, Keyspace};
 use crate::config::PrefixRule;
 use crate::insight::{Forecast, HotKey, Insight, PrefixSizes, PrefixUsage, Reads};
+use crate::keyspace::{Db, Keyspace};
 use crate::shard::Shard;
 
 impl Keyspace {

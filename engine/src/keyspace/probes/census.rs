@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::{Db, Keyspace};
+use crate::keyspace::{Db, Keyspace};
 use crate::shard::Shard;
 
 /// How long a scrape waits for shards that a slow command holds.
@@ -92,7 +92,7 @@ impl Keyspace {
     }
 
     /// One at a time, from a thread that may wait, and without those that stay busy.
-    pub(super) fn look_at_shards(&self, mut look: impl FnMut(usize, &Shard)) {
+    pub(in crate::keyspace) fn look_at_shards(&self, mut look: impl FnMut(usize, &Shard)) {
         let started = Instant::now();
         for index in 0..self.shard_count() {
             let mut hand = self.locks.hand();
@@ -108,7 +108,7 @@ impl Keyspace {
 
 impl Db<'_> {
     /// The keys of the whole server, judged by one held shard.
-    pub(super) fn estimate_keys(&self, shard: usize) -> usize {
+    pub(in crate::keyspace) fn estimate_keys(&self, shard: usize) -> usize {
         self.hand.shard(shard).key_count() * self.keyspace.shard_count()
     }
 

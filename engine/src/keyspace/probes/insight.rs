@@ -2,11 +2,11 @@
 //!
 //! The hooks that every command runs are inline and only decide whether to look closer.
 
-use super::Db;
-use super::adaptive::Learner;
 use crate::insight::{
     Access, Departures, Experience, Forecaster, KeyId, MissReason, Stored, Streak, is_witness,
 };
+use crate::keyspace::Db;
+use crate::keyspace::reclaim::adaptive::Learner;
 use crate::memory::Handle;
 use crate::shard::{Class, Database, HOLE_ALLOWANCE_DIVISOR, Key, Record, Shard};
 use crate::table::KeyHash;
@@ -19,7 +19,7 @@ const FREQUENCY_UNUSED: u8 = 5;
 /// A dozen uses or so.
 const FREQUENCY_POPULAR: u8 = 7;
 /// Keys looked at for a flush or for the sizes of prefixes: about a millisecond's work.
-pub(super) const SURVEY_KEYS: usize = 16 << 10;
+pub(in crate::keyspace) const SURVEY_KEYS: usize = 16 << 10;
 const SURVEY_STEP: usize = 24;
 
 /// What `maxmemory` is charged for a key of so many bytes.
@@ -52,7 +52,7 @@ fn id_of(record: Record, database: usize) -> KeyId {
 
 /// Visits keys in hash order, which is as good as at random, while `goes_on` likes the position
 /// reached and the number seen. Gives that position, unless it saw them all.
-pub(super) fn survey<'a>(
+pub(in crate::keyspace) fn survey<'a>(
     database: &'a Database,
     goes_on: impl Fn(u32, usize) -> bool,
     mut visit: impl FnMut(Record<'a>),
@@ -70,7 +70,7 @@ pub(super) fn survey<'a>(
 impl Db<'_> {
     /// For a lookup that counts as a hit or a miss.
     #[inline(always)]
-    pub(super) fn note_read(&mut self, key: Key, found: Option<Handle>) {
+    pub(in crate::keyspace) fn note_read(&mut self, key: Key, found: Option<Handle>) {
         if !self.config().insight {
             return;
         }
@@ -83,7 +83,7 @@ impl Db<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn explain_miss(&mut self, key: Key) -> MissReason {
+    pub(in crate::keyspace) fn explain_miss(&mut self, key: Key) -> MissReason {
         if !self.config().insight {
             return MissReason::Unknown;
         }
@@ -96,7 +96,7 @@ impl Db<'_> {
 
     /// Follows every change that a command makes to a key.
     #[inline(always)]
-    pub(super) fn note_write(&mut self, key: Key) {
+    pub(in crate::keyspace) fn note_write(&mut self, key: Key) {
         if !self.config().insight {
             return;
         }
@@ -109,7 +109,12 @@ impl Db<'_> {
     }
 
     /// Comes before the key is removed.
-    pub(super) fn note_departure(&mut self, key: Key, handle: Handle, reason: MissReason) {
+    pub(in crate::keyspace) fn note_departure(
+        &mut self,
+        key: Key,
+        handle: Handle,
+        reason: MissReason,
+    ) {
         if !self.config().insight {
             return;
         }
@@ -132,7 +137,7 @@ impl Db<'_> {
     }
 
     /// A larger cache might have had the key, and would have lost it now.
-    pub(super) fn note_deletion_of_missing(&mut self, key: Key) {
+    pub(in crate::keyspace) fn note_deletion_of_missing(&mut self, key: Key) {
         if self.keyspace.insight.follows(key.hash) {
             self.shard_mut(key).streak = Streak::default();
             self.keyspace.insight.with_forecaster(|it| it.delete(self.id(key)));
@@ -149,7 +154,7 @@ impl Db<'_> {
     }
 
     /// Comes before the chosen databases lose their keys, with every shard held.
-    pub(super) fn note_flush(&mut self, chosen: &impl Fn(usize) -> bool) {
+    pub(in crate::keyspace) fn note_flush(&mut self, chosen: &impl Fn(usize) -> bool) {
         if !self.config().insight {
             return;
         }
@@ -171,12 +176,12 @@ impl Db<'_> {
     }
 
     /// Follows two databases' trade of keys. None has left, so none is recorded.
-    pub(super) fn note_swap(&self) {
+    pub(in crate::keyspace) fn note_swap(&self) {
         self.keyspace.insight.with_forecaster(Forecaster::stop);
     }
 
     /// Follows a cluster node's loss of slots, whose keys leave without a word.
-    pub(super) fn note_lost_slots(&self) {
+    pub(in crate::keyspace) fn note_lost_slots(&self) {
         self.keyspace.insight.names.lock().doubt_keys(|key| self.keyspace.serves_key(key));
         self.keyspace.insight.with_forecaster(Forecaster::stop);
     }
@@ -208,7 +213,7 @@ impl Db<'_> {
     }
 
     /// Once in each cycle of housekeeping.
-    pub(super) fn tend_insight(&mut self, home_shards: impl Iterator<Item = usize>) {
+    pub(in crate::keyspace) fn tend_insight(&mut self, home_shards: impl Iterator<Item = usize>) {
         self.local.samplers.replenish();
         if !self.config().insight {
             for shard in home_shards {

@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use super::budget::Budget;
 use super::lock::Hand;
+use super::reclaim::budget::Budget;
 use super::{Db, Keyspace, Place, ShardSet, Wanted};
 use crate::shard::{COPY_IN_PASSING_MAX, Charge, Database, Ledger, Record, Saved, Shard};
 

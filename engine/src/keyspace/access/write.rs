@@ -4,13 +4,13 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 
-use super::Db;
-use super::expiry::FIELDS_IN_PASSING_MAX;
 use super::read::Touch;
 use crate::config::EventClasses;
 use crate::error::{CommandError, Result};
 use crate::event::Event;
 use crate::insight::MissReason;
+use crate::keyspace::Db;
+use crate::keyspace::reclaim::expiry::FIELDS_IN_PASSING_MAX;
 use crate::memory::Handle;
 use crate::rdb::Attributes;
 use crate::shard::{Key, Metadata, Usage};
@@ -146,7 +146,7 @@ impl Db<'_> {
 
     /// The record must hold a `T`.
     #[inline]
-    pub(super) fn run_editor<T: ValueType, R>(
+    pub(in crate::keyspace) fn run_editor<T: ValueType, R>(
         &mut self,
         key: Key,
         handle: Handle,
@@ -171,7 +171,7 @@ impl Db<'_> {
         outcome
     }
 
-    pub(super) fn store_edit<T: ValueType>(
+    pub(in crate::keyspace) fn store_edit<T: ValueType>(
         &mut self,
         key: Key,
         old: Option<Handle>,
@@ -269,7 +269,7 @@ impl Db<'_> {
         found.is_some()
     }
 
-    pub(super) fn remove_record(&mut self, key: Key, handle: Handle, event: Event) {
+    pub(in crate::keyspace) fn remove_record(&mut self, key: Key, handle: Handle, event: Event) {
         self.note_departure(key, handle, MissReason::after(Some(event)));
         if self.config().adapts() {
             self.mark_removal(key, handle);

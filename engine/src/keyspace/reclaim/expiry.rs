@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering;
 
 use smallvec::SmallVec;
 
-use super::Db;
 use crate::event::Event;
+use crate::keyspace::Db;
 use crate::memory::Handle;
 use crate::shard::Key;
 use crate::stats::Count;
@@ -19,13 +19,13 @@ use crate::value::hash::Hash;
 const STEP_KEYS: usize = 32;
 const STEP_FIELDS_PER_KEY: usize = 32;
 /// Removing this many fields takes under a millisecond.
-pub(super) const FIELDS_IN_PASSING_MAX: usize = 4096;
+pub(in crate::keyspace) const FIELDS_IN_PASSING_MAX: usize = 4096;
 
 impl Db<'_> {
     /// Removes a key that is past its deadline, or else up to `most_fields` fields that are past
     /// theirs. Returns the record that is left.
     #[cold]
-    pub(super) fn expire(
+    pub(in crate::keyspace) fn expire(
         &mut self,
         key: Key,
         handle: Handle,
@@ -66,7 +66,7 @@ impl Db<'_> {
 
     /// Handles a few fired timers in each database of a held shard. False if there were none
     /// to handle.
-    pub(super) fn expire_step(&mut self, shard: usize) -> bool {
+    pub(in crate::keyspace) fn expire_step(&mut self, shard: usize) -> bool {
         let databases = self.hand.shard(shard).databases();
         let fired = databases.filter(|(_, database)| !database.fired(self.now).is_empty());
         let indexes: SmallVec<[usize; 16]> = fired.map(|(index, _)| index).collect();

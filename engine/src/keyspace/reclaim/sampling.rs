@@ -8,8 +8,8 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use smallvec::SmallVec;
 
-use super::databases::holder_of;
 use crate::config::{Policy, Ranking};
+use crate::keyspace::access::databases::holder_of;
 use crate::memory::Handle;
 use crate::shard::{Database, Shard};
 

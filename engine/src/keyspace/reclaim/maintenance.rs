@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use super::Db;
 use super::eviction::Reclaimed;
+use crate::keyspace::Db;
 use crate::shard::COARSEN_PERIOD_MS;
 
 /// The longest that a client waits for housekeeping, give or take one step.

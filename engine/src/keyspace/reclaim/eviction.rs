@@ -7,11 +7,11 @@
 use rand::RngExt;
 use smallvec::SmallVec;
 
-use super::Db;
 use super::adaptive::Tally;
 use super::sampling::{Cursor, Sampler};
 use crate::config::{Policy, Ranking};
 use crate::event::Event;
+use crate::keyspace::Db;
 use crate::memory::{Handle, prefetch};
 use crate::shard::{Database, Key, Record};
 use crate::stats::Count;
@@ -46,13 +46,13 @@ pub struct Evictor {
     /// The size of the largest recent victim, which fades with each eviction.
     victim_bytes: usize,
     /// Counted under the adaptive policies, and spent on extra samples.
-    pub(super) reads: usize,
-    pub(super) tally: Tally,
+    pub(in crate::keyspace) reads: usize,
+    pub(in crate::keyspace) tally: Tally,
     next_shard: usize,
     /// One for each shard, made when first needed.
     cursors: Vec<Cursor>,
     /// What scripts and transactions have taken from the reserve, for the next one to free.
-    pub(super) debt: usize,
+    pub(in crate::keyspace) debt: usize,
 }
 
 /// The result of one try at freeing memory.
@@ -67,7 +67,7 @@ pub enum Reclaimed {
 
 impl Db<'_> {
     /// Removes some expired keys, or else evicts one, from shards that are not held.
-    pub(super) fn reclaim(&mut self) -> Reclaimed {
+    pub(in crate::keyspace) fn reclaim(&mut self) -> Reclaimed {
         let mut none_found = Reclaimed::Nothing;
         for _ in 0..self.keyspace.shard_count() {
             let evictor = &self.local.evictor;
@@ -90,7 +90,7 @@ impl Db<'_> {
         (self.config().eviction_samples + self.local.evictor.extra_samples).min(2 * SAMPLE_LEN)
     }
 
-    pub(super) fn next_shard(&mut self) -> usize {
+    pub(in crate::keyspace) fn next_shard(&mut self) -> usize {
         let next = &mut self.local.evictor.next_shard;
         *next = (*next + 1) % self.keyspace.shard_count();
         *next

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Db, Keyspace, Lookup, ShardSet};
+use crate::keyspace::{Db, Keyspace, Lookup, ShardSet};
 use crate::shard::{Key, Shard, Waiter, Watch};
 use crate::value::Kind;
 
@@ -97,7 +97,7 @@ impl Db<'_> {
     }
 
     #[cold]
-    pub(super) fn tell_interested(&mut self, key: Key) {
+    pub(in crate::keyspace) fn tell_interested(&mut self, key: Key) {
         let shard = self.hand.shard(self.keyspace.shard_of(key.hash));
         shard.watchers.of(self.index, key).for_each(|watch| watch.spoil());
         let is_queued =

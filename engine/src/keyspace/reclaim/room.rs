@@ -4,9 +4,9 @@
 //! is left to maintenance, so no client waits for it.
 
 use super::eviction::Reclaimed;
-use super::{Db, Keyspace};
 use crate::config::Policy;
 use crate::error::{CommandError, Result};
+use crate::keyspace::{Db, Keyspace};
 use crate::memory::stranded_bytes;
 use crate::shard::Footprint;
 
@@ -77,7 +77,7 @@ impl Db<'_> {
     /// What may be charged. Free bytes that stay resident lower it, if evicting more is sure to
     /// empty their pages.
     #[inline]
-    pub(super) fn limit(&self) -> usize {
+    pub(in crate::keyspace) fn limit(&self) -> usize {
         let limit = self.keyspace.budget.limit(self.config().maxmemory);
         let tolerated = (limit / STRANDED_TOLERATED_DIVISOR).max(STRANDED_TOLERATED_MIN);
         let stranded = stranded_bytes().saturating_sub(tolerated);

@@ -16,7 +16,7 @@ use super::model::{
     AGE_MAX, Grid, Model, Sighting, TICKS_PER_CAPACITY, age_of, presumed_densities, span_of,
 };
 use super::scans::{Flow, ScanWatch};
-use crate::keyspace::budget::Budget;
+use crate::keyspace::reclaim::budget::Budget;
 use crate::shard::{Class, Footprint, Usage};
 
 const CAPACITY_MIN: f64 = 64.0;

@@ -1,0 +1,7 @@
+//! What a command may do to keys.
+
+pub(super) mod databases;
+pub(super) mod db;
+pub(super) mod interests;
+pub(super) mod read;
+pub(super) mod write;

@@ -1,0 +1,10 @@
+//! Gives memory back: expiry, eviction and compaction, and the budget that calls for them.
+
+pub(super) mod adaptive;
+pub(super) mod budget;
+pub(super) mod compaction;
+pub(super) mod eviction;
+pub(super) mod expiry;
+pub(super) mod maintenance;
+pub(super) mod room;
+pub(super) mod sampling;
