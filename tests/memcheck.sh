@@ -11,7 +11,7 @@ export VALGRIND_OPTS="--quiet --fair-sched=yes --error-exitcode=1 --log-file=$lo
 under_valgrind() {
     cargo test --locked --config 'target."cfg(unix)".runner = "valgrind"' "$@"
 }
-under_valgrind --package ebbcache-protocol --test reply
+under_valgrind --package ebbcache-protocol --test protocol -- reply::
 under_valgrind --package ebbcache-engine --features memcheck --lib -- memory:: table:: threads:: \
     --skip segments_of_unequal_depth # takes minutes
 
@@ -20,7 +20,7 @@ cp "${CARGO_TARGET_DIR:-target}/debug/ebbcache" "$logs/ebbcache"
 printf '#!/bin/sh\nexec valgrind %s "$@"\n' "$logs/ebbcache" > "$logs/server"
 chmod +x "$logs/server"
 # The test left out bounds the server's time and resident size, which valgrind multiplies.
-EBBCACHE_BIN="$logs/server" cargo test --locked --package ebbcache-tests --test scripting -- \
+EBBCACHE_BIN="$logs/server" cargo test --locked --package ebbcache-tests --test server -- scripting:: \
     --skip allocates_without_end
 
 # The tests kill their servers, so only the logs tell of errors there.

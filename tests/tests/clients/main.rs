@@ -5,6 +5,8 @@
 
 mod cluster;
 mod exporter;
+mod harness;
+mod prometheus;
 mod redis_crate;
 mod redis_tools;
 mod status_page;

@@ -3,7 +3,7 @@
 
 use ebbcache_tests::{Client, Frame, text};
 
-use crate::model::{Op, Step, ok};
+use super::model::{Op, Step, ok};
 
 const REPEATS: usize = 30;
 const WAIT_SECONDS: &str = "0.002";

@@ -43,7 +43,7 @@ fn promtool_finds_no_fault_in_a_scrape() {
 #[test]
 fn prometheus_scrapes_with_the_shipped_config_and_answers_a_query() {
     let (server, port) = (loaded_server(), Port::reserve());
-    let shipped = include_str!("../../deploy/prometheus.yml");
+    let shipped = include_str!("../../../deploy/prometheus.yml");
     assert!(shipped.contains("127.0.0.1:9379"), "the config names the default port");
     let config = shipped.replace("127.0.0.1:9379", &server.metrics_address().to_string());
     fs::write(server.dir().join("prometheus.yml"), config.replace("15s", "1s")).unwrap();

@@ -38,7 +38,7 @@ fn a_daemon_is_ready_when_its_command_returns_and_removes_its_pid_file() {
     let read_pid = || fs::read_to_string(&pidfile).unwrap().trim().parse::<u32>().unwrap();
     let daemon = Daemon(read_pid());
     let mut client = Client::connect(port.address());
-    assert_eq!(client.info_number("process_id"), daemon.0.into());
+    assert_eq!(client.info_number("process_id"), u64::from(daemon.0));
     assert_eq!(run_daemon(folder.path(), port.number()).status.code(), Some(1));
     assert_eq!(read_pid(), daemon.0);
     client.send("SHUTDOWN");

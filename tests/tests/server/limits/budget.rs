@@ -2,7 +2,7 @@
 
 use ebbcache_tests::{Client, Frame, Request, Server, wait_until};
 
-use crate::{MIB, OK, PONG, expect_ending, offer, start_with_budget, unfinished_set};
+use super::{MIB, OK, PONG, expect_ending, offer, start_with_budget, unfinished_set};
 
 const EVICTED: &str =
     "-OOM clients hold more than maxmemory-clients allows, and this one the most\r\n";

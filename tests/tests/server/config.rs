@@ -75,7 +75,7 @@ fn rewrite_saves_a_change_in_the_file_that_the_server_was_given() {
 
 #[test]
 fn the_config_of_the_container_image_loads_and_keeps_protected_mode() {
-    let config = include_str!("../../deploy/container.conf");
+    let config = include_str!("../../../deploy/container.conf");
     let server =
         Launch::new(Product::Ebbcache).config_file(config).flags(&["--unixsocket", "s"]).start();
     let mut client = server.client();

@@ -2,7 +2,7 @@
 
 use ebbcache_tests::Server;
 
-use crate::{check_errors, check_texts, eval};
+use super::{check_errors, check_texts, eval};
 
 /// An expression for the bytes of another in hexadecimal.
 fn hex(expression: &str) -> String {

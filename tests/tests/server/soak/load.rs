@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ebbcache_tests::{Client, Server};
 use rand::prelude::*;
 
-use crate::model::{Action, COUNTED_EXACTLY, Key, Kind};
+use super::model::{Action, COUNTED_EXACTLY, Key, Kind};
 
 const KEYS: usize = 5000;
 const KEYS_PER_BATCH: usize = 8;

@@ -2,7 +2,7 @@
 
 use ebbcache_tests::Server;
 
-use crate::{check_errors, check_texts, eval};
+use super::{check_errors, check_texts, eval};
 
 #[test]
 fn no_file_process_or_bytecode_is_in_reach() {

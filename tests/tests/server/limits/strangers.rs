@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ebbcache_tests::{Server, os, wait_until};
 
-use crate::{MIB, OK, PONG, expect_ending, offer, unfinished_set};
+use super::{MIB, OK, PONG, expect_ending, offer, unfinished_set};
 
 fn start_with_password() -> Server {
     Server::start(&["--requirepass", "sesame"])

@@ -2,7 +2,7 @@
 
 use ebbcache_tests::Frame;
 
-use crate::{MIB, OK, PONG, start_with_budget};
+use super::{MIB, OK, PONG, start_with_budget};
 
 const TOO_LARGE: &str = "OOM the reply would be larger than memory allows";
 

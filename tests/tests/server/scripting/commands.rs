@@ -4,7 +4,7 @@ use std::thread;
 
 use ebbcache_tests::{Client, Server};
 
-use crate::{check_errors, check_texts, eval};
+use super::{check_errors, check_texts, eval};
 
 const NO_SCRIPT: &str = "-NOSCRIPT No matching script. Please use EVAL.\r\n";
 

@@ -2,7 +2,7 @@
 
 use ebbcache_tests::{Frame, Server, wait_until};
 
-use crate::{MIB, OK, PONG, unfinished_set};
+use super::{MIB, OK, PONG, unfinished_set};
 
 #[test]
 fn others_are_served_between_the_slow_commands_of_one_batch() {

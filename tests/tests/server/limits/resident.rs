@@ -2,7 +2,7 @@
 
 use ebbcache_tests::Server;
 
-use crate::{MIB, OK};
+use super::{MIB, OK};
 
 #[test]
 fn resident_memory_stays_near_the_limit_while_sets_give_way_to_strings() {

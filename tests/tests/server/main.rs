@@ -1,0 +1,25 @@
+//! The built server, seen through its sockets and files. Each module is one area.
+//!
+//! The areas share one program, since every further one would be linked and run by itself.
+
+mod acl;
+mod cluster;
+mod command;
+mod config;
+mod connections;
+mod control;
+mod info;
+mod insight;
+mod limits;
+mod linearizability;
+mod metrics;
+mod notifications;
+mod operations;
+mod process;
+mod pubsub;
+mod scripting;
+mod snapshots;
+mod soak;
+mod status_page;
+mod tls;
+mod tracking;
