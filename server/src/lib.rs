@@ -1,30 +1,37 @@
 //! The ebbcache server: settings, workers, connections, and the commands that concern them.
 //!
-//! The modules are layers, and a lower one never imports a higher:
-//! `acl -> settings -> log -> process -> worker -> state -> figures -> scripting -> commands ->
-//! connection -> listener -> metrics -> lifecycle -> control`.
+//! Each feature has a folder with its state, its logic and its commands: `access`, `client`,
+//! `cluster`, `insight`, `messaging`, `oversight`, `scripting` and `snapshots`. `server` holds the
+//! features together, and `commands`, `figures`, `metrics` and `settings` list what they declare.
 
-pub mod acl;
+pub mod access;
+pub mod client;
+mod cluster;
 mod commands;
 mod connection;
 pub mod control;
 mod figures;
+mod insight;
 mod lifecycle;
 mod listener;
 mod log;
 #[cfg(test)]
 mod manual;
+mod messaging;
 mod metrics;
+mod oversight;
 mod process;
 mod scripting;
+pub mod server;
 pub mod settings;
-pub mod state;
+mod snapshots;
 mod worker;
 
 /// For the fuzz targets.
 #[doc(hidden)]
 pub use commands::{REGISTRY, syntax};
 pub use lifecycle::serve;
+pub use server::VERSION;
 /// For the fuzz targets.
 #[doc(hidden)]
 pub use worker::{run as run_worker, run_outside};

@@ -14,12 +14,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
 
+use crate::client::ClientFlags;
 use crate::listener::{self, Arrival, Listener};
+use crate::oversight::{self, LatencyEvent};
 use crate::process::Process;
+use crate::server::{Server, VERSION};
 use crate::settings::Settings;
-use crate::state::oversight::{self, LatencyEvent};
-use crate::state::snapshots::Folder;
-use crate::state::{ClientFlags, Server, VERSION};
+use crate::snapshots::Folder;
 use crate::{commands, metrics, worker};
 
 /// Scripts recurse on a worker's stack.

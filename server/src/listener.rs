@@ -15,9 +15,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::spawn_local;
 
+use crate::client::{Client, Endpoints};
 use crate::connection::{self, tls};
+use crate::server::Server;
 use crate::settings::Settings;
-use crate::state::{Client, Endpoints, Server};
 
 /// The pause after a failed accept, so that running out of descriptors does not spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);

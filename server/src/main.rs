@@ -35,7 +35,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
                 .write_all(&[control::reload(&settings, &name)?, vec![b'\n']].concat())?;
         }
         Startup::Help(text) => write!(std::io::stdout(), "{text}")?,
-        Startup::Version => writeln!(std::io::stdout(), "ebbcache {}", ebbcache::state::VERSION)?,
+        Startup::Version => writeln!(std::io::stdout(), "ebbcache {}", ebbcache::VERSION)?,
     }
     Ok(())
 }

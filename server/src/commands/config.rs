@@ -1,16 +1,10 @@
 //! `CONFIG`.
 
-use super::client::OPERATOR;
-use super::cluster::change;
 use super::info::take_census;
 use super::prelude::*;
+use crate::cluster::change;
 use crate::figures;
 use crate::settings::Settings;
-use crate::state::Server;
-
-pub(super) fn refusal(error: impl std::fmt::Display) -> CommandError {
-    CommandError::text(format!("ERR {error}"))
-}
 
 fn get(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let found = cx.host::<Client>().server.settings().get(args.rest());
@@ -20,10 +14,6 @@ fn get(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         reply.bulk(value);
     }
     Ok(())
-}
-
-pub(super) fn apply(server: &Server, changes: &[(&[u8], &[u8])]) -> Result {
-    server.change_settings(|settings| settings.with_changes(changes)).map_err(refusal)
 }
 
 /// What the rest of a batch has been parsed under.
@@ -39,7 +29,7 @@ fn set(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     if change::is_requested(cx, args.request()) {
         change::run(cx, &changes)?;
     } else {
-        apply(server, &changes)?;
+        server.change_settings(|settings| settings.with_changes(&changes)).map_err(refusal)?;
     }
     if request_limits(&server.settings()) != request_limits(&before) {
         cx.end_batch();

@@ -3,7 +3,6 @@
 use ebbcache_engine::dispatch::Categories;
 use ebbcache_engine::keyspace::Census;
 
-use super::client::parse_timeout;
 use super::prelude::*;
 use crate::figures::{self, Sample};
 

@@ -1,55 +1,38 @@
-//! The commands that concern connections and the server. Those on keys are the engine's.
+//! The table of all commands, and those that belong to no one feature. A feature's commands are
+//! in its own folder, and those on keys are the engine's.
 
-mod acl;
 mod catalog;
-mod client;
-mod cluster;
 mod config;
-mod connection;
-mod functions;
 mod info;
-mod insight;
-mod latency;
 mod lifecycle;
-mod oversight;
-mod pubsub;
-mod scripts;
-mod snapshots;
-mod tracking;
+pub mod prelude;
 
 use std::sync::LazyLock;
 
 pub use catalog::syntax;
 use ebbcache_engine::dispatch::{Family, Registry};
 
-/// What a handler module needs.
-pub mod prelude {
-    pub use ebbcache_engine::command::prelude::*;
-
-    pub use crate::state::{Client, ClientFlags};
-
-    /// Redis's flags for a command that needs no data.
-    pub const ANY_TIME: Flags = Flags::LOADING.union(Flags::STALE);
-}
+use crate::{access, client, cluster, insight, messaging, oversight, scripting, snapshots};
 
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
-    acl::FAMILY,
+    access::commands::FAMILY,
     catalog::FAMILY,
-    client::FAMILY,
-    cluster::FAMILY,
-    connection::FAMILY,
-    functions::FAMILY,
+    client::commands::FAMILY,
+    oversight::commands::pause::FAMILY,
+    cluster::commands::FAMILY,
+    client::commands::connection::FAMILY,
+    scripting::commands::functions::FAMILY,
     config::FAMILY,
     info::FAMILY,
-    insight::FAMILY,
-    latency::FAMILY,
+    insight::commands::FAMILY,
+    oversight::commands::latency::FAMILY,
     lifecycle::FAMILY,
-    oversight::FAMILY,
-    pubsub::FAMILY,
-    tracking::FAMILY,
-    scripts::FAMILY,
-    snapshots::FAMILY,
+    oversight::commands::FAMILY,
+    messaging::commands::pubsub::FAMILY,
+    messaging::commands::tracking::FAMILY,
+    scripting::commands::scripts::FAMILY,
+    snapshots::commands::FAMILY,
 ];
 
 pub static REGISTRY: LazyLock<Registry> =

@@ -11,7 +11,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::state::{Client, ClientFlags};
+use crate::client::{Client, ClientFlags};
 
 const PIECE_BYTES: u64 = 256 << 10;
 /// How long a client may take to read one piece.

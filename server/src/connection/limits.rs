@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use tokio::time::{Sleep, sleep};
 
 use super::pipeline::{Pipeline, UNAUTHENTICATED_BYTES_MAX};
+use crate::client::{Client, ClientFlags, EVICTED};
 use crate::settings::OutputLimit;
-use crate::state::{Client, ClientFlags, EVICTED};
 use crate::worker::buffers::BUFFER_BYTES;
 
 const SOFT_LIMIT_CHECK: Duration = Duration::from_millis(100);

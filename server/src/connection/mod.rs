@@ -23,7 +23,7 @@ use ebbcache_engine::dispatch::{Blocked, Stop};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Sleep, sleep, timeout};
 
-use crate::state::{Client, ClientFlags};
+use crate::client::{Client, ClientFlags};
 use crate::worker;
 use limits::Guard;
 use output::Output;

@@ -9,8 +9,8 @@ use ebbcache_protocol::{Limits, Parsed, ProtocolError, RequestParser};
 
 use super::input::Input;
 use super::output::Output;
+use crate::client::{Client, ClientFlags};
 use crate::settings::Settings;
-use crate::state::{Client, ClientFlags};
 use crate::worker;
 
 const BATCH_REQUESTS_MAX: usize = 64;

@@ -14,7 +14,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::LINGER;
-use crate::state::{Client, ClientFlags, Server};
+use crate::client::{Client, ClientFlags};
+use crate::server::Server;
 
 /// Encrypted replies that may wait for the socket.
 const HELD_BACK_BYTES: usize = 64 << 10;

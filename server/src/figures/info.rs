@@ -7,7 +7,7 @@ use ebbcache_engine::stats::{CommandTotals, Distribution};
 
 use super::table::SECTIONS;
 use super::{Figure, Reading, Sample, Section};
-use crate::state::Server;
+use crate::server::Server;
 
 const USUAL_BYTES: usize = 4096;
 

@@ -3,24 +3,23 @@
 //! To add one, put a line in its section in `table`. A counter reads its total since the start:
 //! `INFO` subtracts what it was at the last `CONFIG RESETSTAT`, and the metrics do not.
 
+mod history;
 mod info;
-mod insight;
-mod persistence;
 mod sample;
 mod table;
 
+pub use history::{Baseline, History};
 pub use info::{render_info, reset_statistics};
-pub use insight::{Insight, name_as_text};
 pub use sample::Sample;
 
 /// A section of `INFO`.
 pub struct Section {
-    title: &'static str,
-    figures: &'static [Figure],
+    pub title: &'static str,
+    pub figures: &'static [Figure],
     /// Fields whose names vary, such as one for each database.
-    rows: fn(&Sample) -> Vec<(String, String)>,
+    pub rows: fn(&Sample) -> Vec<(String, String)>,
     /// Whether a plain `INFO` has it.
-    by_default: bool,
+    pub by_default: bool,
 }
 
 pub struct Figure {
@@ -43,47 +42,47 @@ pub enum Reading {
 }
 
 impl Section {
-    const fn new(title: &'static str, figures: &'static [Figure]) -> Self {
+    pub const fn new(title: &'static str, figures: &'static [Figure]) -> Self {
         Self { title, figures, rows: |_| Vec::new(), by_default: true }
     }
 
-    const fn of_rows(title: &'static str, rows: fn(&Sample) -> Vec<(String, String)>) -> Self {
+    pub const fn of_rows(title: &'static str, rows: fn(&Sample) -> Vec<(String, String)>) -> Self {
         Self { rows, ..Self::new(title, &[]) }
     }
 
-    const fn on_request(self) -> Self {
+    pub const fn on_request(self) -> Self {
         Self { by_default: false, ..self }
     }
 }
 
 impl Figure {
-    const fn new(field: &'static str, reading: Reading) -> Self {
+    pub const fn new(field: &'static str, reading: Reading) -> Self {
         Self { field, reading, metric: None }
     }
 
     /// Exports it too. Names are redis_exporter's where it has one; a counter's ends in `_total`.
-    const fn metric(self, name: &'static str, help: &'static str) -> Self {
+    pub const fn metric(self, name: &'static str, help: &'static str) -> Self {
         Self { metric: Some((name, help)), ..self }
     }
 }
 
-const fn counter(field: &'static str, read: fn(&Sample) -> u64) -> Figure {
+pub const fn counter(field: &'static str, read: fn(&Sample) -> u64) -> Figure {
     Figure::new(field, Reading::Counter(read))
 }
 
-const fn gauge(field: &'static str, read: fn(&Sample) -> usize) -> Figure {
+pub const fn gauge(field: &'static str, read: fn(&Sample) -> usize) -> Figure {
     Figure::new(field, Reading::Gauge(read))
 }
 
-const fn ratio(field: &'static str, read: fn(&Sample) -> f64) -> Figure {
+pub const fn ratio(field: &'static str, read: fn(&Sample) -> f64) -> Figure {
     Figure::new(field, Reading::Ratio(read))
 }
 
-const fn seconds(field: &'static str, read: fn(&Sample) -> f64) -> Figure {
+pub const fn seconds(field: &'static str, read: fn(&Sample) -> f64) -> Figure {
     Figure::new(field, Reading::Seconds(read))
 }
 
-const fn text(field: &'static str, read: fn(&Sample) -> String) -> Figure {
+pub const fn text(field: &'static str, read: fn(&Sample) -> String) -> Figure {
     Figure::new(field, Reading::Text(read))
 }
 

@@ -13,9 +13,11 @@ use nix::sys::resource::{Usage, UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::Insight;
+use super::Baseline;
+use crate::client::ClientFlags;
+use crate::insight::Insight;
+use crate::server::Server;
 use crate::settings::Settings;
-use crate::state::{Baseline, ClientFlags, Server};
 
 pub struct Sample<'a> {
     pub server: &'static Server,
@@ -26,7 +28,7 @@ pub struct Sample<'a> {
     pub used_memory: usize,
     pub now_micros: u64,
     /// Whether it is taken on a thread that holds no shard and may wait for one.
-    pub(super) is_for_http: bool,
+    pub is_for_http: bool,
     /// Where `CONFIG RESETSTAT` found the counts.
     pub(super) baseline: Arc<Baseline>,
     /// Since the start.

@@ -9,23 +9,24 @@ use ebbcache_engine::stats::Count;
 use nix::sys::resource::Usage;
 
 use super::info::{command_rows, error_rows, human_bytes, keyspace_rows, latency_rows};
-use super::{Figure, Section, counter, gauge, persistence, ratio, seconds, text};
-use crate::state::access::Reason;
-use crate::state::messaging::Topic;
-use crate::state::{REDIS_VERSION, VERSION};
+use super::{Figure, Section, counter, gauge, ratio, seconds, text};
+use crate::access::Reason;
+use crate::messaging::Topic;
+use crate::server::{REDIS_VERSION, VERSION};
+use crate::{insight, snapshots};
 
 pub static SECTIONS: &[Section] = &[
     Section::new("Server", SERVER),
     Section::new("Clients", CLIENTS),
     Section::new("Memory", MEMORY),
     Section {
-        rows: persistence::loading_rows,
-        ..Section::new("Persistence", persistence::FIGURES)
+        rows: snapshots::figures::loading_rows,
+        ..Section::new("Persistence", snapshots::figures::FIGURES)
     },
     Section::new("Stats", STATS),
     Section::new("Replication", REPLICATION),
     Section::new("CPU", CPU),
-    super::insight::SECTION,
+    insight::figures::SECTION,
     Section::of_rows("Commandstats", command_rows).on_request(),
     Section::of_rows("Errorstats", error_rows),
     Section::of_rows("Latencystats", latency_rows).on_request(),

@@ -2,9 +2,8 @@
 //! thread so that busy workers cannot delay them.
 
 mod browsers;
-mod insight;
 mod scrape;
-mod series;
+pub mod series;
 mod status_page;
 
 use std::io;
@@ -25,8 +24,8 @@ use tokio::sync::{Mutex, Semaphore};
 
 use crate::figures::Sample;
 use crate::listener::{self, Listener};
+use crate::server::Server;
 use crate::settings::Settings;
-use crate::state::Server;
 
 /// Further connections wait to be accepted.
 const CONNECTIONS_MAX: usize = 16;

@@ -4,7 +4,7 @@ use ebbcache_engine::keyspace::{DatabaseCensus, ShardCensus};
 use ebbcache_engine::stats::{CommandTotals, Distribution};
 
 use crate::figures::{self, Reading, Sample};
-use crate::state::{REDIS_VERSION, VERSION};
+use crate::server::{REDIS_VERSION, VERSION};
 
 pub const PREFIX: &str = "ebbcache_";
 
@@ -46,7 +46,7 @@ pub fn all() -> impl Iterator<Item = Metric> {
         let (name, help) = figure.metric?;
         Some(Metric { name, labels: &[], help, source: Source::Figure(figure.reading) })
     });
-    shared.chain(METRICS.iter().chain(super::insight::METRICS).copied())
+    shared.chain(METRICS.iter().chain(crate::insight::metrics::METRICS).copied())
 }
 
 /// Database 0 is always there, so that a sum over an empty server is 0 and not absent.

@@ -15,10 +15,11 @@ use ebbcache_protocol::Reply;
 
 use super::lua::{Frame, Kept, Lua, Stack, Value};
 use super::run::{OUT_OF_MEMORY, Run};
+use super::scripts::{Digest, Script};
 use super::source::{prove, split_shebang};
 use super::{CHUNK_NAME, Invocation, NO_SCRIPT, Named, convert, digest_of, library, parse_digest};
-use crate::state::scripts::{Digest, Script};
-use crate::state::{Client, Server};
+use crate::client::Client;
+use crate::server::Server;
 
 /// Garbage, and scripts that are gone, may take this much beyond the size of what is live.
 const SLACK_BYTES: usize = 1 << 20;

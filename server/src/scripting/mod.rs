@@ -11,16 +11,18 @@
 //!
 //! A script leaves nothing behind, so it does not matter which worker runs it.
 
+pub mod commands;
 mod convert;
 mod interpreter;
 mod library;
 mod lua;
 mod run;
+pub mod scripts;
 mod source;
 
 use ebbcache_engine::error::CommandError;
 
-use crate::state::scripts::Digest;
+use crate::scripting::scripts::Digest;
 pub use interpreter::{evaluate, flush, is_confined, load};
 
 pub const NO_SCRIPT: CommandError =

@@ -10,8 +10,8 @@ use ebbcache_protocol::{Reply, Resp};
 
 use super::library::Generator;
 use super::lua::Halt;
-use crate::state::Client;
-use crate::state::scripts::{Busy, Digest};
+use super::scripts::{Busy, Digest};
+use crate::client::Client;
 use crate::worker;
 
 /// A command can take far longer than an instruction, so commands are counted too.

@@ -36,7 +36,7 @@ use std::path::PathBuf;
 
 use ebbcache_engine::config::Config;
 
-use crate::acl::{NewChannels, Users};
+use crate::access::rules::{NewChannels, Users};
 pub use arguments::Startup;
 pub use bind::BindAddress;
 pub use buffer_limits::{OutputLimit, OutputLimits};

@@ -21,7 +21,7 @@ use super::snapshots::{FileName, SavePoints, StopOptions};
 use super::tls::{Algorithms, AuthClients, Family};
 use super::unsupported::SWITCHES;
 use super::{LogLevel, THREADS_MAX};
-use crate::acl::NewChannels;
+use crate::access::rules::NewChannels;
 
 pub struct Setting {
     pub name: &'static str,

@@ -7,7 +7,7 @@ use ebbcache_protocol::quoting::quote;
 
 use super::file::{self, BYTE_ORDER_MARK};
 use super::{LoadError, Settings, arguments, rewrite};
-use crate::acl::{self, Cause, DEFAULT_USER, User, Users};
+use crate::access::rules::{self, Cause, DEFAULT_USER, User, Users};
 
 const OWNER_ONLY: u32 = 0o600;
 
@@ -23,7 +23,7 @@ impl UserLine {
     pub fn new(place: &str, values: &[Vec<u8>], is_included: bool) -> Self {
         let words = match values {
             // As in `--user "app on nopass"`.
-            [whole] => acl::words(whole).map(Vec::from).collect(),
+            [whole] => rules::words(whole).map(Vec::from).collect(),
             _ => values.into(),
         };
         Self { place: place.into(), words, is_included }
@@ -34,7 +34,7 @@ impl Settings {
     fn add_user(&self, users: &mut Users, words: &[impl AsRef<[u8]>]) -> Result<(), String> {
         let (name, rules) = words.split_first().ok_or("the user's name is missing")?;
         let (name, channels) = (name.as_ref(), self.acl_pubsub_default);
-        acl::check_name(name)?;
+        rules::check_name(name)?;
         if users.contains_key(name) {
             return Err(format!("Duplicate user '{}' found", name.escape_ascii()));
         }
@@ -73,7 +73,7 @@ impl Settings {
         let mut users = Users::new();
         for (line, number) in file::lines(&file::read_file(path).map_err(unreadable)?).zip(1..) {
             let words: Vec<_> =
-                acl::words(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).collect();
+                rules::words(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).collect();
             let outcome = match &words[..] {
                 _ if line.contains(&0) => Err("a NUL byte; save the file as UTF-8".into()),
                 [] | [[b'#', ..], ..] => Ok(()),
@@ -134,7 +134,7 @@ fn quoted(line: &[u8]) -> String {
         Ok(bare) if word.iter().all(is_bare) => bare.into(),
         _ => quote(word),
     };
-    acl::words(line).map(spell).collect::<Vec<String>>().join(" ")
+    rules::words(line).map(spell).collect::<Vec<String>>().join(" ")
 }
 
 /// Blocks on the disk. The file is replaced whole or not at all, and only its owner may read it.

@@ -1,7 +1,7 @@
 //! Any rules make a user or an error, and a user's line in a file makes the same user again.
 #![no_main]
 
-use ebbcache::acl::{NewChannels, User, words};
+use ebbcache::access::rules::{NewChannels, User, words};
 use ebbcache_fuzz::spell;
 
 /// Parts the rules, which may hold spaces as they may over the wire.

@@ -6,8 +6,9 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
+use ebbcache::client::{Client, Endpoints};
+use ebbcache::server::Server;
 use ebbcache::settings::Settings;
-use ebbcache::state::{Client, Endpoints, Server};
 use ebbcache_engine::dispatch::{Batch, Session, Worker};
 use ebbcache_fuzz::{EDGES, spell};
 use ebbcache_protocol::{Reply, Resp, Token};

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::advice::{Curve, Facts, advise};
 use super::timeline::{self, Activity, Step};
-use crate::figures::{self, Reading, Sample, name_as_text};
+use crate::figures::{self, Reading, Sample};
+use crate::insight::name_as_text;
 use crate::settings::Save;
 
 const PREFIXES_SHOWN: usize = 10;

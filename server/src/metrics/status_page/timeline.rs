@@ -9,7 +9,7 @@ use ebbcache_engine::insight::MissReason;
 use ebbcache_engine::stats::{Count, Distribution, Totals};
 use parking_lot::Mutex;
 
-use crate::state::Server;
+use crate::server::Server;
 
 const STEP: Duration = Duration::from_secs(1);
 const STEPS_KEPT: usize = 300;

@@ -5,10 +5,11 @@ use ebbcache_protocol::number::DoubleText;
 use smallvec::SmallVec;
 
 use super::{Functions, set_field};
+use crate::client::Client;
 use crate::scripting::convert::{self, push_reply, push_tagged, until_nul};
 use crate::scripting::lua::{Frame, Halt, Kept, Slot, Stack, Value};
 use crate::scripting::{CHUNK_NAME, digest_of};
-use crate::state::{Client, REDIS_VERSION};
+use crate::server::REDIS_VERSION;
 
 const FUNCTIONS: &Functions = &[
     ("call", |lua| call(lua, true)),

@@ -15,9 +15,9 @@ use std::ops::Range;
 
 use ebbcache_engine::dispatch::{Keys, Locking, Registry};
 
-use super::lexer::Token::{Name, Symbol};
-use super::lexer::{Lexer, Token};
-use crate::state::scripts::Proven;
+use super::lexer::Lexer;
+use super::lexer::Token::{self, Name, Symbol};
+use crate::scripting::scripts::Proven;
 
 /// Longer scripts are not examined, since their tokens would take much memory.
 const SOURCE_BYTES_MAX: usize = 256 << 10;

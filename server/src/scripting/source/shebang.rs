@@ -3,7 +3,7 @@
 use ebbcache_engine::error::{CommandError, Result};
 use ebbcache_protocol::quoting::split_words;
 
-use crate::state::scripts::Shebang;
+use crate::scripting::scripts::Shebang;
 
 /// The shebang, and the code after it. That starts with the line break, to keep line numbers.
 pub fn split_shebang(source: &[u8]) -> Result<(Option<Shebang>, &[u8])> {

@@ -1,0 +1,197 @@
+//! One client, as its own commands and other threads see it.
+
+mod activity;
+pub mod commands;
+mod description;
+mod mailbox;
+pub mod memory;
+mod roster;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bitflags::bitflags;
+use ebbcache_engine::Waiter;
+use parking_lot::Mutex;
+
+use self::activity::Activity;
+use self::mailbox::Mailbox;
+use self::memory::Holdings;
+use crate::access::Identity;
+use crate::messaging::{Subscriptions, Tracker};
+use crate::server::Server;
+pub use description::Description;
+pub use memory::EVICTED;
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct ClientFlags: u32 {
+        const UNAUTHENTICATED = 1;
+        const RESP3 = 1 << 1;
+        /// Runs nothing more, and closes once its replies are written.
+        const CLOSING = 1 << 2;
+        /// Closes at once.
+        const KILLED = 1 << 3;
+        /// The server is stopping: runs what it has received, then closes.
+        const DRAINING = 1 << 4;
+        /// Its next request runs a script or may wait for one, so must run outside the runtime.
+        const NEEDS_OUTSIDE = 1 << 5;
+        /// To at least one channel or pattern.
+        const SUBSCRIBED = 1 << 8;
+        const TRACKING = 1 << 9;
+        /// Its mail must stay behind the reply to the transaction that is running.
+        const MAIL_PINNED = 1 << 10;
+        /// Has been chosen to bring clients within `maxmemory-clients`.
+        const EVICTED = 1 << 15;
+        const NO_EVICT = 1 << 16;
+        /// Has sent `MONITOR`.
+        const MONITOR = 1 << 17;
+        /// On every client while there is a monitor.
+        const MONITORED = 1 << 18;
+        /// On every client during `CLIENT PAUSE`.
+        const PAUSED = 1 << 19;
+        /// Its next request waits for the pause to end.
+        const POSTPONED = 1 << 20;
+        /// On every client while the snapshot is being loaded.
+        const LOADING = 1 << 24;
+        /// On every client while `stop-writes-on-bgsave-error` applies.
+        const WRITES_STOPPED = 1 << 25;
+        /// Has sent `SYNC`.
+        const WANTS_BACKUP = 1 << 26;
+        /// Its user may not do everything.
+        const RESTRICTED = 1 << 28;
+        /// Its waits and subscriptions have yet to be held against its user's new rules.
+        const USER_CHANGED = 1 << 29;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Endpoints {
+    Tcp { peer: SocketAddr, local: SocketAddr },
+    Unix,
+}
+
+/// What a client has said about itself; each is empty until set.
+#[derive(Default)]
+pub struct Labels {
+    pub name: Vec<u8>,
+    pub library: Vec<u8>,
+    pub library_version: Vec<u8>,
+}
+
+pub struct Client {
+    pub server: &'static Server,
+    pub id: u64,
+    pub endpoints: Endpoints,
+    pub fd: i32,
+    /// The index of the worker that serves it.
+    pub worker: usize,
+    /// UNIX milliseconds.
+    pub connected_ms: u64,
+    flags: AtomicU32,
+    pub(crate) identity: Identity,
+    pub mailbox: Mailbox,
+    pub(crate) subscriptions: Mutex<Subscriptions>,
+    pub tracker: Tracker,
+    pub labels: Mutex<Labels>,
+    pub activity: Activity,
+    pub holdings: Holdings,
+    /// The blocking command that it waits in.
+    pub waiter: Mutex<Option<Arc<Waiter>>>,
+}
+
+impl Client {
+    /// Lists a new client with the server, on the worker that has the fewest.
+    pub fn register(server: &'static Server, endpoints: Endpoints, fd: i32) -> Arc<Self> {
+        let load = |worker: &usize| server.workers[*worker].connections.load(Relaxed);
+        let worker = (0..server.workers.len()).min_by_key(load).expect("there is a worker");
+        server.workers[worker].connections.fetch_add(1, Relaxed);
+        let connected_ms = server.engine.keyspace.clock().now_ms();
+        let client = Arc::new(Self {
+            server,
+            id: server.connections_received.fetch_add(1, Relaxed) + 1,
+            endpoints,
+            fd,
+            worker,
+            connected_ms,
+            flags: AtomicU32::new(0),
+            identity: Identity::new(&server.access),
+            mailbox: Mailbox::default(),
+            subscriptions: Mutex::default(),
+            tracker: Tracker::default(),
+            labels: Mutex::default(),
+            activity: Activity::since(connected_ms),
+            holdings: Holdings::default(),
+            waiter: Mutex::default(),
+        });
+        // Listed first, so that it misses no change to the default user.
+        server.enrol(Arc::clone(&client));
+        client.log_out();
+        client
+    }
+
+    pub fn unregister(&self) {
+        self.stop_monitoring();
+        self.server.workers[self.worker].connections.fetch_sub(1, Relaxed);
+        self.server.clients.remove(&self.id);
+    }
+
+    #[inline]
+    pub fn flags(&self) -> ClientFlags {
+        ClientFlags::from_bits_retain(self.flags.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn is(&self, any_of: ClientFlags) -> bool {
+        self.flags().intersects(any_of)
+    }
+
+    pub fn set(&self, flags: ClientFlags, on: bool) {
+        if on {
+            self.flags.fetch_or(flags.bits(), Relaxed);
+        } else {
+            self.flags.fetch_and(!flags.bits(), Relaxed);
+        }
+    }
+
+    /// Changes its labels, which count toward `maxmemory-clients`.
+    pub fn relabel<R>(&self, change: impl FnOnce(&mut Labels) -> R) -> R {
+        let mut labels = self.labels.lock();
+        let outcome = change(&mut labels);
+        let Labels { name, library, library_version } = &*labels;
+        self.holdings.set_label_bytes(name.len() + library.len() + library_version.len());
+        outcome
+    }
+
+    /// Sets flags from any thread, and has the connection act on them.
+    pub fn signal(&self, flags: ClientFlags) {
+        self.set(flags, true);
+        self.mailbox.ring();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebbcache_engine::dispatch::Flags;
+
+    use super::*;
+    use crate::messaging::TrackingMode;
+
+    fn check_distinct<F: bitflags::Flags>() {
+        for (at, flag) in F::FLAGS.iter().enumerate() {
+            for earlier in &F::FLAGS[..at] {
+                let overlaps = flag.value().intersects(F::from_bits_retain(earlier.value().bits()));
+                assert!(!overlaps, "{} shares a bit with {}", flag.name(), earlier.name());
+            }
+        }
+    }
+
+    #[test]
+    fn no_two_flags_share_a_bit() {
+        check_distinct::<ClientFlags>();
+        check_distinct::<TrackingMode>();
+        check_distinct::<Flags>();
+    }
+}

@@ -1,0 +1,122 @@
+//! `CLUSTER`, and the other commands that cluster clients send. The engine does the routing.
+
+mod topology;
+
+use std::sync::Arc;
+
+use ebbcache_engine::dispatch::{Categories, Handler};
+use ebbcache_engine::slots::{Layout, SLOT_COUNT, Slot, slot_of};
+
+use crate::commands::prelude::*;
+
+/// Keys that a search looks at before other clients get a turn, in under half a millisecond.
+const SLICE_KEYS: usize = 8192;
+
+#[derive(Default)]
+struct Search {
+    cursor: u64,
+    found: usize,
+    /// Encoded, if they are wanted.
+    names: Reply,
+}
+
+pub(super) fn layout(cx: &Context) -> Result<Arc<Layout>> {
+    cx.keyspace().layout().ok_or(CommandError::NO_CLUSTER)
+}
+
+fn keyslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
+    layout(cx)?;
+    reply.integer(slot_of(args.bytes()?).into());
+    Ok(())
+}
+
+fn checked_slot(number: i64) -> Option<Slot> {
+    Slot::try_from(number).ok().filter(|&slot| usize::from(slot) < SLOT_COUNT)
+}
+
+/// Finds up to `most` keys. There is no index by slot, so it scans, with the promises of `SCAN`.
+fn keys_in(cx: &mut Context, slot: Slot, most: usize, wants_names: bool) -> Result<Search> {
+    cx.in_slices(|cx, search: &mut Search| {
+        if most == 0 || !cx.keyspace().serves(slot) {
+            *search = Search::default();
+            return Ok(true);
+        }
+        search.cursor = cx.scan(search.cursor, SLICE_KEYS, |entry| {
+            if search.found < most && slot_of(entry.key()) == slot {
+                search.found += 1;
+                if wants_names {
+                    search.names.bulk(entry.key());
+                }
+            }
+        });
+        cx.check_reply_size(1, search.names.len())?;
+        Ok(search.cursor == 0 || search.found == most)
+    })
+}
+
+fn countkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
+    layout(cx)?;
+    let slot = checked_slot(args.integer()?).ok_or(CommandError::new("ERR Invalid slot"))?;
+    reply.count(keys_in(cx, slot, usize::MAX, false)?.found);
+    Ok(())
+}
+
+fn getkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
+    layout(cx)?;
+    let wanted = checked_slot(args.integer()?).zip(usize::try_from(args.integer()?).ok());
+    let (slot, most) = wanted.ok_or(CommandError::new("ERR Invalid slot or number of keys"))?;
+    let Search { found, names, .. } = keys_in(cx, slot, most, true)?;
+    reply.array(found);
+    reply.raw(names.as_bytes());
+    Ok(())
+}
+
+/// `ASKING`, `READONLY` and `READWRITE` matter only to migrating slots and to replicas.
+fn acknowledge(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
+    layout(cx)?;
+    reply.ok();
+    Ok(())
+}
+
+const fn report(name: &'static str, handler: Handler) -> Command {
+    Command::new(name, handler).arity(Exactly(2)).flags(ANY_TIME)
+}
+
+const fn search(name: &'static str, handler: Handler) -> Command {
+    Command::new(name, handler).flags(Flags::STALE).locking(Locking::All)
+}
+
+const fn mode(name: &'static str) -> Command {
+    Command::new(name, acknowledge).fast().in_categories(Categories::CONNECTION)
+}
+
+pub const FAMILY: Family = Family {
+    group: Group::Cluster,
+    commands: &[
+        Command::parent("cluster").doc("", "Describes the cluster."),
+        report("cluster|slots", topology::slots).doc("", "Lists the slot ranges and their nodes."),
+        report("cluster|shards", topology::shards).doc("", "Lists the nodes and their slots."),
+        report("cluster|nodes", topology::nodes).doc("", "Lists the nodes, a line for each."),
+        report("cluster|info", topology::info).doc("", "Gives the cluster's state and size."),
+        report("cluster|myid", topology::myid).doc("", "Gives this node's id."),
+        report("cluster|myshardid", topology::myshardid).doc("", "Gives this node's shard id."),
+        report("cluster|replicas", topology::replicas)
+            .arity(Exactly(3))
+            .flags(Flags::ADMIN)
+            .doc("node-id", "Lists a node's replicas, of which there are none."),
+        report("cluster|slaves", topology::replicas)
+            .arity(Exactly(3))
+            .flags(Flags::ADMIN)
+            .doc("node-id", "The old name of CLUSTER REPLICAS."),
+        report("cluster|keyslot", keyslot).arity(Exactly(3)).doc("key", "Gives a key's slot."),
+        search("cluster|countkeysinslot", countkeysinslot)
+            .arity(Exactly(3))
+            .doc("slot", "Counts this node's keys in a slot, by searching them all."),
+        search("cluster|getkeysinslot", getkeysinslot)
+            .arity(Exactly(4))
+            .doc("slot count", "Lists this node's keys in a slot, by searching them all."),
+        mode("asking").doc("", "Answers OK on a cluster node, where no slot ever migrates."),
+        mode("readonly").flags(ANY_TIME).doc("", "Answers OK on a cluster node."),
+        mode("readwrite").flags(ANY_TIME).doc("", "Answers OK on a cluster node."),
+    ],
+};

@@ -1,0 +1,62 @@
+//! `MONITOR`: a line for each command, sent to every client that has asked.
+//!
+//! A line is queued while its command's shards are held, and under one lock for all monitors. So
+//! they all see one order, and for any key it is the order in which the commands ran.
+
+use std::sync::Arc;
+
+use ebbcache_engine::dispatch::Origin;
+use ebbcache_protocol::quoting::quote;
+use parking_lot::Mutex;
+
+use super::redaction::redacted;
+use crate::client::{Client, ClientFlags};
+
+pub type Monitors = Mutex<Vec<Arc<Client>>>;
+
+/// Of one request, with a byte for each word. Quoting and copying multiply it, outside any budget.
+const SHOWN_BYTES_MAX: usize = 256 << 10;
+
+/// Each word follows a space.
+fn quoted_words(request: &[&[u8]]) -> String {
+    let (mut text, mut room) = (String::new(), SHOWN_BYTES_MAX);
+    for word in redacted(request) {
+        text.extend([" ", &quote(&word[..word.len().min(room)])]);
+        let Some(left) = room.checked_sub(word.len() + 1) else { return text + " \"...\"" };
+        room = left;
+    }
+    text
+}
+
+impl Client {
+    pub fn start_monitoring(&self) {
+        let mut monitors = self.server.oversight.monitors.lock();
+        self.set(ClientFlags::MONITOR, true);
+        monitors.extend(self.server.client(self.id as i64));
+        self.server.set_on_all_clients(ClientFlags::MONITORED, !monitors.is_empty());
+    }
+
+    pub fn stop_monitoring(&self) {
+        if self.is(ClientFlags::MONITOR) {
+            let mut monitors = self.server.oversight.monitors.lock();
+            self.set(ClientFlags::MONITOR, false);
+            monitors.retain(|monitor| monitor.id != self.id);
+            self.server.set_on_all_clients(ClientFlags::MONITORED, !monitors.is_empty());
+        }
+    }
+
+    /// Shows one of this client's commands to the monitors.
+    #[cold]
+    pub fn show_monitors(&self, request: &[&[u8]], database: usize, origin: Origin) {
+        let source = match origin {
+            Origin::Script => "lua".to_owned(),
+            _ => self.unix_socket().map_or_else(|| self.address(), |path| format!("unix:{path}")),
+        };
+        let words = quoted_words(request);
+        let monitors = self.server.oversight.monitors.lock();
+        let now = self.server.unix_time();
+        let (seconds, micros) = (now.as_secs(), now.subsec_micros());
+        let line = format!("+{seconds}.{micros:06} [{database} {source}]{words}\r\n");
+        monitors.iter().for_each(|monitor| monitor.post(line.as_bytes()));
+    }
+}

@@ -1,0 +1,160 @@
+//! The server's answers to the engine: whether a command may run, and what follows from it.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ebbcache_engine::dispatch::{Admission, Call, Command, Flags, Host, Origin, Session};
+use ebbcache_engine::error::CommandError;
+use ebbcache_engine::event::Event;
+use ebbcache_engine::keyspace::Observer;
+use ebbcache_protocol::Reply;
+
+use super::Server;
+use crate::client::{Client, ClientFlags};
+use crate::worker;
+
+/// Between two turns of a worker that waits for a busy script.
+const BUSY_PAUSE: Duration = Duration::from_millis(1);
+pub const BUSY: CommandError = CommandError::new(
+    "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
+);
+
+#[cold]
+fn refusal_while_subscribed(command: &Command) -> CommandError {
+    let allowed = "': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in \
+                   this context";
+    CommandError::quoting("ERR Can't execute '", command.name.as_bytes(), allowed)
+}
+
+/// A command with keys, such as `WATCH`, might wait for the script's shards for ever.
+#[cold]
+fn runs_while_busy(command: &Command) -> bool {
+    command.is(Flags::ALLOW_BUSY) && command.key_specs().is_empty()
+}
+
+/// For expiry and eviction that no client caused.
+impl Observer for Server {
+    fn key_event(&self, database: usize, event: Event, key: &[u8]) {
+        // A key of a lost slot may expire or be evicted here while it lives on elsewhere.
+        if self.engine.keyspace.serves_key(key) {
+            self.messaging.key_event(database, event, key);
+        }
+    }
+
+    fn field_event(&self, database: usize, event: Event, key: &[u8], fields: &[&[u8]]) {
+        if self.engine.keyspace.serves_key(key) {
+            self.messaging.field_event(database, event, key, fields);
+        }
+    }
+
+    fn key_changed(&self, key: &[u8], _by_command: bool) {
+        self.invalidate_key(key, None);
+    }
+
+    fn changes_ended(&self) {
+        self.messaging.tracking.prefixes.send_gathered();
+    }
+}
+
+impl Observer for Client {
+    fn key_event(&self, database: usize, event: Event, key: &[u8]) {
+        self.server.key_event(database, event, key);
+    }
+
+    fn field_event(&self, database: usize, event: Event, key: &[u8], fields: &[&[u8]]) {
+        self.server.field_event(database, event, key, fields);
+    }
+
+    fn key_changed(&self, key: &[u8], by_command: bool) {
+        self.server.invalidate_key(key, by_command.then_some(self.id));
+    }
+
+    fn changes_ended(&self) {
+        self.server.changes_ended();
+    }
+
+    fn keys_replaced(&self) {
+        self.server.invalidate_all();
+    }
+
+    fn flushed_all(&self) {
+        self.server.empty_snapshot();
+    }
+
+    /// The shard may be a busy script's, and `SCRIPT KILL` may be on its way to this very worker.
+    fn while_waiting(&self) {
+        let busy = &self.server.busy_scripts;
+        if busy.load(Relaxed) == 0 {
+            return std::thread::yield_now();
+        }
+        // Counting itself keeps other commands from starting beneath this one if the script ends.
+        busy.fetch_add(1, Relaxed);
+        worker::serve_others();
+        busy.fetch_sub(1, Relaxed);
+        std::thread::sleep(BUSY_PAUSE);
+    }
+}
+
+impl Client {
+    /// Whether this is outside the runtime. If not, a deferred request is run there next.
+    fn is_outside_or_asks(&self) -> bool {
+        let is_outside = worker::is_outside();
+        if !is_outside {
+            self.set(ClientFlags::NEEDS_OUTSIDE, true);
+        }
+        is_outside
+    }
+}
+
+impl Host for Client {
+    #[inline(always)]
+    fn authorize(&self, call: &Call) -> Result<(), CommandError> {
+        let is_limited = self.is(ClientFlags::UNAUTHENTICATED | ClientFlags::RESTRICTED);
+        if is_limited { self.check_access(call) } else { Ok(()) }
+    }
+
+    fn admit(&self, call: &Call) -> Admission {
+        let command = call.command;
+        if let Err(refusal) = self.authorize(call) {
+            return Admission::Refuse(refusal);
+        }
+        if self.is(ClientFlags::LOADING | ClientFlags::WRITES_STOPPED)
+            && let Some(refusal) = self.refusal_for_snapshots(call)
+        {
+            return Admission::Refuse(refusal);
+        }
+        if matches!(call.origin, Origin::Exec | Origin::Script) {
+            return Admission::Run;
+        }
+        if self.only_listens() && !command.is(Flags::WHILE_SUBSCRIBED) {
+            return Admission::Refuse(refusal_while_subscribed(command));
+        }
+        if self.server.busy_scripts.load(Relaxed) > 0 && !runs_while_busy(command) {
+            return Admission::Refuse(BUSY);
+        }
+        if let Some(restraint) = self.restraint(call) {
+            return restraint;
+        }
+        let runs_script = (command.flags | call.nested_flags).contains(Flags::RUNS_SCRIPT);
+        if runs_script && call.origin == Origin::Client && !self.is_outside_or_asks() {
+            return Admission::Defer;
+        }
+        Admission::Run
+    }
+
+    fn may_wait_for_shards(&self) -> bool {
+        self.server.workers.len() == 1 || self.is_outside_or_asks()
+    }
+
+    fn executed(&self, call: &Call, nanos: u64, database: usize) {
+        self.oversee(call, nanos, database);
+        if self.is(ClientFlags::TRACKING) {
+            self.remember_reads(call);
+        }
+    }
+
+    fn answered(&self, command: Option<&Command>, session: &Session, reply: &mut Reply) {
+        self.end_caching_exception(command, session);
+        self.send_mail_behind(reply);
+    }
+}

@@ -1,0 +1,117 @@
+//! `SAVE`, `BGSAVE` and `LASTSAVE`, and as much of replication as `redis-cli --rdb` uses.
+
+use ebbcache_engine::dispatch::Origin;
+
+use super::Purpose;
+use crate::commands::prelude::*;
+
+const IN_PROGRESS: CommandError = CommandError::new("ERR Background save already in progress");
+const OPERATORS: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
+
+/// Only its own client waits.
+fn save(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    let client = cx.host::<Client>();
+    let job = client.server.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
+    let waiter = cx.suspend(&args, reply).expect("neither a transaction nor a script may call it");
+    client.server.save_in_background(job, Some(cx.cut()), move |saved| {
+        waiter.answer_with(|reply| if saved { reply.ok() } else { reply.error("ERR") });
+    });
+    Ok(())
+}
+
+fn bgsave(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
+    args.eat("schedule");
+    args.finish()?;
+    let server = cx.host::<Client>().server;
+    if cx.origin() == Origin::Client {
+        let job = server.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
+        server.save_in_background(job, Some(cx.cut()), |_| {});
+        reply.simple("Background saving started");
+        return Ok(());
+    }
+    // A cut here would hold half of the transaction.
+    let mut status = server.snapshots.status();
+    if status.job.is_some() {
+        return Err(IN_PROGRESS);
+    }
+    status.is_scheduled = true;
+    reply.simple("Background saving scheduled");
+    Ok(())
+}
+
+fn lastsave(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
+    reply.count(cx.host::<Client>().server.snapshots.status().saved_at as usize);
+    Ok(())
+}
+
+/// The connection sends the snapshot once its replies are written, and then closes.
+fn sync(cx: &mut Context, _: Args, _: &mut Reply) -> Result {
+    cx.host::<Client>().set(ClientFlags::CLOSING | ClientFlags::WANTS_BACKUP, true);
+    cx.end_batch();
+    Ok(())
+}
+
+fn replconf(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    let (pairs, []) = args.rest().as_chunks() else { return Err(CommandError::SYNTAX) };
+    for &[option, value] in pairs {
+        match (&option.to_ascii_lowercase()[..], value) {
+            (b"capa", _) | (b"rdb-only", b"0" | b"1") => {}
+            (b"rdb-only", _) => {
+                return Err(CommandError::new(
+                    "ERR value is out of range, value must between 0 and 1",
+                ));
+            }
+            (b"rdb-filter-only", _) => {
+                return Err(CommandError::quoting(
+                    "ERR Unsupported rdb-filter-only option: ",
+                    value,
+                    "",
+                ));
+            }
+            // A replica would carry on after an error, and take the snapshot for a live copy.
+            (b"listening-port", _) => {
+                cx.host::<Client>().set(ClientFlags::CLOSING, true);
+                cx.end_batch();
+                return Err(CommandError::new("ERR ebbcache has no replication"));
+            }
+            _ => {
+                return Err(CommandError::quoting(
+                    "ERR Unrecognized REPLCONF option: ",
+                    option,
+                    "",
+                ));
+            }
+        }
+    }
+    reply.ok();
+    Ok(())
+}
+
+const SAVES: Flags = OPERATORS.union(Flags::NO_ASYNC_LOADING);
+
+pub const FAMILY: Family = Family {
+    group: Group::Server,
+    commands: &[
+        Command::new("save", save)
+            .flags(SAVES.union(Flags::NO_MULTI))
+            .locking(Locking::All)
+            .doc("", "Takes a snapshot, and replies once it is on the disk."),
+        Command::new("bgsave", bgsave)
+            .arity(AtLeast(1))
+            .flags(SAVES)
+            .locking(Locking::All)
+            .doc("[SCHEDULE]", "Starts to take a snapshot."),
+        Command::new("lastsave", lastsave)
+            .flags(ANY_TIME.union(Flags::DANGEROUS))
+            .in_categories(ebbcache_engine::dispatch::Categories::ADMIN)
+            .fast()
+            .doc("", "Gives the UNIX time of the last snapshot, or of the start."),
+        Command::new("sync", sync)
+            .flags(SAVES.union(Flags::NO_MULTI))
+            .doc("", "Sends a snapshot and closes the connection, for redis-cli --rdb."),
+        Command::new("replconf", replconf)
+            .arity(AtLeast(1))
+            .flags(OPERATORS.union(ANY_TIME).union(Flags::ALLOW_BUSY))
+            .doc("[option value [option value ...]]", "Accepts what redis-cli --rdb sends first."),
+    ],
+};

@@ -1,0 +1,152 @@
+//! Start-up: takes the folder, decides whether the file is to be loaded, and loads it.
+//!
+//! Nothing in the folder changes until the load has succeeded, so a crash or a stop in the middle
+//! leaves the file to the next start.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use ebbcache_engine::snapshot::{Aux, LoadError, LoadOptions, Source};
+use tokio::sync::oneshot;
+
+use super::marks;
+use crate::client::ClientFlags;
+use crate::server::Server;
+use crate::settings::Save;
+
+/// A load that runs on threads of its own.
+pub struct Loading {
+    outcome: oneshot::Receiver<Result<Vec<LoadError>, LoadError>>,
+    /// Whether the file is a clean stop's.
+    once: bool,
+}
+
+impl Server {
+    /// Starts to load the snapshot, if there is one to load. Until `finish_loading`, clients get
+    /// `LOADING`.
+    pub fn start_loading(&'static self) -> io::Result<Option<Loading>> {
+        self.claim_folder()?;
+        let file = match File::open(&self.snapshots.folder.file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => opened.map_err(|error| self.cannot_load(error))?,
+        };
+        let (settings, bytes) = (self.settings(), file.metadata()?.len());
+        let options = LoadOptions {
+            threads: settings.threads,
+            checksum: settings.snapshots.checksum,
+            partial: settings.snapshots.load_partial,
+        };
+        let source = Source::open(file, options).map_err(|error| self.cannot_load(error))?;
+        if !self.is_to_load(&source.aux)? || !self.keep_if_from_here(&source.aux)? {
+            return Ok(None);
+        }
+        tracing::info!("loading {} ({bytes} bytes)", self.snapshots.folder.file.display());
+        self.snapshots.status().loading = Some((Instant::now(), bytes));
+        self.set_on_all_clients(ClientFlags::LOADING, true);
+        let (once, (done, outcome)) =
+            (marks::load_once_by(&source.aux).is_some(), oneshot::channel());
+        self.snapshots
+            .in_background(move || _ = done.send(source.load(&self.engine, &self.snapshots.load)));
+        Ok(Some(Loading { outcome, once }))
+    }
+
+    fn claim_folder(&self) -> io::Result<()> {
+        let (folder, save) = (&self.snapshots.folder, &self.settings().snapshots.save);
+        if *save == Save::Never || folder.claim().is_ok() {
+            return Ok(());
+        }
+        // The holder sees the note, or this sees that it has begun to stop. So it never saves keys
+        // that this server, running beside it, would outdate.
+        if *save == Save::OnStop {
+            folder.note(&self.address());
+        }
+        folder.await_predecessor();
+        let Err(error) = folder.claim() else { return Ok(()) };
+        let cause = format!("cannot write {}: {error}", folder.file.display());
+        if *save != Save::OnStop {
+            return Err(io::Error::other(format!("save points are set, but the server {cause}")));
+        }
+        tracing::warn!("running without snapshots, so a restart will be empty: {cause}");
+        self.snapshots.status().is_off = true;
+        Ok(())
+    }
+
+    /// Judges a file by the fields that `marks` gave it. An error stops start-up.
+    fn is_to_load(&self, aux: &Aux) -> io::Result<bool> {
+        let folder = &self.snapshots.folder;
+        let Some(owner) = marks::load_once_by(aux) else { return Ok(true) };
+        let obstacle = if owner.is_empty() || owner == self.address().as_bytes() {
+            let obstacle = folder.claim_patiently().err();
+            if obstacle.is_some() {
+                // Otherwise a later start would load what this server is about to outdate.
+                let about =
+                    |error| format!("it can be neither set aside nor marked as used: {error}");
+                folder.void().map_err(|error| self.cannot_load(about(error)))?;
+            }
+            obstacle.map(|error| format!("it could not be set aside: {error}"))
+        } else {
+            folder.release();
+            Some("it is another server's; give each its own dir or dbfilename".into())
+        };
+        let mut status = self.snapshots.status();
+        (status.shares_folder, status.is_off) = (!owner.is_empty(), obstacle.is_some());
+        let Some(obstacle) = obstacle else {
+            if folder.is_void()? {
+                tracing::warn!(
+                    "starting empty: a server has run since {} was saved",
+                    folder.file.display()
+                );
+                return folder.set_aside().map(|()| false);
+            }
+            return Ok(true);
+        };
+        tracing::warn!(
+            "starting empty and without snapshots: {}: {obstacle}",
+            folder.file.display()
+        );
+        Ok(false)
+    }
+
+    fn cannot_load(&self, cause: impl std::fmt::Display) -> io::Error {
+        io::Error::other(format!("cannot load {}: {cause}", self.snapshots.folder.file.display()))
+    }
+
+    /// Waits for the load, and then lets clients in. Cancelling it changes nothing.
+    pub async fn finish_loading(&self, loading: &mut Loading) -> io::Result<()> {
+        let outcome = (&mut loading.outcome).await.expect("the load answers");
+        let faults = outcome.map_err(|error| {
+            let remedy = ". Move the file away to start empty, or set rdb-load-partial yes";
+            let remedy = if error.can_be_skipped() { remedy } else { "" };
+            self.cannot_load(format_args!("{error}{remedy}"))
+        })?;
+        let (folder, progress) = (&self.snapshots.folder, &self.snapshots.load);
+        if !faults.is_empty() {
+            faults.iter().for_each(|fault| tracing::warn!("passed over: {fault}"));
+            let (keys, bytes) = (&progress.skipped_keys, &progress.skipped_bytes);
+            let (keys, bytes) = (keys.load(Relaxed), bytes.load(Relaxed));
+            tracing::warn!("loaded in part: {keys} keys skipped, {bytes} bytes unreadable");
+            folder.mark_partly_loaded();
+        }
+        if loading.once {
+            let about = |error| self.cannot_load(format_args!("it cannot be set aside: {error}"));
+            folder.set_aside().map_err(about)?;
+        }
+        let (changes, mut status) = (self.changes(), self.snapshots.status());
+        let (started, _) = status.loading.take().expect("it was loading");
+        status.saved_changes = changes;
+        self.set_on_all_clients(ClientFlags::LOADING, false);
+        let (keys, expired) = (progress.keys.load(Relaxed), progress.expired.load(Relaxed));
+        let seconds = started.elapsed().as_secs_f64();
+        tracing::info!("loaded {keys} keys in {seconds:.3} seconds; {expired} had expired");
+        Ok(())
+    }
+
+    pub(super) fn log_load_progress(&self) {
+        let Some((_, total)) = self.snapshots.status().loading else { return };
+        let progress = &self.snapshots.load;
+        let percent = progress.bytes.load(Relaxed) * 100 / total.max(1);
+        tracing::info!("loading: {percent}%, {} keys", progress.keys.load(Relaxed));
+    }
+}

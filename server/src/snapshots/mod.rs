@@ -1,0 +1,135 @@
+//! Snapshots: when they are saved and loaded, in which file, and what clients are told meanwhile.
+//!
+//! The engine takes the cut and knows the format. By default the only snapshot is that of a clean
+//! stop, which is marked, loaded once and set aside, so that a crash never brings back stale data.
+
+pub mod commands;
+pub mod figures;
+mod folder;
+mod loading;
+mod marks;
+mod placement;
+mod saving;
+mod stopping;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use ebbcache_engine::dispatch::{Call, Flags, Origin};
+use ebbcache_engine::error::CommandError;
+use ebbcache_engine::snapshot::LoadProgress;
+use ebbcache_engine::stats::Count;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::client::{Client, ClientFlags};
+use crate::server::Server;
+use crate::settings::{Save, Settings, Stop};
+pub use folder::Folder;
+pub use saving::{Job, Purpose};
+
+const LOADING: CommandError = CommandError::new("LOADING Redis is loading the dataset in memory");
+const WRITES_STOPPED: CommandError = CommandError::new(
+    "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to \
+     disk. Commands that may modify the data set are disabled, because this instance is \
+     configured to report errors during writes if RDB snapshotting fails \
+     (stop-writes-on-bgsave-error option). Please check the Redis logs for details about the RDB \
+     error.",
+);
+
+pub struct Snapshots {
+    pub folder: Folder,
+    pub load: LoadProgress,
+    status: Mutex<Status>,
+    /// To a thread that is there from the start, since a cut must find someone to sweep it.
+    background: Sender<Box<dyn FnOnce() + Send>>,
+}
+
+#[derive(Default)]
+pub struct Status {
+    /// While the file is being loaded: when that began, and its size.
+    pub loading: Option<(Instant, u64)>,
+    pub job: Option<Arc<Job>>,
+    /// A transaction asked for a save.
+    pub is_scheduled: bool,
+    /// The UNIX second of the last save, or of the start.
+    pub saved_at: u64,
+    /// The count of changes at its cut.
+    pub saved_changes: u64,
+    pub last_duration: Option<Duration>,
+    pub saves: u64,
+    pub failures: u64,
+    pub consecutive_failures: u64,
+    failed_at: Option<Instant>,
+    /// The default found at the start that the file is not this server's to write.
+    is_off: bool,
+    /// The snapshot that was loaded came from a folder that several servers share.
+    shares_folder: bool,
+    stop: Option<Stop>,
+}
+
+pub fn unix_seconds() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+impl Snapshots {
+    pub fn new(settings: &Settings) -> Self {
+        let (background, work) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let thread = std::thread::Builder::new().name("snapshot".into());
+        thread.spawn(|| work.into_iter().for_each(|work| work())).expect("a thread starts");
+        Self {
+            background,
+            folder: Folder::new(settings),
+            load: LoadProgress::default(),
+            status: Mutex::new(Status { saved_at: unix_seconds(), ..Status::default() }),
+        }
+    }
+
+    pub fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock()
+    }
+
+    fn in_background(&self, work: impl FnOnce() + Send + 'static) {
+        self.background.send(Box::new(work)).expect("the thread lasts as long as the sender");
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.status().loading.is_some()
+    }
+
+    /// Whether `save on-stop` will not save, because the file is not this server's to write.
+    pub fn is_off(&self) -> bool {
+        !self.folder.is_claimed() && self.status().is_off
+    }
+}
+
+impl Server {
+    fn changes(&self) -> u64 {
+        self.engine.totals().get(Count::Changes)
+    }
+
+    /// Follows `stop-writes-on-bgsave-error`, after a save or a change of settings.
+    pub(crate) fn stop_writes_if_unsaved(&self) {
+        let status = self.snapshots.status();
+        let settings = &self.settings().snapshots;
+        let stopped = settings.stop_writes_on_error
+            && settings.save != Save::Never
+            && status.consecutive_failures > 0;
+        self.set_on_all_clients(ClientFlags::WRITES_STOPPED, stopped);
+    }
+}
+
+impl Client {
+    /// Why the call cannot run while the server loads, or after a failed save.
+    #[cold]
+    pub(crate) fn refusal_for_snapshots(&self, call: &Call) -> Option<CommandError> {
+        let command = call.command;
+        if self.is(ClientFlags::LOADING) {
+            return (!command.is(Flags::LOADING)).then_some(LOADING);
+        }
+        // A transaction that has begun runs whole. `PING` fails so that monitors notice.
+        let writes = (command.flags | call.nested_flags).contains(Flags::WRITE);
+        let is_refused = (writes || command.name == "ping") && call.origin != Origin::Exec;
+        (is_refused && self.is(ClientFlags::WRITES_STOPPED)).then_some(WRITES_STOPPED)
+    }
+}

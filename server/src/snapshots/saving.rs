@@ -1,0 +1,264 @@
+//! Runs one snapshot at a time, on threads of its own, and starts those that save points call for.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use ebbcache_engine::keyspace::{Cut, Sweep};
+use ebbcache_engine::snapshot::{self, SaveOptions, SaveProgress};
+
+use super::folder::{DRAFT, EMPTY_DRAFT, nameless_file};
+use super::unix_seconds;
+use crate::server::Server;
+use crate::settings::Save;
+
+/// A snapshot that gets nowhere for this long is given up, so that its writers wait no longer.
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// Save points leave this long after a failure.
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+const TICK: Duration = Duration::from_millis(100);
+const TICKS_PER_LOG_LINE: u64 = 10;
+pub(super) const POLL_PERIOD: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Purpose {
+    /// For the snapshot file.
+    Save,
+    /// Likewise, and no write follows it. See `marks` for the value.
+    Stop { load_once_by: Option<String> },
+    /// For a client that asked with `SYNC`.
+    Backup,
+}
+
+pub struct Job {
+    purpose: Purpose,
+    pub started: Instant,
+    pub progress: SaveProgress,
+    /// Set by the cut: the keys that there were, and the count of changes.
+    pub at_cut: OnceLock<(usize, u64)>,
+    given_up: OnceLock<(ErrorKind, &'static str)>,
+}
+
+impl Job {
+    fn check(&self) -> io::Result<()> {
+        self.given_up.get().map_or(Ok(()), |&(kind, why)| Err(io::Error::new(kind, why)))
+    }
+}
+
+impl Server {
+    /// `None` if a snapshot is under way, or the server is stopping.
+    pub fn begin_job(&self, purpose: Purpose) -> Option<Arc<Job>> {
+        let mut status = self.snapshots.status();
+        let is_late = status.stop.is_some() && !matches!(purpose, Purpose::Stop { .. });
+        if status.job.is_some() || is_late {
+            return None;
+        }
+        status.is_scheduled &= purpose != Purpose::Save;
+        let (started, progress) = (Instant::now(), SaveProgress::default());
+        let job =
+            Job { purpose, started, progress, at_cut: OnceLock::new(), given_up: OnceLock::new() };
+        Some(Arc::clone(status.job.insert(Arc::new(job))))
+    }
+
+    /// Gives up the snapshot under way, if it is `chosen`. That is no failure.
+    pub(super) fn cancel_job(&self, why: &'static str, chosen: impl FnOnce(&Purpose) -> bool) {
+        if let Some(job) = self.snapshots.status().job.as_ref().filter(|it| chosen(&it.purpose)) {
+            job.given_up.get_or_init(|| (ErrorKind::Interrupted, why));
+            self.engine.keyspace.abandon_cut();
+        }
+    }
+
+    /// Saves the file from `cut`, or from one of its own, and then calls `done` with whether it did.
+    pub fn save_in_background(
+        &'static self,
+        job: Arc<Job>,
+        cut: Option<Cut>,
+        done: impl FnOnce(bool) + Send + 'static,
+    ) {
+        cut.iter().for_each(|cut| self.note_cut(&job, cut));
+        self.snapshots.in_background(move || done(self.save(&job, cut.as_ref()).is_ok()));
+    }
+
+    fn note_cut(&self, job: &Job, cut: &Cut) {
+        job.at_cut.get_or_init(|| (cut.sizes.values().map(|size| size.0).sum(), self.changes()));
+    }
+
+    pub(super) fn save(&self, job: &Job, cut: Option<&Cut>) -> io::Result<()> {
+        let folder = &self.snapshots.folder;
+        let draft = folder.draft(DRAFT);
+        let written = self.write(job, cut, draft.as_ref().ok().map(|draft| &draft.file));
+        let saved =
+            draft.and_then(|draft| written.and_then(|()| folder.publish(draft, || job.check())));
+        self.record(&saved, job.started, job.at_cut.get().map_or(0, |&(_, changes)| changes));
+        if let (Ok(()), Some((keys, _))) = (&saved, job.at_cut.get()) {
+            let (file, seconds) = (folder.file.display(), job.started.elapsed().as_secs_f64());
+            tracing::info!("saved {keys} keys to {file} in {seconds:.3} seconds");
+        }
+        self.snapshots.status().job = None;
+        saved
+    }
+
+    /// A snapshot in a file without a name, so that a slow reader holds up no writer.
+    pub fn take_backup(&self) -> io::Result<File> {
+        let job = loop {
+            match self.begin_job(Purpose::Backup) {
+                Some(job) => break job,
+                None if self.is_stopping() => {
+                    return Err(io::Error::other("the server is stopping"));
+                }
+                None => std::thread::sleep(10 * POLL_PERIOD),
+            }
+        };
+        let file = nameless_file(self.snapshots.folder.path());
+        let written = self.write(&job, None, file.as_ref().ok());
+        self.snapshots.status().job = None;
+        file.and_then(|file| written.map(|()| file))
+    }
+
+    /// Ends the cut whatever happens. Without a file, that is all that it does.
+    fn write(&self, job: &Job, cut: Option<&Cut>, file: Option<&File>) -> io::Result<()> {
+        let keyspace = &self.engine.keyspace;
+        let Some(file) = file else {
+            cut.iter().for_each(|_| snapshot::discard(keyspace));
+            return Ok(());
+        };
+        let cut = cut.cloned().map_or_else(|| self.await_cut(job), Ok)?;
+        if job.check().is_err() {
+            keyspace.abandon_cut();
+        }
+        let written =
+            snapshot::save(keyspace, &cut, &self.options(&job.purpose), file, &job.progress);
+        job.check().and(written)
+    }
+
+    fn await_cut(&self, job: &Job) -> io::Result<Cut> {
+        loop {
+            job.check()?;
+            let is_last = matches!(job.purpose, Purpose::Stop { .. });
+            if let Some(cut) = self.engine.keyspace.try_cut(is_last) {
+                self.note_cut(job, &cut);
+                return Ok(cut);
+            }
+            std::thread::sleep(POLL_PERIOD);
+        }
+    }
+
+    fn options(&self, purpose: &Purpose) -> SaveOptions {
+        let (settings, folder) = (self.settings(), self.snapshots.folder.path().to_owned());
+        SaveOptions {
+            spare_file: Box::new(move || nameless_file(&folder)),
+            threads: settings.threads,
+            compression: settings.engine.rdb_compression,
+            checksum: settings.snapshots.checksum,
+            field_ttls: settings.snapshots.field_ttls,
+            aux: self.marks(match purpose {
+                Purpose::Stop { load_once_by } => load_once_by.as_deref(),
+                _ => None,
+            }),
+        }
+    }
+
+    fn record(&self, saved: &io::Result<()>, started: Instant, changes: u64) {
+        let (mut status, file) = (self.snapshots.status(), self.snapshots.folder.file.display());
+        match saved {
+            Ok(()) => {
+                (status.saved_at, status.saved_changes) = (unix_seconds(), changes);
+                (status.saves, status.consecutive_failures) = (status.saves + 1, 0);
+                (status.last_duration, status.failed_at) = (Some(started.elapsed()), None);
+            }
+            Err(error) if error.kind() == ErrorKind::Interrupted => {
+                tracing::info!("the save was cancelled: {error}");
+            }
+            Err(error) => {
+                tracing::error!("cannot save {file}: {error}");
+                status.failures += 1;
+                status.consecutive_failures += 1;
+                status.failed_at = Some(Instant::now());
+            }
+        }
+        drop(status);
+        self.stop_writes_if_unsaved();
+    }
+
+    /// For `FLUSHALL`, which holds every shard: what it has removed must not come back in a crash.
+    pub(crate) fn empty_snapshot(&self) {
+        let (folder, save) = (&self.snapshots.folder, &self.settings().snapshots.save);
+        if *save == Save::Never {
+            return;
+        }
+        self.cancel_job("FLUSHALL came first", |purpose| *purpose == Purpose::Save);
+        if *save == Save::OnStop && !folder.has_file_of_its_own() {
+            return;
+        }
+        let started = Instant::now();
+        let saved = folder.draft(EMPTY_DRAFT).and_then(|draft| {
+            snapshot::save_empty(&self.options(&Purpose::Save), &draft.file)?;
+            folder.publish(draft, || Ok(()))
+        });
+        self.record(&saved, started, self.changes());
+        // A full disk has room for a rename.
+        if saved.is_err()
+            && folder.has_file_of_its_own()
+            && let Err(error) = folder.set_aside()
+        {
+            tracing::error!("{} still holds the flushed keys: {error}", folder.file.display());
+        }
+    }
+
+    /// Runs for ever: starts the saves that are due, and gives up one that has stalled.
+    pub async fn tend_snapshots(&'static self) {
+        let mut last_advance = (Instant::now(), None);
+        for tick in 1.. {
+            tokio::time::sleep(TICK).await;
+            if tick % TICKS_PER_LOG_LINE == 0 {
+                self.log_load_progress();
+            }
+            if self.is_stopping() {
+                // One that has not written must not cost the last snapshot. There may be none.
+                _ = self.scripts.kill();
+            }
+            let job = self.snapshots.status().job.clone();
+            let reached = job.map(|job| (job.started, job.progress.steps.load(Relaxed)));
+            if reached != last_advance.1 {
+                last_advance = (Instant::now(), reached);
+            } else if last_advance.0.elapsed() > STALL_TIMEOUT {
+                self.give_up_stalled_job(reached.map(|(started, _)| started));
+            }
+            if self.is_save_due()
+                && let Some(job) = self.begin_job(Purpose::Save)
+            {
+                self.save_in_background(job, None, |_| {});
+            }
+        }
+    }
+
+    fn give_up_stalled_job(&self, started: Option<Instant>) {
+        let (status, keyspace) = (self.snapshots.status(), &self.engine.keyspace);
+        let Some(job) = status.job.as_ref().filter(|job| Some(job.started) == started) else {
+            return;
+        };
+        // Once its keys are written, or if it is the last, it holds up nobody.
+        let is_last = matches!(job.purpose, Purpose::Stop { .. }) && job.at_cut.get().is_some();
+        if is_last || job.progress.is_swept.load(Relaxed) {
+            return;
+        }
+        let why = "a script or the disk held it up for 10 seconds";
+        job.given_up.get_or_init(|| (ErrorKind::TimedOut, why));
+        keyspace.abandon_cut();
+        // Its own threads may be stuck, and what is kept for it takes up memory.
+        while keyspace.sweep(&mut Vec::new()) == Sweep::Advanced {}
+    }
+
+    fn is_save_due(&self) -> bool {
+        let (settings, status) = (self.settings(), self.snapshots.status());
+        let Save::Points(points) = &settings.snapshots.save else { return status.is_scheduled };
+        let age = unix_seconds().saturating_sub(status.saved_at);
+        let fewest = points.iter().filter(|point| age > point.0).map(|point| point.1).min();
+        let may_try = status.loading.is_none()
+            && status.failed_at.is_none_or(|failed_at| failed_at.elapsed() > RETRY_DELAY);
+        let has_enough = |fewest| self.changes().saturating_sub(status.saved_changes) >= fewest;
+        status.is_scheduled || (may_try && fewest.is_some_and(has_enough))
+    }
+}
