@@ -1,36 +1,50 @@
-//! The settings that the engine obeys. The server parses them; all may change while it runs.
+//! The settings that the engine obeys. All may change while it runs.
 
 use bitflags::bitflags;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Config {
-    /// Bytes; 0 means no limit.
-    pub maxmemory: usize,
-    pub policy: Policy,
-    /// Keys sampled for each one evicted.
-    pub eviction_samples: usize,
-    pub lfu_log_factor: u32,
-    /// Idle minutes that lower a key's frequency by one; 0 means never.
-    pub lfu_decay_minutes: u32,
-    /// Expiry cycles a second.
-    pub hz: u32,
-    /// 1 to 10: how much of a worker's time expiry may take while it is behind.
-    pub expire_effort: u32,
-    /// The longest string that a command may build.
-    pub max_string_bytes: usize,
-    pub packing: Packing,
-    pub hll_sparse_max_bytes: usize,
-    /// The keyspace events that reach the host. Empty when nobody could receive them.
-    pub events: EventClasses,
-    /// Whether each command's time enters its histogram.
-    pub latency_tracking: bool,
-    /// Whether hash events also reach the host with the names of the fields that they touched.
-    pub field_events: bool,
-    /// Whether keys and accesses are sampled, to explain the hit ratio.
-    pub insight: bool,
-    pub prefixes: PrefixRule,
-    /// Whether long strings are compressed in snapshots and by `DUMP`.
-    pub rdb_compression: bool,
+use crate::setting::{INT, LONG, MIB, OneOf, YesNo, decimal, live, size};
+use crate::settings;
+
+const SEPARATORS: [(&str, u8); 5] =
+    [(":", b':'), ("/", b'/'), (".", b'.'), ("_", b'_'), ("-", b'-')];
+
+settings! {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub struct Config {
+        /// Which keys are evicted when memory is full.
+        pub policy: Policy = Policy::NoEviction => live("maxmemory-policy", OneOf(&Policy::NAMES));
+        /// Keys sampled for each one evicted.
+        pub eviction_samples: usize = 5 => live("maxmemory-samples", decimal(1..=64));
+        /// The higher it is, the more hits raise a key's frequency by one.
+        pub lfu_log_factor: u32 = 10 => live("lfu-log-factor", decimal(0..=INT));
+        /// Idle minutes that lower a key's frequency by one; 0 for never.
+        pub lfu_decay_minutes: u32 = 1 => live("lfu-decay-time", decimal(0..=INT));
+        /// Expiry cycles a second, brought within 1 to 500.
+        pub hz: u32 = 10
+            => live("hz", decimal(0..=INT)).then(|it: &mut Self| it.hz = it.hz.clamp(1, 500));
+        /// How much of a worker's time expiry may take while it is behind.
+        pub expire_effort: u32 = 1 => live("active-expire-effort", decimal(1..=10));
+        // A field and its value together must fit a page's 32-bit lengths.
+        /// The longest argument or string value.
+        pub max_string_bytes: usize = 512 << 20
+            => live("proto-max-bulk-len", size(MIB..=2047 * MIB));
+        /// The size past which a HyperLogLog turns dense.
+        pub hll_sparse_max_bytes: usize = 3000 => live("hll-sparse-max-bytes", size(0..=LONG));
+        /// Keeps a latency histogram for each command.
+        pub latency_tracking: bool = true => live("latency-tracking", YesNo);
+        /// Samples keys and accesses, for miss reasons, predictions, hot keys and prefixes.
+        pub insight: bool = true => live("insight", YesNo);
+        pub prefixes: PrefixRule = PrefixRule::default() => PrefixRule::settings();
+        /// Compresses the long strings in a snapshot and in what `DUMP` gives.
+        pub rdb_compression: bool = true => live("rdbcompression", YesNo);
+        pub packing: Packing = Packing::default() => Packing::settings();
+        /// Bytes; 0 means no limit.
+        pub maxmemory: usize = 0;
+        /// The keyspace events that reach the host. Empty when nobody could receive them.
+        pub events: EventClasses = EventClasses::empty();
+        /// Whether hash events also reach the host with the names of the fields that they touched.
+        pub field_events: bool = false;
+    }
 }
 
 impl Config {
@@ -41,68 +55,45 @@ impl Config {
     }
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            maxmemory: 0,
-            policy: Policy::NoEviction,
-            eviction_samples: 5,
-            lfu_log_factor: 10,
-            lfu_decay_minutes: 1,
-            hz: 10,
-            expire_effort: 1,
-            max_string_bytes: 512 << 20,
-            packing: Packing::default(),
-            hll_sparse_max_bytes: 3000,
-            events: EventClasses::empty(),
-            latency_tracking: true,
-            field_events: false,
-            insight: true,
-            prefixes: PrefixRule::default(),
-            rdb_compression: true,
-        }
+settings! {
+    /// A key's prefix ends with the `depth`-th `separator`, or the last if it has fewer.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct PrefixRule {
+        /// The character that ends a key's prefix.
+        pub separator: u8 = b':' => live("insight-prefix-separator", OneOf(&SEPARATORS));
+        /// The separators that a prefix takes in.
+        pub depth: usize = 1 => live("insight-prefix-depth", decimal(1..=8));
     }
 }
 
-/// A key's prefix ends with the `depth`-th `separator`, or the last if it has fewer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PrefixRule {
-    pub separator: u8,
-    pub depth: usize,
-}
-
-impl Default for PrefixRule {
-    fn default() -> Self {
-        Self { separator: b':', depth: 1 }
-    }
-}
-
-/// How large a collection may grow while packed inside its key's record.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Packing {
-    pub hash_entries: usize,
-    pub hash_value_bytes: usize,
-    /// Elements if positive; -1 to -5 stand for 4, 8, 16, 32 and 64 KiB.
-    pub list_size: i32,
-    pub intset_entries: usize,
-    pub set_entries: usize,
-    pub set_value_bytes: usize,
-    pub zset_entries: usize,
-    pub zset_value_bytes: usize,
-}
-
-impl Default for Packing {
-    fn default() -> Self {
-        Self {
-            hash_entries: 512,
-            hash_value_bytes: 64,
-            list_size: -2,
-            intset_entries: 512,
-            set_entries: 128,
-            set_value_bytes: 64,
-            zset_entries: 128,
-            zset_value_bytes: 64,
-        }
+settings! {
+    /// How large a collection may grow while packed inside its key's record.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub struct Packing {
+        /// The most fields of a packed hash.
+        pub hash_entries: usize = 512
+            => live("hash-max-listpack-entries", decimal(0..=LONG))
+                .alias("hash-max-ziplist-entries");
+        /// The longest field or value of a packed hash.
+        pub hash_value_bytes: usize = 64
+            => live("hash-max-listpack-value", size(0..=LONG)).alias("hash-max-ziplist-value");
+        /// The most elements of a packed list; -1 to -5 stand for 4, 8, 16, 32 and 64 KiB.
+        pub list_size: i32 = -2
+            => live("list-max-listpack-size", decimal(-INT - 1..=INT))
+                .alias("list-max-ziplist-size");
+        /// The most members of a packed set of integers.
+        pub intset_entries: usize = 512 => live("set-max-intset-entries", decimal(0..=LONG));
+        /// The most members of any other packed set.
+        pub set_entries: usize = 128 => live("set-max-listpack-entries", decimal(0..=LONG));
+        /// The longest member of a packed set, in bytes.
+        pub set_value_bytes: usize = 64 => live("set-max-listpack-value", decimal(0..=LONG));
+        /// The most members of a packed sorted set.
+        pub zset_entries: usize = 128
+            => live("zset-max-listpack-entries", decimal(0..=LONG))
+                .alias("zset-max-ziplist-entries");
+        /// The longest member of a packed sorted set.
+        pub zset_value_bytes: usize = 64
+            => live("zset-max-listpack-value", size(0..=LONG)).alias("zset-max-ziplist-value");
     }
 }
 

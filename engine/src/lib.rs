@@ -15,6 +15,7 @@ pub mod insight;
 pub mod keyspace;
 mod memory;
 pub mod rdb;
+pub mod setting;
 mod shard;
 pub mod slots;
 pub mod snapshot;

@@ -73,7 +73,7 @@ fn connect(settings: &Settings, port: u16, patience: Duration) -> io::Result<Soc
 
 /// The Unix socket if there is one, since it stays put whatever is done to the ports.
 fn address(settings: &Settings, port: u16) -> io::Result<(SockAddr, String)> {
-    if let Some(path) = settings.unixsocket.as_ref().map(|path| settings.resolve(path)) {
+    if let Some(path) = settings.unixsocket.as_ref().map(|path| settings.process.resolve(path)) {
         return Ok((SockAddr::unix(&path)?, path.display().to_string()));
     }
     // An optional address may be one that the machine lacks.

@@ -23,7 +23,7 @@ pub struct Process {
 impl Process {
     /// Must be called before any other thread starts. With `daemonize`, only the child returns.
     pub fn start(settings: &Settings) -> io::Result<Self> {
-        let (wanted, dir) = (&settings.process, settings.resolve(""));
+        let (wanted, dir) = (&settings.process, settings.process.resolve(""));
         let about = |name: &str, path: &PathBuf, error: io::Error| {
             io::Error::new(error.kind(), format!("{name} {}: {error}", path.display()))
         };

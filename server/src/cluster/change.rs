@@ -5,22 +5,23 @@ use std::sync::Arc;
 
 use ebbcache_engine::dispatch::Origin;
 
+use super::settings::{NODES, shapes_layout};
 use crate::commands::prelude::*;
 use crate::messaging::{Topic, with_encoder};
 use crate::server::Server;
-use crate::settings::{ChangeError, cluster};
+use crate::settings::ChangeError;
 
 /// Whether a `CONFIG SET` may change the layout, and so needs the wide token.
 pub fn is_requested(cx: &Context, request: &[&[u8]]) -> bool {
     cx.keyspace().is_clustered()
-        && request.iter().skip(2).step_by(2).any(|name| cluster::shapes_layout(name))
+        && request.iter().skip(2).step_by(2).any(|name| shapes_layout(name))
 }
 
 pub fn run(cx: &mut Context, changes: &[(&[u8], &[u8])]) -> Result {
     if cx.origin() != Origin::Client {
         // The commands queued behind it were routed by the old list.
         let reason = "the list cannot be changed inside a transaction".into();
-        return Err(refusal(ChangeError::Refused { name: cluster::NODES.into(), reason }));
+        return Err(refusal(ChangeError::Refused { name: NODES.into(), reason }));
     }
     let server = cx.host::<Client>().server;
     // The token keeps this from going out of date.

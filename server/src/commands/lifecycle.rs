@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::prelude::*;
 use crate::server::BUSY;
-use crate::settings::{Save, Stop};
+use crate::snapshots::settings::{Save, Stop};
 
 fn shutdown(cx: &mut Context, mut args: Args, _: &mut Reply) -> Result {
     if args.len() == 1 && args.eat("abort") {

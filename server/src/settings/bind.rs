@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use ebbcache_engine::setting::{Kind, words};
 use ebbcache_protocol::quoting::quote;
-
-use super::Settings;
-use super::kinds::{Field, Kind, words};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BindAddress {
@@ -42,20 +40,20 @@ impl BindAddress {
     }
 }
 
-pub struct Address(pub Field<BindAddress>);
+pub struct Address;
 
-impl Kind for Address {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<BindAddress> for Address {
+    fn set(&self, target: &mut BindAddress, value: &[u8]) -> Result<(), String> {
         let address = BindAddress::parse(value)?;
         if address.optional {
             return Err("this address cannot be optional".into());
         }
-        *(self.0.write)(settings) = address;
+        *target = address;
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        (self.0.read)(settings).spelling.as_bytes().into()
+    fn get(&self, target: &BindAddress) -> Vec<u8> {
+        target.spelling.as_bytes().into()
     }
 
     fn describe(&self) -> String {
@@ -63,17 +61,16 @@ impl Kind for Address {
     }
 }
 
-pub struct Addresses(pub Field<Vec<BindAddress>>);
+pub struct Addresses;
 
-impl Kind for Addresses {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
-        *(self.0.write)(settings) =
-            words(value).map(BindAddress::parse).collect::<Result<_, _>>()?;
+impl Kind<Vec<BindAddress>> for Addresses {
+    fn set(&self, target: &mut Vec<BindAddress>, value: &[u8]) -> Result<(), String> {
+        *target = words(value).map(BindAddress::parse).collect::<Result<_, _>>()?;
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        let addresses = (self.0.read)(settings).iter();
+    fn get(&self, target: &Vec<BindAddress>) -> Vec<u8> {
+        let addresses = target.iter();
         addresses.map(|address| &*address.spelling).collect::<Vec<_>>().join(" ").into()
     }
 

@@ -2,10 +2,8 @@
 
 use std::time::Instant;
 
+use ebbcache_engine::setting::{Kind, parse_bytes, words};
 use ebbcache_protocol::number::parse_i64;
-
-use super::Settings;
-use super::kinds::{Kind, parse_bytes, words};
 
 /// A client is disconnected at the hard limit, or after `soft_seconds` above the soft one. A limit
 /// of 0 is none.
@@ -64,18 +62,17 @@ impl OutputLimit {
 
 pub struct BufferLimits;
 
-impl Kind for BufferLimits {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<OutputLimits> for BufferLimits {
+    fn set(&self, target: &mut OutputLimits, value: &[u8]) -> Result<(), String> {
         let words: Vec<_> = words(value).collect();
         let (groups, []) = words.as_chunks() else {
             return Err("Wrong number of arguments in buffer limit configuration.".into());
         };
-        let limits = &mut settings.client_output_buffer_limit;
         for [class, hard, soft, seconds] in groups {
             let limit = match &class.to_ascii_lowercase()[..] {
-                b"normal" => &mut limits.normal,
-                b"replica" | b"slave" => &mut limits.replica,
-                b"pubsub" => &mut limits.pubsub,
+                b"normal" => &mut target.normal,
+                b"replica" | b"slave" => &mut target.replica,
+                b"pubsub" => &mut target.pubsub,
                 _ => {
                     return Err(
                         "Invalid client class specified in buffer limit configuration.".into()
@@ -89,8 +86,8 @@ impl Kind for BufferLimits {
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        let OutputLimits { normal, replica, pubsub } = settings.client_output_buffer_limit;
+    fn get(&self, target: &OutputLimits) -> Vec<u8> {
+        let OutputLimits { normal, replica, pubsub } = *target;
         let print = |(class, OutputLimit { hard_bytes, soft_bytes, soft_seconds })| {
             format!("{class} {hard_bytes} {soft_bytes} {soft_seconds}")
         };

@@ -1,9 +1,9 @@
 //! `maxmemory-clients`, as a size or as a share of `maxmemory`.
 
+use ebbcache_engine::setting::{Kind, parse_bytes};
 use ebbcache_protocol::number::parse_i64;
 
 use super::Settings;
-use super::kinds::{Kind, parse_bytes};
 
 /// Any less would close the operator who comes to raise it.
 const BUDGET_BYTES_MIN: usize = 128 << 10;
@@ -31,9 +31,9 @@ impl Settings {
 
 pub struct MaxMemoryClients;
 
-impl Kind for MaxMemoryClients {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
-        settings.maxmemory_clients = match value.strip_suffix(b"%").map(parse_i64) {
+impl Kind<ClientBudget> for MaxMemoryClients {
+    fn set(&self, target: &mut ClientBudget, value: &[u8]) -> Result<(), String> {
+        *target = match value.strip_suffix(b"%").map(parse_i64) {
             None => ClientBudget::Bytes(parse_bytes(value).ok_or(NEITHER)?),
             Some(Some(0)) => ClientBudget::Bytes(0),
             Some(Some(percent @ 1..=100)) => ClientBudget::PercentOfMaxmemory(percent as u8),
@@ -45,8 +45,8 @@ impl Kind for MaxMemoryClients {
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        match settings.maxmemory_clients {
+    fn get(&self, target: &ClientBudget) -> Vec<u8> {
+        match *target {
             ClientBudget::Bytes(bytes) => bytes.to_string().into(),
             ClientBudget::PercentOfMaxmemory(percent) => format!("{percent}%").into(),
         }

@@ -1,9 +1,9 @@
 //! The letters of `notify-keyspace-events`.
 
 use ebbcache_engine::config::EventClasses;
+use ebbcache_engine::setting::Kind;
 
 use super::Settings;
-use super::kinds::Kind;
 
 const LETTERS: &str = "Ag$lshzxeKEtmdnocaSTIV";
 /// What `A` stands for.
@@ -62,7 +62,7 @@ impl EventLetters {
 
 pub struct Events;
 
-impl Kind for Events {
+impl Kind<Settings> for Events {
     fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
         let letters = EventLetters::parse(value)
             .ok_or_else(|| format!("Invalid event class character. Use '{LETTERS}'."))?;

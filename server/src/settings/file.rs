@@ -12,7 +12,8 @@ use ebbcache_protocol::quoting::{quote, split_words};
 
 use super::table::{self, Setting};
 use super::users::UserLine;
-use super::{LoadError, Settings, cluster, unsupported};
+use super::{LoadError, Settings, unsupported};
+use crate::cluster::settings::{self as cluster, Listening};
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const FILE_BYTES_MAX: usize = 16 << 20;
@@ -68,7 +69,11 @@ impl Loader {
         // The path is left out, in case it is the password itself.
         settings.read_password_file().map_err(|e| fail("requirepass-file", e.to_string()))?;
         settings.load_tls().map_err(|cause| fail("tls-port", cause))?;
-        settings.join_cluster(has_switch).map_err(|(name, cause)| fail(name, cause))?;
+        let at = Listening { ports: [settings.port, settings.tls.port], addresses: &settings.bind };
+        settings.cluster.join(&at, has_switch).map_err(|(name, cause)| fail(name, cause))?;
+        if settings.cluster.layout.is_some() {
+            settings.databases = 1;
+        }
         Ok(settings)
     }
 
@@ -97,7 +102,7 @@ impl Loader {
             if !self.may_include {
                 return Err(fail("include: no file may be read here".into()));
             }
-            return self.include(place, &self.settings.resolve(OsStr::from_bytes(pattern)));
+            return self.include(place, &self.settings.process.resolve(OsStr::from_bytes(pattern)));
         }
         if name.eq_ignore_ascii_case(b"user") {
             self.user_lines.push(UserLine::new(place, values, !self.open_includes.is_empty()));

@@ -1,23 +1,22 @@
 //! `metrics-hostnames`: the DNS names under which the metrics port may show key names.
 
-use super::Settings;
-use super::kinds::{Kind, words};
+use ebbcache_engine::setting::{Kind, words};
 
 pub struct Hostnames;
 
-impl Kind for Hostnames {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<Vec<String>> for Hostnames {
+    fn set(&self, target: &mut Vec<String>, value: &[u8]) -> Result<(), String> {
         let is_name =
             |word: &[u8]| word.iter().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(it));
         if !words(value).all(is_name) {
             return Err(format!("argument must be {}", self.describe()));
         }
-        settings.metrics_hostnames = words(value).map(|it| it.escape_ascii().to_string()).collect();
+        *target = words(value).map(|it| it.escape_ascii().to_string()).collect();
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        settings.metrics_hostnames.join(" ").into()
+    fn get(&self, target: &Vec<String>) -> Vec<u8> {
+        target.join(" ").into()
     }
 
     fn describe(&self) -> String {

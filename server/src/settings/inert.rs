@@ -5,11 +5,10 @@
 
 use std::sync::LazyLock;
 
+use ebbcache_engine::setting::{Kind, NOT_AN_INTEGER, Setting, live, parse_bytes, words};
 use ebbcache_protocol::number::parse_i64;
 
 use super::Settings;
-use super::kinds::{Kind, NOT_AN_INTEGER, parse_bytes, words};
-use super::table::{Setting, live};
 
 /// Each reason, and the names that it covers as `name=default`, with commas between them. The
 /// default shows what is accepted: `yes` or `no`, a number or size, one of `a|b|c`, or any text.
@@ -109,11 +108,11 @@ static GROUPS: &[(&str, &str)] = &[
 ];
 
 /// The `help` of each is the reason why it has no effect.
-pub static INERT: LazyLock<Vec<Setting>> = LazyLock::new(|| {
+pub static INERT: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
     let group = |&(reason, entries): &(&'static str, &'static str)| {
         entries.split(',').map(move |entry| {
             let (name, form) = entry.split_once('=').expect("each entry has a default");
-            live(name, Box::leak(Box::new(Inert { name, form }))).help(reason)
+            live(name, Inert { name, form }).help(reason)
         })
     };
     GROUPS.iter().flat_map(group).collect()
@@ -145,7 +144,7 @@ impl Inert {
     }
 }
 
-impl Kind for Inert {
+impl Kind<Settings> for Inert {
     fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
         settings.inert.insert(self.name, self.normal_form(value)?);
         Ok(())

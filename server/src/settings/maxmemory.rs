@@ -1,10 +1,10 @@
 //! `maxmemory`, as a size or as a share of the memory that the process may use.
 
+use ebbcache_engine::setting::{Kind, NOT_A_SIZE, parse_bytes};
 use ebbcache_protocol::number::parse_i64;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Settings;
-use super::kinds::{Kind, NOT_A_SIZE, parse_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MachineMemory {
@@ -39,7 +39,7 @@ impl MachineMemory {
 
 pub struct MaxMemory;
 
-impl Kind for MaxMemory {
+impl Kind<Settings> for MaxMemory {
     fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
         (settings.engine.maxmemory, settings.maxmemory_percent) = match value.strip_suffix(b"%") {
             None => (parse_bytes(value).ok_or(NOT_A_SIZE)?, None),

@@ -1,14 +1,13 @@
 //! The server's settings: from a `redis.conf`, the environment, the command line and `CONFIG`.
 //!
-//! Each setting is declared once, in `table`. Parsing, `CONFIG GET|SET|REWRITE`, `--help` and the
-//! manual's table all come from there. [`Settings`] is a plain value: a change makes a new one,
-//! which the server then puts into effect.
+//! Each setting is declared once, as a field of [`Settings`] or of a group in it. Parsing,
+//! `CONFIG GET|SET|REWRITE`, `--help` and the manual's table all come from there. [`Settings`] is a
+//! plain value: a change makes a new one, which the server then puts into effect.
 
 mod arguments;
 mod bind;
 mod buffer_limits;
 mod client_budget;
-pub mod cluster;
 mod environment;
 mod errors;
 mod events;
@@ -16,14 +15,12 @@ mod file;
 mod help;
 mod hostnames;
 mod inert;
-mod kinds;
 mod maxmemory;
 mod password;
 mod process;
 mod rewrite;
 mod runtime;
 mod shares;
-mod snapshots;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -35,91 +32,158 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use ebbcache_engine::config::Config;
+use ebbcache_engine::setting::{
+    INT, LONG, MIB, OneOf, OptionalPath, Percentiles, Text, YesNo, at_start, decimal, live, octal,
+    size,
+};
+use ebbcache_engine::settings;
 
 use crate::access::rules::{NewChannels, Users};
+use crate::cluster::settings::Cluster;
+use crate::snapshots::settings::SnapshotSettings;
 pub use arguments::Startup;
 pub use bind::BindAddress;
+use bind::{Address, Addresses};
+use buffer_limits::BufferLimits;
 pub use buffer_limits::{OutputLimit, OutputLimits};
 pub use client_budget::ClientBudget;
+use client_budget::MaxMemoryClients;
 pub use errors::{ChangeError, LoadError, RewriteError};
+use events::Events;
 pub use events::{EventLetters, SubkeyChannels};
+use hostnames::Hostnames;
 pub use maxmemory::MachineMemory;
+use maxmemory::MaxMemory;
 pub use process::{Process, Supervised};
-pub use snapshots::{Save, Snapshots, Stop};
 pub use tls::Tls;
 pub use users::write_acl_file;
 
 const THREADS_MAX: usize = 256;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    pub port: u16,
-    pub bind: Vec<BindAddress>,
-    pub unixsocket: Option<PathBuf>,
-    /// 0 leaves the socket's mode to the umask.
-    pub unixsocketperm: u32,
-    pub tcp_backlog: u32,
-    pub tcp_keepalive_seconds: u32,
-    pub timeout_seconds: u32,
-    pub maxclients: usize,
-    /// The most clients that the limit on open files has room for.
-    pub clients_possible: usize,
-    pub protected_mode: bool,
-    /// Empty for no password.
-    pub requirepass: Vec<u8>,
-    /// Where `requirepass` was read from, unless it was given directly.
-    pub requirepass_file: Option<PathBuf>,
-    pub tls: Tls,
-    pub cluster: cluster::Cluster,
-    pub process: Process,
-    pub snapshots: Snapshots,
-    /// Those of the `user` lines. The running server keeps its own.
-    pub users: Users,
-    pub aclfile: Option<PathBuf>,
-    pub acl_pubsub_default: NewChannels,
-    pub acllog_max_len: usize,
-    pub threads: usize,
-    pub databases: usize,
-    pub metrics_port: u16,
-    /// Whether the user named the port, and so must be told if it is taken.
-    pub metrics_port_chosen: bool,
-    pub metrics_bind: BindAddress,
-    /// Whether the metrics port may show key names and prefixes.
-    pub metrics_key_names: bool,
-    pub metrics_hostnames: Vec<String>,
-    pub loglevel: LogLevel,
-    /// The share of memory that `engine.maxmemory` stands for, if it was given as one.
-    pub maxmemory_percent: Option<u8>,
-    pub maxmemory_clients: ClientBudget,
-    pub client_query_buffer_limit: usize,
-    pub client_output_buffer_limit: OutputLimits,
-    /// `K` in `notify-keyspace-events`.
-    pub notify_keyspace: bool,
-    /// `E` in `notify-keyspace-events`.
-    pub notify_keyevent: bool,
-    pub notify_subkeys: SubkeyChannels,
-    /// All of `notify-keyspace-events`. `engine.events` has the classes that take effect.
-    pub notify_letters: EventLetters,
-    /// Negative turns the slow log off.
-    pub slowlog_log_slower_than_us: i64,
-    pub slowlog_max_len: usize,
-    pub latency_monitor_threshold_ms: u64,
-    pub latency_tracking_info_percentiles: Vec<f64>,
-    pub busy_reply_threshold_ms: u64,
-    /// 0 leaves it to [`Settings::lua_bytes_max`].
-    pub lua_memory_limit: usize,
-    pub tracking_table_max_keys: usize,
-    pub tracking_table_max_bytes: usize,
-    pub engine: Config,
-    /// The absolute path of the file that the server was started with.
-    pub config_file: Option<PathBuf>,
-    pub machine: MachineMemory,
-    /// The `EBBCACHE_*` variables that name nothing like a setting.
-    pub stray_variables: Vec<String>,
-    /// The values given for settings that have no effect.
-    pub inert: BTreeMap<&'static str, Vec<u8>>,
-    /// The settings whose values are still those of environment variables.
-    pub from_environment: BTreeSet<&'static str>,
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Settings(machine: MachineMemory) {
+        /// The TCP port for clients.
+        pub port: u16 = 6379 => at_start("port", decimal(0..=65535));
+        /// The addresses to listen on. One with a leading `-` is skipped if the machine lacks it.
+        pub bind: Vec<BindAddress> = BindAddress::loopbacks() => at_start("bind", Addresses);
+        /// A Unix socket to listen on as well.
+        pub unixsocket: Option<PathBuf> = None => at_start("unixsocket", OptionalPath);
+        /// The Unix socket's mode; 0 leaves it to the umask.
+        pub unixsocketperm: u32 = 0 => at_start("unixsocketperm", octal(0..=0o777));
+        /// Connections that may wait to be accepted.
+        pub tcp_backlog: u32 = 511 => at_start("tcp-backlog", decimal(0..=INT));
+        /// Seconds of silence before TCP probes a client; 0 for never.
+        pub tcp_keepalive_seconds: u32 = 300 => live("tcp-keepalive", decimal(0..=INT));
+        /// Seconds after which an idle client is disconnected; 0 for never.
+        pub timeout_seconds: u32 = 0 => live("timeout", decimal(0..=INT));
+        /// Clients that may be connected at once.
+        pub maxclients: usize = 10_000 => live("maxclients", decimal(1..=u32::MAX as i64));
+        /// Refuses clients on other machines while there is no password.
+        pub protected_mode: bool = true => live("protected-mode", YesNo);
+        /// The default user's password; empty for none.
+        pub requirepass: Vec<u8> = Vec::new()
+            => live("requirepass", Text).then(|it: &mut Self| it.requirepass_file = None);
+        /// A file that holds the password, read at start-up.
+        pub requirepass_file: Option<PathBuf> = None
+            => at_start("requirepass-file", OptionalPath).then(Self::prefer_password_file);
+        /// A file of users, which `ACL LOAD` reads again and `ACL SAVE` writes.
+        pub aclfile: Option<PathBuf> = None => at_start("aclfile", OptionalPath);
+        /// The channels that a new user starts with: all or none.
+        pub acl_pubsub_default: NewChannels = NewChannels::None
+            => live("acl-pubsub-default", OneOf(&NewChannels::NAMES));
+        /// Entries that `ACL LOG` keeps.
+        pub acllog_max_len: usize = 128 => live("acllog-max-len", decimal(0..=LONG));
+        /// Worker threads.
+        pub threads: usize = machine.default_threads()
+            => at_start("threads", decimal(1..=THREADS_MAX as i64))
+                .default_rule("the available cores");
+        /// Databases that `SELECT` chooses from.
+        pub databases: usize = 16 => at_start("databases", decimal(1..=16384));
+        /// The HTTP port of the metrics, the health checks and the status page; 0 for off.
+        pub metrics_port: u16 = 9379
+            => at_start("metrics-port", decimal(0..=65535))
+                .then(|it: &mut Self| it.metrics_port_chosen = true);
+        /// The address that the metrics port listens on.
+        pub metrics_bind: BindAddress = BindAddress::LOOPBACK => at_start("metrics-bind", Address);
+        /// Shows hot keys and key prefixes on the metrics port, which has no password.
+        pub metrics_key_names: bool = false => live("metrics-key-names", YesNo);
+        /// The DNS names, with dots, under which the metrics port may show key names.
+        pub metrics_hostnames: Vec<String> = Vec::new() => live("metrics-hostnames", Hostnames);
+        /// The least severe messages that are logged.
+        pub loglevel: LogLevel = LogLevel::Notice => live("loglevel", OneOf(&LogLevel::NAMES));
+        pub process: Process = Process::default() => Process::settings();
+        pub snapshots: SnapshotSettings = SnapshotSettings::default()
+            => SnapshotSettings::settings();
+        /// The memory that data may take; 0 for no limit.
+        pub maxmemory_percent: Option<u8> = machine.default_percent()
+            => live("maxmemory", MaxMemory)
+                .default_rule("0, or 65% under a cgroup memory limit")
+                .of_whole();
+        /// The memory that all clients together may hold; 0 for no limit.
+        pub maxmemory_clients: ClientBudget = ClientBudget::Bytes(machine.default_client_bytes())
+            => live("maxmemory-clients", MaxMemoryClients)
+                .default_rule("7% of a cgroup's limit, or else 25% of the machine's memory");
+        pub engine: Config = Config { maxmemory: machine.default_data_bytes(), ..Config::default() }
+            => Config::settings();
+        /// Unprocessed input at which a client is disconnected.
+        pub client_query_buffer_limit: usize = 1 << 30
+            => live("client-query-buffer-limit", size(MIB..=LONG));
+        /// Unsent output at which a client is disconnected; 0 for no limit.
+        pub client_output_buffer_limit: OutputLimits = OutputLimits::default()
+            => live("client-output-buffer-limit", BufferLimits);
+        /// The keyspace events that are published, and their channels.
+        pub notify_letters: EventLetters = EventLetters::default()
+            => live("notify-keyspace-events", Events).of_whole();
+        /// Microseconds from which a command enters the slow log; -1 for never.
+        pub slowlog_log_slower_than_us: i64 = 10_000
+            => live("slowlog-log-slower-than", decimal(-1..=LONG))
+                .alias("commandlog-execution-slower-than");
+        /// Entries that the slow log keeps.
+        pub slowlog_max_len: usize = 128
+            => live("slowlog-max-len", decimal(0..=LONG))
+                .alias("commandlog-slow-execution-max-len");
+        /// Milliseconds from which `LATENCY` records an event; 0 for never.
+        pub latency_monitor_threshold_ms: u64 = 0
+            => live("latency-monitor-threshold", decimal(0..=LONG));
+        /// The percentiles in `INFO latencystats`.
+        pub latency_tracking_info_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9]
+            => live("latency-tracking-info-percentiles", Percentiles);
+        /// Milliseconds that a script runs before waiting clients get `BUSY`.
+        pub busy_reply_threshold_ms: u64 = 5000
+            => live("busy-reply-threshold", decimal(0..=LONG)).alias("lua-time-limit");
+        /// Memory for each worker's scripts; 0 for a share of the machine's.
+        pub lua_memory_limit: usize = 0 => live("lua-memory-limit", size(0..=1 << 30));
+        /// Keys remembered for client-side caching; 0 for no limit.
+        pub tracking_table_max_keys: usize = 1_000_000
+            => live("tracking-table-max-keys", decimal(0..=LONG));
+        /// Memory for the keys remembered for client-side caching; 0 for no limit.
+        pub tracking_table_max_bytes: usize = machine.default_tracking_bytes()
+            => live("tracking-table-max-memory", size(0..=LONG))
+                .default_rule("`256mb`, or 3% of a cgroup's limit if that is less");
+        pub cluster: Cluster = Cluster::default() => Cluster::settings();
+        pub tls: Tls = Tls::default() => Tls::settings();
+        /// The most clients that the limit on open files has room for.
+        pub clients_possible: usize = usize::MAX;
+        /// Those of the `user` lines. The running server keeps its own.
+        pub users: Users = Users::new();
+        /// Whether the user named the port, and so must be told if it is taken.
+        pub metrics_port_chosen: bool = false;
+        /// `K` in `notify-keyspace-events`.
+        pub notify_keyspace: bool = false;
+        /// `E` in `notify-keyspace-events`.
+        pub notify_keyevent: bool = false;
+        pub notify_subkeys: SubkeyChannels = SubkeyChannels::default();
+        /// The absolute path of the file that the server was started with.
+        pub config_file: Option<PathBuf> = None;
+        pub machine: MachineMemory = machine;
+        /// The `EBBCACHE_*` variables that name nothing like a setting.
+        pub stray_variables: Vec<String> = Vec::new();
+        /// The values given for settings that have no effect.
+        pub inert: BTreeMap<&'static str, Vec<u8>> = BTreeMap::new();
+        /// The settings whose values are still those of environment variables.
+        pub from_environment: BTreeSet<&'static str> = BTreeSet::new();
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,64 +208,5 @@ impl LogLevel {
 impl Default for Settings {
     fn default() -> Self {
         Self::defaults_for(MachineMemory::detect())
-    }
-}
-
-impl Settings {
-    fn defaults_for(machine: MachineMemory) -> Self {
-        let maxmemory_percent = machine.default_percent();
-        let maxmemory = maxmemory_percent.map_or(0, |percent| machine.share(percent));
-        Self {
-            port: 6379,
-            bind: BindAddress::loopbacks(),
-            unixsocket: None,
-            unixsocketperm: 0,
-            tcp_backlog: 511,
-            tcp_keepalive_seconds: 300,
-            timeout_seconds: 0,
-            maxclients: 10_000,
-            clients_possible: usize::MAX,
-            protected_mode: true,
-            requirepass: Vec::new(),
-            requirepass_file: None,
-            tls: Tls::default(),
-            cluster: cluster::Cluster::default(),
-            process: Process::default(),
-            snapshots: Snapshots::default(),
-            users: Users::new(),
-            aclfile: None,
-            acl_pubsub_default: NewChannels::None,
-            acllog_max_len: 128,
-            threads: std::thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX),
-            databases: 16,
-            metrics_port: 9379,
-            metrics_port_chosen: false,
-            metrics_key_names: false,
-            metrics_hostnames: Vec::new(),
-            metrics_bind: BindAddress::LOOPBACK,
-            loglevel: LogLevel::Notice,
-            maxmemory_percent,
-            maxmemory_clients: ClientBudget::Bytes(machine.default_client_bytes()),
-            client_query_buffer_limit: 1 << 30,
-            client_output_buffer_limit: OutputLimits::default(),
-            notify_keyspace: false,
-            notify_keyevent: false,
-            notify_subkeys: SubkeyChannels::default(),
-            notify_letters: EventLetters::default(),
-            slowlog_log_slower_than_us: 10_000,
-            slowlog_max_len: 128,
-            latency_monitor_threshold_ms: 0,
-            latency_tracking_info_percentiles: vec![50.0, 99.0, 99.9],
-            busy_reply_threshold_ms: 5000,
-            lua_memory_limit: 0,
-            tracking_table_max_keys: 1_000_000,
-            tracking_table_max_bytes: machine.default_tracking_bytes(),
-            engine: Config { maxmemory, ..Config::default() },
-            config_file: None,
-            machine,
-            stray_variables: Vec::new(),
-            inert: BTreeMap::new(),
-            from_environment: BTreeSet::new(),
-        }
     }
 }

@@ -13,9 +13,15 @@ impl Settings {
         NAMES[usize::from(self.requirepass_file.is_some())]
     }
 
+    pub(super) fn prefer_password_file(&mut self) {
+        if self.requirepass_file.is_some() {
+            self.requirepass.clear();
+        }
+    }
+
     pub(super) fn read_password_file(&mut self) -> io::Result<()> {
         let Some(path) = &self.requirepass_file else { return Ok(()) };
-        let text = file::read_file(&self.resolve(path))?;
+        let text = file::read_file(&self.process.resolve(path))?;
         let mut password = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
         while let [rest @ .., b'\r' | b'\n'] = password {
             password = rest;

@@ -4,18 +4,26 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::Settings;
-use super::kinds::Kind;
+use ebbcache_engine::setting::{Kind, OneOf, OptionalPath, YesNo, at_start};
+use ebbcache_engine::settings;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Process {
-    pub daemonize: bool,
-    pub supervised: Supervised,
-    pub pidfile: Option<PathBuf>,
-    pub logfile: Option<PathBuf>,
-    /// As it was given, so perhaps relative to `started_in`.
-    pub(super) dir: PathBuf,
-    pub(super) started_in: PathBuf,
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Process {
+        /// The file that the log is added to; empty for standard output.
+        pub logfile: Option<PathBuf> = None => at_start("logfile", OptionalPath);
+        /// Goes into the background once the server is ready.
+        pub daemonize: bool = false => at_start("daemonize", YesNo);
+        /// Tells systemd when the server is ready and when it stops.
+        pub supervised: Supervised = Supervised::No
+            => at_start("supervised", OneOf(&Supervised::NAMES));
+        /// A file that holds the process's id while it runs.
+        pub pidfile: Option<PathBuf> = None => at_start("pidfile", OptionalPath);
+        /// The working directory, where the snapshot is and relative paths start.
+        pub(super) dir: PathBuf = ".".into()
+            => at_start("dir", Dir).default_rule("where the server was started").of_whole();
+        pub(super) started_in: PathBuf = std::env::current_dir().unwrap_or_default();
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,42 +38,29 @@ impl Supervised {
         [("no", Self::No), ("systemd", Self::Systemd), ("auto", Self::Auto)];
 }
 
-impl Default for Process {
-    fn default() -> Self {
-        Self {
-            daemonize: false,
-            supervised: Supervised::No,
-            pidfile: None,
-            logfile: None,
-            dir: ".".into(),
-            started_in: std::env::current_dir().unwrap_or_default(),
-        }
-    }
-}
-
-impl Settings {
+impl Process {
     /// Where a path in a setting leads: a relative one starts at `dir`.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.process.started_in.join(&self.process.dir).join(path).components().collect()
+        self.started_in.join(&self.dir).join(path).components().collect()
     }
 }
 
 /// As in Redis, a relative `dir` starts at the one before it.
 pub struct Dir;
 
-impl Kind for Dir {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
-        let dir = &mut settings.process.dir;
+impl Kind<Process> for Dir {
+    fn set(&self, target: &mut Process, value: &[u8]) -> Result<(), String> {
+        let dir = &mut target.dir;
         *dir = dir.join(OsStr::from_bytes(value)).components().collect();
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        settings.resolve("").into_os_string().into_vec()
+    fn get(&self, target: &Process) -> Vec<u8> {
+        target.resolve("").into_os_string().into_vec()
     }
 
-    fn saved(&self, settings: &Settings) -> Vec<u8> {
-        settings.process.dir.as_os_str().as_bytes().into()
+    fn saved(&self, target: &Process) -> Vec<u8> {
+        target.dir.as_os_str().as_bytes().into()
     }
 
     fn describe(&self) -> String {

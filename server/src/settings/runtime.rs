@@ -3,7 +3,8 @@
 use ebbcache_protocol::glob;
 
 use super::table::{self, Setting};
-use super::{ChangeError, Settings, cluster, unsupported};
+use super::{ChangeError, Settings, unsupported};
+use crate::cluster::settings::{self as cluster, Listening};
 
 impl Settings {
     /// The names and aliases that match any of the patterns, each once, with their values.
@@ -50,7 +51,8 @@ impl Settings {
         }
         if let Some(&(name, _)) = targets.iter().find(|it| cluster::shapes_layout(it.0.as_bytes()))
         {
-            let outcome = changed.rejoin_cluster();
+            let at = Listening { ports: [self.port, self.tls.port], addresses: &self.bind };
+            let outcome = changed.cluster.rejoin(&at);
             outcome.map_err(|reason| ChangeError::Refused { name: name.into(), reason })?;
         }
         // Even a value that is the same, since it is how a renewed certificate is picked up.

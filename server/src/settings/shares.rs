@@ -2,7 +2,7 @@
 //!
 //! Under a cgroup's limit, all the shares together leave room for the process itself.
 
-use super::{MachineMemory, Settings};
+use super::{MachineMemory, Settings, THREADS_MAX};
 
 /// Percentages of a cgroup's limit.
 const DATA: u8 = 65;
@@ -24,6 +24,14 @@ const TRACKING_BYTES: usize = 256 << 20;
 impl MachineMemory {
     pub(super) fn default_percent(self) -> Option<u8> {
         self.cgroup_limit_bytes.map(|_| DATA)
+    }
+
+    pub(super) fn default_data_bytes(self) -> usize {
+        self.default_percent().map_or(0, |percent| self.share(percent))
+    }
+
+    pub(super) fn default_threads(self) -> usize {
+        std::thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX)
     }
 
     pub(super) fn default_client_bytes(self) -> usize {

@@ -1,14 +1,16 @@
 //! The settings of Redis that this server lacks and cannot ignore, since someone may rely on what
 //! they promise. Each is refused with its reason and with what to do.
 
+use std::sync::LazyLock;
+
+use ebbcache_engine::setting::{Pinned, Setting, live};
 use ebbcache_protocol::glob;
 
-use super::kinds::Pinned;
-use super::table::{Setting, live};
+use super::Settings;
 
 macro_rules! off {
     ($name:literal = $value:literal, $reason:expr, $remedy:expr) => {
-        live($name, &Pinned { value: $value, reason: $reason, remedy: $remedy }).help($reason)
+        live($name, Pinned { value: $value, reason: $reason, remedy: $remedy }).help($reason)
     };
 }
 
@@ -17,37 +19,43 @@ const OR_LOSE_DATA: &str = "set that if the data may be lost in a crash";
 const OR_STAND_ALONE: &str = "remove the setting to run a server on its own";
 
 /// Features that may be mentioned as long as they are off. The `help` of each is the reason.
-pub static SWITCHES: &[Setting] = &[
-    off!("appendonly" = "no", "ebbcache keeps no append-only file", OR_LOSE_DATA),
-    off!("replicaof" = "", NO_REPLICATION, OR_STAND_ALONE).alias("slaveof"),
-    off!("min-replicas-to-write" = "0", NO_REPLICATION, OR_STAND_ALONE)
-        .alias("min-slaves-to-write"),
-    off!("import-mode" = "no", NO_REPLICATION, OR_STAND_ALONE),
-    off!("syslog-enabled" = "no", "ebbcache does not write to syslog", "use logfile or its output"),
-    off!("rdma-port" = "0", "ebbcache has no RDMA", "use port"),
-    off!("socket-mark-id" = "0", "ebbcache does not mark sockets", "match on its port instead"),
-    off!(
-        "unixsocketgroup" = "",
-        "ebbcache does not change the socket's group",
-        "put the socket in a setgid folder of that group"
-    ),
-    off!(
-        "tls-key-file-pass" = "",
-        "ebbcache reads no encrypted keys",
-        "decrypt the key with openssl pkey"
-    ),
-    off!("tls-dh-params-file" = "", "ebbcache has no DHE ciphers", "remove it to use ECDHE"),
-    off!(
-        "tls-auth-clients-user" = "off",
-        "ebbcache takes no user from a certificate",
-        "have clients send AUTH"
-    ),
-    off!(
-        "tls-auto-reload-interval" = "0",
-        "ebbcache does not watch certificates",
-        "reload them with CONFIG SET tls-cert-file"
-    ),
-];
+pub static SWITCHES: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
+    vec![
+        off!("appendonly" = "no", "ebbcache keeps no append-only file", OR_LOSE_DATA),
+        off!("replicaof" = "", NO_REPLICATION, OR_STAND_ALONE).alias("slaveof"),
+        off!("min-replicas-to-write" = "0", NO_REPLICATION, OR_STAND_ALONE)
+            .alias("min-slaves-to-write"),
+        off!("import-mode" = "no", NO_REPLICATION, OR_STAND_ALONE),
+        off!(
+            "syslog-enabled" = "no",
+            "ebbcache does not write to syslog",
+            "use logfile or its output"
+        ),
+        off!("rdma-port" = "0", "ebbcache has no RDMA", "use port"),
+        off!("socket-mark-id" = "0", "ebbcache does not mark sockets", "match on its port instead"),
+        off!(
+            "unixsocketgroup" = "",
+            "ebbcache does not change the socket's group",
+            "put the socket in a setgid folder of that group"
+        ),
+        off!(
+            "tls-key-file-pass" = "",
+            "ebbcache reads no encrypted keys",
+            "decrypt the key with openssl pkey"
+        ),
+        off!("tls-dh-params-file" = "", "ebbcache has no DHE ciphers", "remove it to use ECDHE"),
+        off!(
+            "tls-auth-clients-user" = "off",
+            "ebbcache takes no user from a certificate",
+            "have clients send AUTH"
+        ),
+        off!(
+            "tls-auto-reload-interval" = "0",
+            "ebbcache does not watch certificates",
+            "reload them with CONFIG SET tls-cert-file"
+        ),
+    ]
+});
 
 /// Each reason, and patterns of the names that it covers.
 pub static UNSUPPORTED: &[(&str, &str)] = &[

@@ -68,7 +68,10 @@ fn remove_if_there(path: &Path) -> io::Result<()> {
 
 impl Folder {
     pub fn new(settings: &Settings) -> Self {
-        Self { file: settings.resolve(&settings.snapshots.file_name), state: Mutex::default() }
+        Self {
+            file: settings.process.resolve(&settings.snapshots.file_name),
+            state: Mutex::default(),
+        }
     }
 
     pub fn path(&self) -> &Path {

@@ -12,9 +12,9 @@ use ebbcache_engine::snapshot::{Aux, LoadError, LoadOptions, Source};
 use tokio::sync::oneshot;
 
 use super::marks;
+use super::settings::Save;
 use crate::client::ClientFlags;
 use crate::server::Server;
-use crate::settings::Save;
 
 /// A load that runs on threads of its own.
 pub struct Loading {

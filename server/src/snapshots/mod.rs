@@ -10,6 +10,7 @@ mod loading;
 mod marks;
 mod placement;
 mod saving;
+pub mod settings;
 mod stopping;
 
 use std::sync::Arc;
@@ -24,7 +25,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::client::{Client, ClientFlags};
 use crate::server::Server;
-use crate::settings::{Save, Settings, Stop};
+use crate::settings::Settings;
+use crate::snapshots::settings::{Save, Stop};
 pub use folder::Folder;
 pub use saving::{Job, Purpose};
 

@@ -10,9 +10,9 @@ use ebbcache_engine::keyspace::{Cut, Sweep};
 use ebbcache_engine::snapshot::{self, SaveOptions, SaveProgress};
 
 use super::folder::{DRAFT, EMPTY_DRAFT, nameless_file};
+use super::settings::Save;
 use super::unix_seconds;
 use crate::server::Server;
-use crate::settings::Save;
 
 /// A snapshot that gets nowhere for this long is given up, so that its writers wait no longer.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(10);

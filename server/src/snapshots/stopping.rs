@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use super::Purpose;
 use super::saving::{POLL_PERIOD, STALL_TIMEOUT};
+use super::settings::{Save, Stop};
 use crate::server::Server;
-use crate::settings::{Save, Stop};
 
 impl Server {
     /// Begins a clean stop, unless one has begun.

@@ -9,7 +9,7 @@ use super::advice::{Curve, Facts, advise};
 use super::timeline::{self, Activity, Step};
 use crate::figures::{self, Reading, Sample};
 use crate::insight::name_as_text;
-use crate::settings::Save;
+use crate::snapshots::settings::Save;
 
 const PREFIXES_SHOWN: usize = 10;
 

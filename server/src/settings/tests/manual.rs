@@ -24,7 +24,7 @@ fn tables() -> String {
         text += &format!("| {} | `{}` |\n", group[0].help, names.join("`, `"));
     }
     text += "\n## Settings that are refused\n\n| Names | Reason |\n|---|---|\n";
-    for Setting { name, alias, kind, .. } in SWITCHES {
+    for Setting { name, alias, kind, .. } in SWITCHES.iter() {
         let alias = alias.map_or(String::new(), |alias| format!(", `{alias}`"));
         let reason = kind.set(&mut defaults(), b"on").unwrap_err();
         text += &format!("| `{name}`{alias} | {reason} |\n");

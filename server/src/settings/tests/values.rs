@@ -26,7 +26,7 @@ fn every_setting_accepts_its_own_default_and_has_one_meaning() {
 
 #[test]
 fn no_two_numbers_share_a_field() {
-    for setting in table::SETTINGS {
+    for setting in table::SETTINGS.iter() {
         let mut changed = defaults();
         if ["7", "7mb"].iter().any(|text| setting.kind.set(&mut changed, text.as_bytes()).is_ok()) {
             for other in table::SETTINGS.iter().filter(|other| other.name != setting.name) {

@@ -1,11 +1,9 @@
 //! Protocol versions and cipher suites, by the names that OpenSSL gives them.
 
+use ebbcache_engine::setting::Kind;
 use rustls::crypto::ring::cipher_suite::*;
 use rustls::version::{TLS12, TLS13};
 use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
-
-use crate::settings::Settings;
-use crate::settings::kinds::{Field, Kind};
 
 type Named<T> = [(&'static str, T)];
 
@@ -79,35 +77,33 @@ fn names<T>(known: &Named<T>) -> String {
     known.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
 }
 
-pub enum Family {
+/// A list that is checked when it is given, even while TLS is off.
+pub enum Algorithms {
     Versions,
     Tls12Suites,
     Tls13Suites,
 }
 
-/// A list that is checked when it is given, even while TLS is off.
-pub struct Algorithms(pub Field<String>, pub Family);
-
-impl Kind for Algorithms {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<String> for Algorithms {
+    fn set(&self, target: &mut String, value: &[u8]) -> Result<(), String> {
         let list = String::from_utf8_lossy(value).into_owned();
-        match self.1 {
-            Family::Versions => drop(versions(&list)?),
-            Family::Tls12Suites => drop(tls12_suites(&list)?),
-            Family::Tls13Suites => drop(tls13_suites(&list)?),
+        match self {
+            Self::Versions => drop(versions(&list)?),
+            Self::Tls12Suites => drop(tls12_suites(&list)?),
+            Self::Tls13Suites => drop(tls13_suites(&list)?),
         }
-        *(self.0.write)(settings) = list;
+        *target = list;
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        (self.0.read)(settings).clone().into()
+    fn get(&self, target: &String) -> Vec<u8> {
+        target.clone().into()
     }
 
     fn describe(&self) -> String {
-        match self.1 {
-            Family::Versions => format!("any of {}", names(VERSIONS)),
-            Family::Tls12Suites | Family::Tls13Suites => "OpenSSL's names, joined by `:`".into(),
+        match self {
+            Self::Versions => format!("any of {}", names(VERSIONS)),
+            Self::Tls12Suites | Self::Tls13Suites => "OpenSSL's names, joined by `:`".into(),
         }
     }
 

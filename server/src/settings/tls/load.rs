@@ -86,7 +86,7 @@ impl Settings {
         read: fn(&Path) -> Result<T, String>,
     ) -> Result<T, String> {
         let path = path.as_ref().ok_or_else(|| format!("{name} is not set"))?;
-        read(&self.resolve(path)).map_err(|cause| format!("{name} {path:?}: {cause}"))
+        read(&self.process.resolve(path)).map_err(|cause| format!("{name} {path:?}: {cause}"))
     }
 }
 

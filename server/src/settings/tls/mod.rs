@@ -7,28 +7,51 @@ mod sessions;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use algorithms::{Algorithms, Family};
+use ebbcache_engine::setting::{INT, OneOf, OptionalPath, YesNo, at_start, decimal, live};
+use ebbcache_engine::settings;
 use rustls::ServerConfig;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Tls {
-    pub port: u16,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-    pub ca_cert_file: Option<PathBuf>,
-    pub ca_cert_dir: Option<PathBuf>,
-    pub auth_clients: AuthClients,
-    /// These three are kept as they were given; empty for all that there are.
-    pub protocols: String,
-    pub ciphers: String,
-    pub ciphersuites: String,
-    pub prefer_server_ciphers: bool,
-    pub session_caching: bool,
-    pub session_cache_size: usize,
-    pub session_cache_timeout_seconds: u32,
-    pub handshake_timeout_seconds: u32,
-    /// The above with the contents of their files. There is one whenever `port` is not 0.
-    pub loaded: Option<Loaded>,
+use algorithms::Algorithms;
+
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Tls {
+        /// The TCP port for clients that speak TLS; 0 for off.
+        pub port: u16 = 0 => at_start("tls-port", decimal(0..=65535));
+        /// The server's certificate and then its intermediates, in PEM.
+        pub cert_file: Option<PathBuf> = None => live("tls-cert-file", OptionalPath);
+        /// The server's private key, in PEM.
+        pub key_file: Option<PathBuf> = None => live("tls-key-file", OptionalPath);
+        /// The authorities that clients' certificates may come from, in PEM.
+        pub ca_cert_file: Option<PathBuf> = None => live("tls-ca-cert-file", OptionalPath);
+        /// A folder of more such files.
+        pub ca_cert_dir: Option<PathBuf> = None => live("tls-ca-cert-dir", OptionalPath);
+        /// Whether a client must show a certificate.
+        pub auth_clients: AuthClients = AuthClients::Yes
+            => live("tls-auth-clients", OneOf(&AuthClients::NAMES));
+        /// The versions of TLS that are allowed; empty for both.
+        pub protocols: String = String::new()
+            => live("tls-protocols", Algorithms::Versions);
+        /// The cipher suites of TLS 1.2; empty for all.
+        pub ciphers: String = String::new() => live("tls-ciphers", Algorithms::Tls12Suites);
+        /// The cipher suites of TLS 1.3; empty for all.
+        pub ciphersuites: String = String::new()
+            => live("tls-ciphersuites", Algorithms::Tls13Suites);
+        /// Chooses a suite by the server's order instead of the client's.
+        pub prefer_server_ciphers: bool = false => live("tls-prefer-server-ciphers", YesNo);
+        /// Lets clients resume sessions.
+        pub session_caching: bool = true => live("tls-session-caching", YesNo);
+        /// Sessions that are kept.
+        pub session_cache_size: usize = 20_480
+            => live("tls-session-cache-size", decimal(1..=1_000_000));
+        /// Seconds for which a session is kept.
+        pub session_cache_timeout_seconds: u32 = 300
+            => live("tls-session-cache-timeout", decimal(0..=INT));
+        /// Seconds in which a client must finish its handshake.
+        pub handshake_timeout_seconds: u32 = 10 => live("tls-handshake-timeout", decimal(1..=3600));
+        /// The above with the contents of their files. There is one whenever `port` is not 0.
+        pub loaded: Option<Loaded> = None;
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -50,26 +73,4 @@ pub enum AuthClients {
 impl AuthClients {
     pub const NAMES: [(&str, Self); 3] =
         [("no", Self::No), ("yes", Self::Yes), ("optional", Self::Optional)];
-}
-
-impl Default for Tls {
-    fn default() -> Self {
-        Self {
-            port: 0,
-            cert_file: None,
-            key_file: None,
-            ca_cert_file: None,
-            ca_cert_dir: None,
-            auth_clients: AuthClients::Yes,
-            protocols: String::new(),
-            ciphers: String::new(),
-            ciphersuites: String::new(),
-            prefer_server_ciphers: false,
-            session_caching: true,
-            session_cache_size: 20_480,
-            session_cache_timeout_seconds: 300,
-            handshake_timeout_seconds: 10,
-            loaded: None,
-        }
-    }
 }

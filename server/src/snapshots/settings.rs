@@ -4,23 +4,33 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use ebbcache_engine::setting::{Kind, OneOf, YesNo, at_start, live, words};
+use ebbcache_engine::settings;
 use ebbcache_engine::snapshot::FieldTtls;
 use ebbcache_protocol::number::parse_i64;
 
-use super::Settings;
-use super::kinds::{Field, Kind, words};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Snapshots {
-    pub save: Save,
-    pub file_name: PathBuf,
-    pub checksum: bool,
-    pub field_ttls: FieldTtls,
-    pub stop_writes_on_error: bool,
-    /// Whether a load passes over what it cannot take.
-    pub load_partial: bool,
-    pub on_sigterm: Stop,
-    pub on_sigint: Stop,
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct SnapshotSettings {
+        /// The name of the snapshot.
+        pub file_name: PathBuf = "dump.rdb".into() => at_start("dbfilename", FileName);
+        /// When snapshots are taken: at a clean stop for one restart, never, or also at save
+        /// points.
+        pub save: Save = Save::OnStop => live("save", SavePoints);
+        /// The options of `SHUTDOWN` that SIGTERM stands for.
+        pub on_sigterm: Stop = Stop::default() => live("shutdown-on-sigterm", StopOptions);
+        /// The options of `SHUTDOWN` that SIGINT stands for.
+        pub on_sigint: Stop = Stop::default() => live("shutdown-on-sigint", StopOptions);
+        /// Refuses writes after a failed save, until one succeeds.
+        pub stop_writes_on_error: bool = false => live("stop-writes-on-bgsave-error", YesNo);
+        /// Gives a snapshot a checksum, and checks it at a load.
+        pub checksum: bool = true => at_start("rdbchecksum", YesNo);
+        /// Whose format a snapshot with field TTLs has; both load `expire-key`.
+        pub field_ttls: FieldTtls = FieldTtls::Redis
+            => live("rdb-field-ttls", OneOf(&FieldTtls::NAMES));
+        /// Loads what it can of a snapshot that would stop start-up.
+        pub load_partial: bool = false => at_start("rdb-load-partial", YesNo);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,21 +53,6 @@ pub struct Stop {
     pub force: bool,
 }
 
-impl Default for Snapshots {
-    fn default() -> Self {
-        Self {
-            save: Save::OnStop,
-            file_name: "dump.rdb".into(),
-            checksum: true,
-            field_ttls: FieldTtls::Redis,
-            stop_writes_on_error: false,
-            load_partial: false,
-            on_sigterm: Stop::default(),
-            on_sigint: Stop::default(),
-        }
-    }
-}
-
 impl Stop {
     /// Adds an option in lower case. False if it is none, or contradicts an earlier one.
     pub fn add(&mut self, word: &[u8]) -> bool {
@@ -74,13 +69,13 @@ impl Stop {
 
 const ON_STOP: &str = "on-stop";
 
-pub struct SavePoints;
+struct SavePoints;
 
-impl Kind for SavePoints {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<Save> for SavePoints {
+    fn set(&self, target: &mut Save, value: &[u8]) -> Result<(), String> {
         let numbers: Option<Vec<u64>> =
             words(value).map(|word| parse_i64(word)?.try_into().ok()).collect();
-        settings.snapshots.save = match numbers.as_deref().map(<[u64]>::as_chunks) {
+        *target = match numbers.as_deref().map(<[u64]>::as_chunks) {
             _ if value.trim_ascii().eq_ignore_ascii_case(ON_STOP.as_bytes()) => Save::OnStop,
             Some(([], [])) => Save::Never,
             Some((points, [])) if points.iter().all(|&[seconds, _]| seconds > 0) => {
@@ -92,20 +87,18 @@ impl Kind for SavePoints {
     }
 
     /// As in Redis, the points of several lines add up.
-    fn set_from_line(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
-        let earlier = settings.snapshots.save.clone();
-        self.set(settings, value)?;
-        if let (Save::Points(earlier), Save::Points(points)) =
-            (earlier, &mut settings.snapshots.save)
-        {
+    fn set_from_line(&self, target: &mut Save, value: &[u8]) -> Result<(), String> {
+        let earlier = target.clone();
+        self.set(target, value)?;
+        if let (Save::Points(earlier), Save::Points(points)) = (earlier, target) {
             points.splice(..0, earlier);
         }
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
+    fn get(&self, target: &Save) -> Vec<u8> {
         let print = |(seconds, changes): &(u64, u64)| format!("{seconds} {changes}");
-        match &settings.snapshots.save {
+        match target {
             Save::Never => Vec::new(),
             Save::OnStop => ON_STOP.into(),
             Save::Points(points) => points.iter().map(print).collect::<Vec<_>>().join(" ").into(),
@@ -121,19 +114,19 @@ impl Kind for SavePoints {
     }
 }
 
-pub struct FileName;
+struct FileName;
 
-impl Kind for FileName {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<PathBuf> for FileName {
+    fn set(&self, target: &mut PathBuf, value: &[u8]) -> Result<(), String> {
         if matches!(value, b"" | b"." | b"..") || value.contains(&b'/') {
             return Err("dbfilename can't be a path, just a filename".into());
         }
-        settings.snapshots.file_name = OsStr::from_bytes(value).into();
+        *target = OsStr::from_bytes(value).into();
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        settings.snapshots.file_name.as_os_str().as_bytes().into()
+    fn get(&self, target: &PathBuf) -> Vec<u8> {
+        target.as_os_str().as_bytes().into()
     }
 
     fn describe(&self) -> String {
@@ -141,20 +134,20 @@ impl Kind for FileName {
     }
 }
 
-pub struct StopOptions(pub Field<Stop>);
+struct StopOptions;
 
-impl Kind for StopOptions {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<Stop> for StopOptions {
+    fn set(&self, target: &mut Stop, value: &[u8]) -> Result<(), String> {
         let mut stop = Stop::default();
         if !words(&value.to_ascii_lowercase()).all(|word| word == b"default" || stop.add(word)) {
             return Err(format!("argument(s) must be one of the following: {}", self.describe()));
         }
-        *(self.0.write)(settings) = stop;
+        *target = stop;
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        let Stop { save, now, force } = *(self.0.read)(settings);
+    fn get(&self, target: &Stop) -> Vec<u8> {
+        let Stop { save, now, force } = *target;
         let save = save.map(|save| if save { "save" } else { "nosave" });
         let words = [save, now.then_some("now"), force.then_some("force")];
         let words: Vec<_> = words.into_iter().flatten().collect();

@@ -5,11 +5,12 @@ use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
 
+use ebbcache_engine::setting::{Kind, YesNo, at_start, live};
+use ebbcache_engine::settings;
 use ebbcache_engine::slots::{Layout, Node};
 use ebbcache_protocol::quoting::quote;
 
-use super::Settings;
-use super::kinds::Kind;
+use crate::settings::BindAddress;
 
 pub const NODES: &str = "cluster-nodes";
 pub const SELF: &str = "cluster-self";
@@ -23,14 +24,19 @@ const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6
 /// The setting at fault, and the cause.
 type Fault = (&'static str, String);
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Cluster {
-    nodes: Vec<Node>,
-    told_self: Option<Node>,
-    /// Redis's switch. The list decides, and this may only agree with it.
-    pub(super) enabled: bool,
-    /// Made from the others once all are known. `None` on a server on its own.
-    pub layout: Option<Arc<Layout>>,
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Cluster {
+        /// Every node of the cluster, in the same order on each; empty for no cluster.
+        nodes: Vec<Node> = Vec::new() => live(NODES, NodeList);
+        /// This node's entry in the list; empty to find it by address and port.
+        told_self: Option<Node> = None => live(SELF, OwnNode);
+        /// Says whether `cluster-nodes` is set, and stops start-up if it is wrong.
+        enabled: bool = false
+            => at_start(ENABLED, YesNo).default_rule("whether there is a list");
+        /// Made from the others once all are known. `None` on a server on its own.
+        pub layout: Option<Arc<Layout>> = None;
+    }
 }
 
 /// Whether the layout follows from the setting with this name.
@@ -127,10 +133,16 @@ fn parse_list(value: &[u8]) -> Result<Vec<Node>, String> {
     Ok(nodes)
 }
 
-impl Settings {
+/// Where this server listens, by which it finds itself in the list.
+pub struct Listening<'a> {
+    pub ports: [u16; 2],
+    pub addresses: &'a [BindAddress],
+}
+
+impl Cluster {
     /// At start-up, makes the layout. It may wait for names to resolve.
-    pub(super) fn join_cluster(&mut self, switch_is_given: bool) -> Result<(), Fault> {
-        let Cluster { nodes, told_self, enabled, .. } = &self.cluster;
+    pub fn join(&mut self, at: &Listening, switch_is_given: bool) -> Result<(), Fault> {
+        let Self { nodes, told_self, enabled, .. } = &*self;
         let needs_list = || format!("needs {NODES}, the list of every node's host:port");
         match (nodes.is_empty(), enabled) {
             (true, true) => Err((ENABLED, needs_list())),
@@ -140,30 +152,30 @@ impl Settings {
                 Err((ENABLED, format!("is no, yet {NODES} is set")))
             }
             (false, _) => {
-                (self.cluster.enabled, self.databases) = (true, 1);
-                self.lay_out(None).map_err(|cause| (NODES, cause))
+                self.enabled = true;
+                self.lay_out(at, None).map_err(|cause| (NODES, cause))
             }
         }
     }
 
     /// At run time, brings the layout in line with a changed list.
-    pub(super) fn rejoin_cluster(&mut self) -> Result<(), String> {
-        let Cluster { nodes, told_self, layout, .. } = self.cluster.clone();
+    pub fn rejoin(&mut self, at: &Listening) -> Result<(), String> {
+        let Self { nodes, told_self, layout, .. } = self.clone();
         match layout {
             None if nodes.is_empty() && told_self.is_none() => Ok(()),
-            Some(layout) if !nodes.is_empty() => self.lay_out(Some(layout.own_node())),
+            Some(layout) if !nodes.is_empty() => self.lay_out(at, Some(layout.own_node())),
             _ => Err("cluster mode cannot be turned on or off without a restart".into()),
         }
     }
 
     /// A running node knows its `former` entry, and resolves no names: that would stall clients.
-    fn lay_out(&mut self, former: Option<&Node>) -> Result<(), String> {
-        let Cluster { nodes, told_self, .. } = &self.cluster;
+    fn lay_out(&mut self, listening: &Listening, former: Option<&Node>) -> Result<(), String> {
+        let Self { nodes, told_self, .. } = &*self;
         let is_own = |node: &Node| match told_self {
             Some(told) => identity(node) == identity(told),
             None => {
                 former.is_some_and(|former| identity(node) == identity(former))
-                    || self.listens_at(node, former.is_none())
+                    || listening.is_at(node, former.is_none())
             }
         };
         let own: Vec<_> = (0..nodes.len()).filter(|&at| is_own(&nodes[at])).collect();
@@ -181,12 +193,14 @@ impl Settings {
                 ));
             }
         };
-        self.cluster.layout = Some(Arc::new(Layout::new(nodes.clone(), own)));
+        self.layout = Some(Arc::new(Layout::new(nodes.clone(), own)));
         Ok(())
     }
+}
 
-    fn listens_at(&self, node: &Node, may_resolve: bool) -> bool {
-        if node.port != self.port && node.port != self.tls.port {
+impl Listening<'_> {
+    fn is_at(&self, node: &Node, may_resolve: bool) -> bool {
+        if !self.ports.contains(&node.port) {
             return false;
         }
         let addresses = match node.host.parse::<IpAddr>() {
@@ -201,22 +215,22 @@ impl Settings {
         addresses.into_iter().any(|ip| {
             let covers = |bound: IpAddr| bound.is_unspecified() && bound.is_ipv4() == ip.is_ipv4();
             // Only an address of this machine can be bound.
-            self.bind.iter().any(|bind| bind.ip == ip || covers(bind.ip))
+            self.addresses.iter().any(|bind| bind.ip == ip || covers(bind.ip))
                 && UdpSocket::bind((ip, 0)).is_ok()
         })
     }
 }
 
-pub struct NodeList;
+struct NodeList;
 
-impl Kind for NodeList {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
-        settings.cluster.nodes = parse_list(value)?;
+impl Kind<Vec<Node>> for NodeList {
+    fn set(&self, target: &mut Vec<Node>, value: &[u8]) -> Result<(), String> {
+        *target = parse_list(value)?;
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        settings.cluster.nodes.iter().map(spell).collect::<Vec<_>>().join(" ").into()
+    fn get(&self, target: &Vec<Node>) -> Vec<u8> {
+        target.iter().map(spell).collect::<Vec<_>>().join(" ").into()
     }
 
     fn describe(&self) -> String {
@@ -228,20 +242,20 @@ impl Kind for NodeList {
     }
 }
 
-pub struct OwnNode;
+struct OwnNode;
 
-impl Kind for OwnNode {
-    fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+impl Kind<Option<Node>> for OwnNode {
+    fn set(&self, target: &mut Option<Node>, value: &[u8]) -> Result<(), String> {
         let mut nodes = parse_list(value)?;
         if nodes.len() > 1 {
             return Err(format!("takes one node, not {}", nodes.len()));
         }
-        settings.cluster.told_self = nodes.pop();
+        *target = nodes.pop();
         Ok(())
     }
 
-    fn get(&self, settings: &Settings) -> Vec<u8> {
-        settings.cluster.told_self.as_ref().map(spell).unwrap_or_default().into()
+    fn get(&self, target: &Option<Node>) -> Vec<u8> {
+        target.as_ref().map(spell).unwrap_or_default().into()
     }
 
     fn describe(&self) -> String {
