@@ -9,6 +9,7 @@ mod ownership;
 mod prefetch;
 mod probes;
 mod reclaim;
+mod total;
 
 /// What `lock` is built on. Its model test supplies these names from `shuttle`.
 mod sync {
@@ -48,6 +49,8 @@ use reclaim::adaptive::Learner;
 use reclaim::budget::Budget;
 pub use reclaim::maintenance::Maintenance;
 pub use reclaim::room::{Room, RoomClaim, reserve_above};
+pub use total::Held;
+use total::Total;
 
 /// For each worker beyond the first: enough that two seldom want the same shard.
 const SHARDS_PER_RIVAL: usize = 32;
@@ -78,6 +81,7 @@ pub trait Observer {
 pub struct Keyspace {
     locks: Locks<Shard>,
     budget: Budget,
+    total: Total,
     learner: Arc<Learner>,
     clock: Clock,
     databases: usize,
@@ -107,6 +111,7 @@ impl Keyspace {
             cuts: Cuts::new(&budget),
             insight: Insight::new(&config),
             budget,
+            total: Total::default(),
             learner: Arc::default(),
             clock,
             databases,
