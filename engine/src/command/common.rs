@@ -80,7 +80,7 @@ impl<'a> ScanOptions<'a> {
         let mut options = Self { pattern: None, count: 10 };
         while let Some(word) = args.keyword() {
             match &*word {
-                b"match" => options.pattern = Some(args.bytes()?).filter(|&it| it != b"*"),
+                b"match" => options.pattern = Some(args.pattern()?).filter(|&it| it != b"*"),
                 b"count" => match args.integer()? {
                     count @ 1.. => options.count = count as usize,
                     _ => return Err(CommandError::SYNTAX),

@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, RangeInclusive};
 
+use ebbcache_protocol::glob;
 use ebbcache_protocol::number::{parse_f64, parse_i64};
 
 use crate::error::{CommandError, Result};
@@ -77,6 +78,12 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         self.optional().ok_or(CommandError::SYNTAX)
+    }
+
+    /// A glob that is not too costly to match.
+    pub fn pattern(&mut self) -> Result<&'a [u8]> {
+        let pattern = self.bytes()?;
+        glob::check(pattern).map(|()| pattern).map_err(CommandError::new)
     }
 
     #[inline]

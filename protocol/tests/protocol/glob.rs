@@ -1,4 +1,4 @@
-use ebbcache_protocol::glob::{matches, matches_ignore_case};
+use ebbcache_protocol::glob::{self, matches, matches_ignore_case};
 
 #[track_caller]
 fn check(pattern: &str, matching: &[&str], others: &[&str]) {
@@ -53,14 +53,22 @@ fn many_stars_take_neither_exponential_time_nor_stack() {
 }
 
 #[test]
-fn retries_are_bounded_only_for_long_runs_against_long_texts() {
-    let found = |run: usize, len: usize| {
-        let (pattern, text) = (format!("*{}b", "a".repeat(run - 1)), "a".repeat(len - 1) + "b");
-        matches(pattern.as_bytes(), text.as_bytes())
-    };
-    assert!(found(64, 100_000));
-    assert!(found(1000, 4000));
-    assert!(!found(50_000, 100_000));
-    let class = format!("*[{}]", "b".repeat(100_000));
-    assert!(!matches(class.as_bytes(), ("a".repeat(100_000) + "b").as_bytes()));
+fn long_runs_against_long_texts_get_the_right_answer() {
+    let (hit, miss) = ("a".repeat(100_000) + "bc", "a".repeat(100_000) + "cc");
+    for run in ["a".repeat(50_000), "a?".repeat(100), "a[ax]".repeat(64)] {
+        check(&format!("*{run}bc"), &[&hit], &[&miss]);
+        check(&format!("*{run}b*c"), &[&hit], &[&miss]);
+        check(&format!("*{run}b*{run}"), &[&format!("{hit}{}", &hit[..50_000])], &[&hit]);
+    }
+    check(&format!("*[{}]c", "b".repeat(100_000)), &[&hit], &[&miss]);
+    assert!(matches_ignore_case(format!("*{}B*", "A".repeat(50_000)).as_bytes(), hit.as_bytes()));
+}
+
+#[test]
+fn only_a_long_run_with_wildcards_between_two_stars_is_refused() {
+    let is_refused = |pattern: String| glob::check(pattern.as_bytes()).is_err();
+    let (wild, literal) = ("a?".repeat(2048), "a".repeat(100_000));
+    assert!(is_refused(format!("*{wild}b*")));
+    assert!(!is_refused(format!("*{wild}*{wild}*")));
+    assert!(!is_refused(format!("{wild}b*{literal}*{wild}b")));
 }

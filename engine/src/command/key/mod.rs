@@ -127,7 +127,7 @@ fn randomkey(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 }
 
 fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let (pattern, array, mut count) = (args.bytes()?, reply.defer(), 0);
+    let (pattern, array, mut count) = (args.pattern()?, reply.defer(), 0);
     cx.scan(0, usize::MAX, |entry| {
         if pattern == b"*" || glob::matches(pattern, entry.key()) {
             reply.bulk(entry.key());

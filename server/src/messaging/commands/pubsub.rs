@@ -31,6 +31,9 @@ fn confirm(cx: &Context, reply: &mut Reply, topic: Topic, verb: &str, name: Opti
 
 fn join(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic, verb: &str) -> Result {
     let client = cx.host::<Client>();
+    if topic == Topic::Pattern {
+        args.rest().iter().try_for_each(|it| glob::check(it)).map_err(CommandError::new)?;
+    }
     client.afford_names(args.rest())?;
     cx.session.receives_pushes = true;
     client.pin_mail(cx);
@@ -96,7 +99,7 @@ fn spublish(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 fn list_channels(cx: &Context, mut args: Args, reply: &mut Reply, topic: Topic) -> Result {
-    let pattern = args.optional();
+    let pattern = if args.is_empty() { None } else { Some(args.pattern()?) };
     if !args.is_empty() {
         return Err(too_many_arguments("PUBSUB", &args));
     }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod fairness;
+mod patterns;
 mod replies;
 mod resident;
 mod strangers;
