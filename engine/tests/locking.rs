@@ -15,7 +15,7 @@ mod sync {
 
 use std::sync::Arc;
 
-use lock::{Hand, Locks, Place, ShardSet, Wanted};
+use lock::{Guard, Locks, ShardSet, Ticket, Wanted};
 use shuttle::scheduler::RandomScheduler;
 use shuttle::thread::{self, yield_now};
 use shuttle::{Config, MaxSteps, Runner};
@@ -46,23 +46,23 @@ fn wanted(shards: &[usize], token: bool) -> Wanted {
 }
 
 /// Loses a count if another thread is in the shard too.
-fn use_shard(hand: &mut Hand<usize>, shard: usize) {
-    let uses = *hand.shard(shard);
+fn use_shard(guard: &mut Guard<usize>, shard: usize) {
+    let uses = *guard.shard(shard);
     yield_now();
-    *hand.shard_mut(shard) = uses + 1;
+    *guard.shard_mut(shard) = uses + 1;
 }
 
 /// Runs as the dispatcher runs a command; one that discovers shards takes the token.
 fn command(locks: &Shards, declared: &[usize], discovered: &[usize]) {
-    let (mut hand, mut place) = (locks.hand(), Place::default());
-    while !hand.take(wanted(declared, !discovered.is_empty()), &mut place) {
+    let (mut guard, mut ticket) = (locks.guard(), Ticket::default());
+    while !guard.take(wanted(declared, !discovered.is_empty()), &mut ticket) {
         yield_now();
     }
-    locks.leave_line(&mut place);
-    declared.iter().for_each(|&shard| use_shard(&mut hand, shard));
+    locks.leave_line(&mut ticket);
+    declared.iter().for_each(|&shard| use_shard(&mut guard, shard));
     for &shard in discovered {
-        hand.discover(shard, yield_now);
-        use_shard(&mut hand, shard);
+        guard.discover(shard, yield_now);
+        use_shard(&mut guard, shard);
     }
 }
 
@@ -76,9 +76,10 @@ fn check(clients: &'static [Client], uses: [usize; SHARDS]) {
         };
         let threads: Vec<_> = clients.iter().map(start).collect();
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        let (mut hand, all) = (locks.hand(), Wanted { shards: ShardSet::all(SHARDS), token: true });
-        assert!(hand.take(all, &mut Place::default()), "a lock or a claim was left behind");
-        assert_eq!(std::array::from_fn(|shard| *hand.shard(shard)), uses);
+        let (mut guard, all) =
+            (locks.guard(), Wanted { shards: ShardSet::all(SHARDS), token: true });
+        assert!(guard.take(all, &mut Ticket::default()), "a lock or a claim was left behind");
+        assert_eq!(std::array::from_fn(|shard| *guard.shard(shard)), uses);
     });
 }
 
@@ -107,10 +108,10 @@ fn token_holders_discover_shards_in_any_order() {
 #[test]
 fn a_client_that_gives_up_leaves_no_claim() {
     fn try_twice(locks: &Shards) {
-        let mut place = Place::default();
-        locks.hand().take(wanted(&[0, 1], true), &mut place);
-        locks.hand().take(wanted(&[2], false), &mut place);
-        locks.leave_line(&mut place);
+        let mut ticket = Ticket::default();
+        locks.guard().take(wanted(&[0, 1], true), &mut ticket);
+        locks.guard().take(wanted(&[2], false), &mut ticket);
+        locks.leave_line(&mut ticket);
     }
     check(&[try_twice, try_twice, |locks| command(locks, &[0, 2], &[1])], [1, 1, 1]);
 }
@@ -118,37 +119,37 @@ fn a_client_that_gives_up_leaves_no_claim() {
 #[test]
 fn housekeeping_and_prefetching_never_share_a_shard_with_a_command() {
     fn visit(locks: &Shards) {
-        let mut hand = locks.hand();
-        while !hand.try_add(1) {}
-        use_shard(&mut hand, 1);
-        hand.release_one(1);
+        let mut guard = locks.guard();
+        while !guard.try_add(1) {}
+        use_shard(&mut guard, 1);
+        guard.release_one(1);
     }
-    fn glance(locks: &Shards) {
-        if let Some(uses) = locks.glance(1) {
+    fn read(locks: &Shards) {
+        if let Some(uses) = locks.try_read(1) {
             let before = *uses;
             yield_now();
             assert_eq!(*std::hint::black_box(&*uses), before);
         }
     }
-    check(&[visit, glance, |locks| command(locks, &[0, 1], &[])], [1, 2, 0]);
+    check(&[visit, read, |locks| command(locks, &[0, 1], &[])], [1, 2, 0]);
 }
 
 #[test]
 fn the_longest_waiter_goes_first() {
     explore(1, || {
         let locks = new_shards();
-        let [mut first, mut second, mut newcomer] = [(); 3].map(|()| Place::default());
+        let [mut first, mut second, mut newcomer] = [(); 3].map(|()| Ticket::default());
         let (both, one) = (wanted(&[0, 1], false), wanted(&[0], false));
-        let mut holder = locks.hand();
+        let mut holder = locks.guard();
         assert!(holder.try_add(1));
-        assert!(!locks.hand().take(both, &mut first));
-        assert!(!locks.hand().take(one, &mut second), "shard 0 is free, but claimed");
+        assert!(!locks.guard().take(both, &mut first));
+        assert!(!locks.guard().take(one, &mut second), "shard 0 is free, but claimed");
         holder.release();
-        assert!(!locks.hand().take(one, &mut second));
-        assert!(locks.hand().take(both, &mut first));
+        assert!(!locks.guard().take(one, &mut second));
+        assert!(locks.guard().take(both, &mut first));
         locks.leave_line(&mut first);
-        assert!(locks.hand().take(one, &mut second));
+        assert!(locks.guard().take(one, &mut second));
         locks.leave_line(&mut second);
-        assert!(locks.hand().take(both, &mut newcomer));
+        assert!(locks.guard().take(both, &mut newcomer));
     });
 }

@@ -8,7 +8,7 @@ use ebbcache_protocol::Reply;
 use smallvec::SmallVec;
 
 use super::{Command, Context, Flags, Host, Session, Worker};
-use crate::keyspace::{Db, Keyspace, ShardSet};
+use crate::keyspace::{Driver, Keyspace, ShardSet};
 use crate::shard::Key;
 use crate::table::KeyHash;
 
@@ -93,7 +93,7 @@ impl Worker {
         reply: &mut Reply,
     ) -> Progress {
         let (keyspace, registry) = (&self.engine.keyspace, self.engine.registry);
-        let db = Db::new(keyspace, &mut self.local, host);
+        let db = Driver::new(keyspace, &mut self.local, host);
         let mut cx = Context::new(db, session, host, registry);
         let (mut start, mut done) = (0, 0);
         while done < batch.ends.len() {
@@ -117,18 +117,18 @@ impl Worker {
                 }
                 let stop = cx.execute(prepared, reply);
                 done += usize::from(!matches!(stop, Some(Stop::Retry | Stop::Deferred)));
-                let is_late = cx.stopwatch.last() >= BATCH_NANOS;
+                let is_late = cx.db.stopwatch().last() >= BATCH_NANOS;
                 if stop.is_some() || is_late || reply.len() >= batch.reply_bytes_max {
-                    return progress(&cx, done, stop.unwrap_or(Stop::Done));
+                    return progress(&mut cx.db, done, stop.unwrap_or(Stop::Done));
                 }
             }
         }
-        progress(&cx, done, Stop::Done)
+        progress(&mut cx.db, done, Stop::Done)
     }
 }
 
-fn progress(db: &Db, done: usize, stop: Stop) -> Progress {
-    Progress { done, stop, nanos: db.stopwatch.last(), now_ms: db.stopwatch.now_ms() }
+fn progress(db: &mut Driver, done: usize, stop: Stop) -> Progress {
+    Progress { done, stop, nanos: db.stopwatch().last(), now_ms: db.stopwatch().now_ms() }
 }
 
 /// For the commands whose values are worth following: the member, or failing that any hash.

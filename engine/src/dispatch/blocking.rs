@@ -87,7 +87,8 @@ impl Context<'_> {
         keys: &[&'k [u8]],
     ) -> Result<Option<&'k [u8]>> {
         for &key in keys {
-            if (!self.serving || self.db.can_serve(key, T::KIND)) && self.peek::<T>(key)?.is_some()
+            if (!self.serving || self.db.interests().can_serve(key, T::KIND))
+                && self.peek::<T>(key)?.is_some()
             {
                 return Ok(Some(key));
             }
@@ -103,7 +104,8 @@ impl Context<'_> {
         }
         let request = args.request().iter().map(|word| word.to_vec()).collect();
         let waiter = Arc::new(Waiter::new(request, reply.version(), wait.kind, wait.moves));
-        let interests = wait.keys.iter().map(|key| self.db.wait_on(key, &waiter)).collect();
+        let interests =
+            wait.keys.iter().map(|key| self.db.interests().wait_on(key, &waiter)).collect();
         let engine = Arc::clone(&self.session.engine);
         let (timeout, silent) = (wait.timeout, self.session.replies != Replies::On);
         self.session.blocked = Some(Blocked { engine, waiter, interests, timeout, silent });
@@ -128,7 +130,7 @@ impl Context<'_> {
 
     #[inline]
     pub(super) fn serve_waiters(&mut self) {
-        while let Some((database, key)) = self.db.next_ready_key() {
+        while let Some((database, key)) = self.db.interests().next_ready_key() {
             self.serve_key(database, &key);
         }
     }
@@ -138,13 +140,13 @@ impl Context<'_> {
         let selected = self.selected();
         self.select(database);
         (self.origin, self.serving) = (Origin::Exec, true);
-        self.db.acts_for_host = false;
-        while let Some(waiter) = self.db.next_waiter(key) {
+        self.db.act_for_host(false);
+        while let Some(waiter) = self.db.interests().next_waiter(key) {
             let request: Vec<&[u8]> = waiter.request.iter().map(Vec::as_slice).collect();
             let command = self.registry().lookup(&request).expect("it was looked up before");
             if waiter.moves {
                 // Before the waiter is locked: whoever holds the destination may be unblocking it.
-                command.for_each_key(&request, |key, _| self.db.reach_key(key));
+                command.for_each_key(&request, |key, _| self.db.interests().hold_key(key));
             }
             waiter.answer_with(|reply| {
                 if let Err(error) = self.run_handler(command, &&request[..], reply) {
@@ -154,7 +156,7 @@ impl Context<'_> {
             });
         }
         (self.origin, self.serving) = (Origin::Client, false);
-        self.db.acts_for_host = true;
+        self.db.act_for_host(true);
         self.select(selected);
     }
 }

@@ -5,17 +5,17 @@ use std::ops::{Deref, DerefMut};
 
 use ebbcache_protocol::Reply;
 
-use super::routing::Reach;
+use super::routing::NamedSlots;
 use super::{Host, Origin, Registry, Session, Stop};
 use crate::error::{CommandError, Result};
-use crate::keyspace::Db;
+use crate::keyspace::{Db, Driver};
 
 /// What a reply may hold beyond its bytes in memory, for framing.
 const REPLY_ALLOWANCE: usize = 16 << 20;
 const REPLY_LIMIT_WITHOUT_MAXMEMORY: usize = 1 << 30;
 
 pub struct Context<'a> {
-    pub(super) db: Db<'a>,
+    pub(super) db: Driver<'a>,
     pub session: &'a mut Session,
     pub(super) host: &'a dyn Host,
     pub(super) registry: &'static Registry,
@@ -26,7 +26,7 @@ pub struct Context<'a> {
     /// Whether the script that is running began with memory full and has not yet written.
     pub(super) script_lacks_room: bool,
     /// On a cluster node, the slot of the outermost command.
-    pub(super) reach: Reach,
+    pub(super) slots: NamedSlots,
     pub(super) script_keeps_to_slot: bool,
     /// Where the reply to the outermost command begins.
     pub(super) reply_start: usize,
@@ -77,7 +77,7 @@ pub fn reply_within<R>(
 
 impl<'a> Context<'a> {
     pub(super) fn new(
-        mut db: Db<'a>,
+        mut db: Driver<'a>,
         session: &'a mut Session,
         host: &'a dyn Host,
         registry: &'static Registry,
@@ -92,7 +92,7 @@ impl<'a> Context<'a> {
             origin,
             serving: false,
             script_lacks_room: false,
-            reach: Reach::Nothing,
+            slots: NamedSlots::Nothing,
             script_keeps_to_slot: false,
             reply_start: 0,
             replied: 0,

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::Registry;
 use crate::insight::{Forecast, Reads};
-use crate::keyspace::{Db, Keyspace, Local, Maintenance, Observer, Prefetch};
+use crate::keyspace::{Driver, Keyspace, Local, Maintenance, Observer, Prefetch};
 use crate::stats::{Count, Totals, WorkerStats};
 
 pub struct Engine {
@@ -34,7 +34,7 @@ impl Engine {
     }
 
     pub fn forecast(&self) -> Forecast {
-        self.keyspace.forecast(|| self.reads())
+        self.keyspace.estimates().forecast(|| self.reads())
     }
 }
 
@@ -57,12 +57,12 @@ impl Worker {
 
     /// Does one slice of housekeeping, and returns how long to pause before the next.
     pub fn maintain(&mut self, maintenance: &mut Maintenance, observer: &dyn Observer) -> Duration {
-        self.engine.keyspace.age_forecast(|| self.engine.reads());
-        maintenance.run_slice(&mut self.accessor(observer))
+        self.engine.keyspace.estimates().age_forecast(|| self.engine.reads());
+        maintenance.run_slice(&mut self.driver(observer))
     }
 
     /// For work that is no command: housekeeping, or a load.
-    pub(crate) fn accessor<'a>(&'a mut self, observer: &'a dyn Observer) -> Db<'a> {
-        Db::new(&self.engine.keyspace, &mut self.local, observer)
+    pub(crate) fn driver<'a>(&'a mut self, observer: &'a dyn Observer) -> Driver<'a> {
+        Driver::new(&self.engine.keyspace, &mut self.local, observer)
     }
 }

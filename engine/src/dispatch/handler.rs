@@ -25,7 +25,7 @@ impl Context<'_> {
     /// stopped for that.
     #[inline(always)]
     pub(super) fn run(&mut self, call: Call, reply: &mut Reply) -> Option<usize> {
-        let (command, start, started) = (call.command, reply.len(), self.stopwatch.last());
+        let (command, start, started) = (call.command, reply.len(), self.db.stopwatch().last());
         self.db.touches = !self.session.no_touch;
         let outer = std::mem::replace(&mut self.origin, call.origin);
         let result = self.run_handler(command, &call.request, reply);
@@ -44,7 +44,7 @@ impl Context<'_> {
             self.stats().command(command.id).failed.add(1);
             self.write_error(&error, reply);
         }
-        let nanos = self.db.stopwatch.read() - started;
+        let nanos = self.db.stopwatch().read() - started;
         self.stats().command(command.id).record(nanos, self.config().latency_tracking);
         self.host.executed(&call, nanos, self.selected());
         None

@@ -58,7 +58,7 @@ impl Context<'_> {
         }
         self.script_lacks_room &= !(call.origin == Origin::Script && call.command.is(Flags::WRITE));
         if let Locking::All = call.command.locking {
-            self.db.reach_all();
+            self.db.hold_all();
         }
         Ok(call)
     }

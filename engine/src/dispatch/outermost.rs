@@ -76,7 +76,7 @@ impl<'a> Context<'a> {
         if is_clustered {
             self.pin_layout(&mut wanted);
         }
-        if !self.db.lock(wanted, command.may_push_to_lists(), &mut self.session.place) {
+        if !self.db.lock(wanted, command.may_push_to_lists(), &mut self.session.ticket) {
             self.stats().count(Count::LockWaits, 1);
             return Some(Stop::Retry);
         }
@@ -84,13 +84,13 @@ impl<'a> Context<'a> {
             self.db.unlock();
             return Some(Stop::Deferred);
         }
-        self.db.keyspace().leave_line(&mut self.session.place);
+        self.db.keyspace().leave_line(&mut self.session.ticket);
         if let Some(key) = prepared.first_key {
-            self.db.hashed = key;
+            self.db.remember_hash(key);
         }
-        if (is_clustered && !self.serves_reach())
-            || (self.db.is_cutting() && self.meets_snapshot(&call))
-            || (self.db.may_have_field_backlog() && self.meets_field_backlog(&call))
+        if (is_clustered && !self.serves_slots())
+            || (self.db.snapshot_waits().are_possible() && self.meets_snapshot(&call))
+            || (self.db.expirer().may_have_field_backlog() && self.meets_field_backlog(&call))
         {
             self.db.unlock();
             return Some(Stop::Retry);
@@ -121,7 +121,7 @@ impl<'a> Context<'a> {
     fn meets_field_backlog(&mut self, call: &Call) -> bool {
         let mut left = false;
         if matches!(call.command.group, Group::Hash | Group::Generic | Group::Scripting) {
-            let reduce = |key, _| left = left || self.db.reduce_field_backlog(key);
+            let reduce = |key, _| left = left || self.db.expirer().reduce_field_backlog(key);
             call.command.for_each_key(call.request, reduce);
         }
         left

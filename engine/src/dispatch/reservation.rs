@@ -31,17 +31,18 @@ impl Context<'_> {
             return Ok(true);
         }
         let nests = call.command.is(Flags::RUNS_SCRIPT) || !call.nested_flags.is_empty();
-        let restored = !nests || self.db.restore_reserve();
-        match if restored { self.db.make_room(need, room) } else { Room::NotYet } {
+        let restored = !nests || self.db.room().restore_reserve();
+        match if restored { self.db.room().make_room(need, room) } else { Room::NotYet } {
             Room::Made => Ok(true),
             Room::NotYet => {
-                self.db.keyspace().leave_line(&mut self.session.place);
+                self.db.keyspace().leave_line(&mut self.session.ticket);
                 Ok(false)
             }
             Room::Impossible
                 if (call.command.flags | call.nested_flags).contains(Flags::DENYOOM) =>
             {
-                call.command.for_each_key(call.request, |key, _| self.db.note_refusal(key, need));
+                call.command
+                    .for_each_key(call.request, |key, _| self.db.probe().note_refusal(key, need));
                 Err(CommandError::OUT_OF_MEMORY)
             }
             Room::Impossible => {
@@ -69,20 +70,20 @@ impl Context<'_> {
         if self.db.has_room(bytes) {
             return Ok(());
         }
-        self.db.make_room_at_once(bytes, self.session.room.baseline)
+        self.db.room().make_room_at_once(bytes, self.session.room.baseline)
     }
 
     /// Whether `bytes` could fit beside the values that the command works on. If not, making room
     /// would evict every other key, and then those.
     #[cold]
-    pub(super) fn could_hold_with_inputs(&self, call: &Call, bytes: usize) -> bool {
+    pub(super) fn could_hold_with_inputs(&mut self, call: &Call, bytes: usize) -> bool {
         let mut inputs = ahash::AHashMap::new();
         call.command.for_each_key(call.request, |key, access| {
             if !access.contains(Access::OW) {
                 inputs.insert(key, self.db.again(key).map_or(0, |entry| entry.bytes()));
             }
         });
-        self.db.could_ever_hold(bytes.saturating_add(inputs.values().sum()))
+        self.db.room().could_ever_hold(bytes.saturating_add(inputs.values().sum()))
     }
 
     /// Whether the script that is starting found memory full with nothing to evict. Its first

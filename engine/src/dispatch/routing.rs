@@ -15,18 +15,18 @@ const CROSS_SLOT: CommandError =
 
 /// The slots that a request or a transaction names.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum NamedSlots {
     #[default]
     Nothing,
     One(Slot),
     Several,
 }
 
-impl Reach {
+impl NamedSlots {
     #[inline]
     pub fn and(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Nothing, reach) | (reach, Self::Nothing) => reach,
+            (Self::Nothing, slots) | (slots, Self::Nothing) => slots,
             _ if self == other => self,
             _ => Self::Several,
         }
@@ -34,13 +34,13 @@ impl Reach {
 
     #[inline(always)]
     fn of(call: &Call) -> Self {
-        let mut reach = Self::Nothing;
-        let mut add = |name| reach = reach.and(Self::One(slot_of(name)));
+        let mut slots = Self::Nothing;
+        let mut add = |name| slots = slots.and(Self::One(slot_of(name)));
         call.command.for_each_key(call.request, |key, _| add(key));
         if let Some(channels) = routed_channels(call.command) {
             channels.positions(call.request).for_each(|at| add(call.request[at]));
         }
-        reach
+        slots
     }
 }
 
@@ -63,30 +63,30 @@ impl Context<'_> {
     /// Notes the slot of a client's request. Fails if it is not for this node.
     #[inline(never)]
     pub(super) fn route(&mut self, call: &Call) -> Result {
-        self.reach = match (call.command.locking, &self.session.transaction) {
-            (Locking::Transaction, Some(transaction)) => transaction.reach,
-            _ => Reach::of(call),
+        self.slots = match (call.command.locking, &self.session.transaction) {
+            (Locking::Transaction, Some(transaction)) => transaction.slots,
+            _ => NamedSlots::of(call),
         };
-        if self.serves_reach() { Ok(()) } else { self.turn_away(call) }
+        if self.serves_slots() { Ok(()) } else { self.turn_away(call) }
     }
 
     #[inline]
-    pub(super) fn serves_reach(&self) -> bool {
-        match self.reach {
-            Reach::Nothing => true,
-            Reach::One(slot) => self.keyspace().serves(slot),
-            Reach::Several => false,
+    pub(super) fn serves_slots(&self) -> bool {
+        match self.slots {
+            NamedSlots::Nothing => true,
+            NamedSlots::One(slot) => self.keyspace().serves(slot),
+            NamedSlots::Several => false,
         }
     }
 
     #[cold]
     fn turn_away(&mut self, call: &Call) -> Result {
-        let reach = std::mem::take(&mut self.reach);
+        let slots = std::mem::take(&mut self.slots);
         if miscounts_keys(call) {
             return Ok(());
         }
         self.host.authorize(call)?;
-        Err(if let Reach::One(slot) = reach { self.moved(slot) } else { CROSS_SLOT })
+        Err(if let NamedSlots::One(slot) = slots { self.moved(slot) } else { CROSS_SLOT })
     }
 
     fn moved(&self, slot: Slot) -> CommandError {
@@ -97,7 +97,7 @@ impl Context<'_> {
     /// A request on shard channels has no keys to lock, yet needs the layout to stand still.
     #[inline]
     pub(super) fn pin_layout(&self, wanted: &mut Wanted) {
-        if let Reach::One(slot) = self.reach
+        if let NamedSlots::One(slot) = self.slots
             && wanted.shards == Default::default()
         {
             wanted.shards.insert(usize::from(slot) % self.keyspace().shard_count());
@@ -113,23 +113,23 @@ impl Context<'_> {
     /// Fails if the running script may not make this call.
     #[inline(never)]
     pub(super) fn route_for_script(&mut self, call: &Call) -> Result {
-        let reach = Reach::of(call);
-        let refusal = match reach {
-            Reach::Nothing => return Ok(()),
-            Reach::Several => CommandError::quoting(
+        let slots = NamedSlots::of(call);
+        let refusal = match slots {
+            NamedSlots::Nothing => return Ok(()),
+            NamedSlots::Several => CommandError::quoting(
                 "ERR Command '",
                 call.command.name.as_bytes(),
                 "' in script attempted to access keys that don't hash to the same slot",
             ),
-            Reach::One(slot) if !self.keyspace().serves(slot) => CommandError::new(
+            NamedSlots::One(slot) if !self.keyspace().serves(slot) => CommandError::new(
                 "ERR Script attempted to access a non local key in a cluster node",
             ),
-            Reach::One(_) if !self.script_keeps_to_slot => return Ok(()),
-            Reach::One(_) if self.reach.and(reach) == reach => {
-                self.reach = reach;
+            NamedSlots::One(_) if !self.script_keeps_to_slot => return Ok(()),
+            NamedSlots::One(_) if self.slots.and(slots) == slots => {
+                self.slots = slots;
                 return Ok(());
             }
-            Reach::One(_) => CommandError::new(
+            NamedSlots::One(_) => CommandError::new(
                 "ERR Script attempted to access keys that do not hash to the same slot",
             ),
         };
@@ -146,25 +146,25 @@ impl Context<'_> {
 
     /// Has a client's command, which holds every shard, wait until the keys of lost slots are gone.
     pub(crate) fn await_sweep(&mut self) -> Result {
-        if self.origin == Origin::Client { self.db.help_sweep() } else { Ok(()) }
+        if self.origin == Origin::Client { self.db.leftovers().help_sweep() } else { Ok(()) }
     }
 
     /// Takes every shard, which needs the token. Call it before changing anything: if `layout`
     /// gains slots, the command may be stopped here and run again once they are sure to be empty.
     pub fn prepare_for_layout(&mut self, layout: &Layout) -> Result {
-        self.db.reach_all();
+        self.db.hold_all();
         let gains = layout.own_slots().any(|slot| !self.keyspace().serves(slot));
-        if gains { self.db.help_sweep() } else { Ok(()) }
+        if gains { self.db.leftovers().help_sweep() } else { Ok(()) }
     }
 
     /// After `prepare_for_layout`, serves the layout's slots and no others. Those who wait on a
     /// lost key are redirected, its watchers are spoiled, and the host hears `keys_replaced`.
     pub fn adopt_layout(&mut self, layout: Arc<Layout>) {
-        for (slot, waiter) in self.db.switch_layout(layout) {
+        for (slot, waiter) in self.db.leftovers().switch_layout(layout) {
             waiter.answer_with(|reply| self.fail_waiter(&waiter, &self.moved(slot), reply));
         }
         // A head start, which is all that a small cache needs.
-        _ = self.db.help_sweep();
+        _ = self.db.leftovers().help_sweep();
     }
 }
 

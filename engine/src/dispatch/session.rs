@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::blocking::Blocked;
 use super::transaction::Transaction;
-use crate::keyspace::{Interest, Place, RoomClaim};
+use crate::keyspace::{Interest, RoomClaim, Ticket};
 use crate::shard::Watch;
 
 /// The modes of `CLIENT REPLY`.
@@ -34,7 +34,7 @@ pub struct Session {
     pub(super) watched: Vec<Interest>,
     pub(super) watched_bytes: usize,
     pub(super) blocked: Option<Blocked>,
-    pub(super) place: Place,
+    pub(super) ticket: Ticket,
     pub(super) room: RoomClaim,
     /// What the handler of the request being retried asked to `reserve`.
     pub(super) reserving: usize,
@@ -56,7 +56,7 @@ impl Session {
             watched: Vec::new(),
             watched_bytes: 0,
             blocked: None,
-            place: Place::default(),
+            ticket: Ticket::default(),
             room: RoomClaim::default(),
             reserving: 0,
             suspended: None,
@@ -91,12 +91,12 @@ impl Session {
     /// After `Stop::Retry`: false while the locks that it waits for are still out of reach.
     /// Asking keeps its place in line, and is far cheaper than trying.
     pub fn is_its_turn(&self) -> bool {
-        self.engine.keyspace.is_turn_of(&self.place)
+        self.engine.keyspace.is_turn_of(&self.ticket)
     }
 
     /// Gives up the place in line, the room and the progress of a request not retried at once.
     pub fn stand_down(&mut self) {
-        self.engine.keyspace.leave_line(&mut self.place);
+        self.engine.keyspace.leave_line(&mut self.ticket);
         self.engine.keyspace.release_room(&mut self.room);
         (self.reserving, self.suspended) = (0, None);
     }

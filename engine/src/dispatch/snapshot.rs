@@ -11,12 +11,11 @@ impl Context<'_> {
     #[cold]
     #[inline(never)]
     pub(super) fn meets_snapshot(&mut self, call: &Call) -> bool {
-        let (db, mut waits) = (&mut self.db, false);
+        let (mut snapshot, mut waits) = (self.db.snapshot_waits(), false);
         let mut check = |command: &Command, request: &[&[u8]]| {
             let writes = may_write(command);
-            // With the token it may reach keys that it does not name.
-            waits |= writes && (db.is_sealed() || (db.held().token && db.is_backlog_full()));
-            command.for_each_key(request, |key, _| waits |= db.waits_for_snapshot(key, writes));
+            waits |= writes && snapshot.stop_any_write();
+            command.for_each_key(request, |key, _| waits |= snapshot.stop_at_key(key, writes));
         };
         match (&self.session.transaction, call.command.locking) {
             (Some(transaction), Locking::Transaction) => transaction.for_each_request(check),

@@ -6,7 +6,7 @@ use ebbcache_protocol::Reply;
 use smallvec::SmallVec;
 
 use super::reservation::bytes_to_store;
-use super::routing::{Reach, is_misrouted};
+use super::routing::{NamedSlots, is_misrouted};
 use super::{Call, Command, Context, Flags, Locking, Origin};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{ShardSet, Wanted};
@@ -28,7 +28,7 @@ pub struct Transaction {
     /// Each command, with where its words end in `word_ends`.
     commands: Vec<(&'static Command, usize)>,
     wanted: Wanted,
-    pub(super) reach: Reach,
+    pub(super) slots: NamedSlots,
     /// Those of all queued commands.
     pub(super) flags: Flags,
     /// The room that the queued commands need.
@@ -80,7 +80,7 @@ impl Context<'_> {
         transaction.wanted.shards = transaction.wanted.shards.union(wanted.shards);
         transaction.wanted.token |= wanted.token;
         transaction.flags |= command.flags;
-        transaction.reach = transaction.reach.and(self.reach);
+        transaction.slots = transaction.slots.and(self.slots);
         if command.is(Flags::DENYOOM) {
             transaction.need += bytes_to_store(call.request);
         }
@@ -109,8 +109,8 @@ impl Context<'_> {
                 error = CommandError::quoting(discarded, cause, "");
             }
         } else if let Some(transaction) = &mut self.session.transaction {
-            let reach = transaction.reach;
-            **transaction = Transaction { doomed: true, reach, ..Transaction::default() };
+            let slots = transaction.slots;
+            **transaction = Transaction { doomed: true, slots, ..Transaction::default() };
         }
         self.reject(command, &error, reply);
     }
@@ -135,7 +135,7 @@ impl Context<'_> {
 
     pub(crate) fn watch(&mut self, key: &[u8]) {
         let watch = Arc::clone(self.session.watch.get_or_insert_default());
-        if let Some(interest) = self.db.watch(key, &watch) {
+        if let Some(interest) = self.db.interests().watch(key, &watch) {
             self.session.watched_bytes += interest.held_bytes();
             self.session.watched.push(interest);
         }
@@ -143,14 +143,17 @@ impl Context<'_> {
 
     pub(crate) fn unwatch(&mut self) {
         (self.session.watch, self.session.watched_bytes) = (None, 0);
-        self.session.watched.drain(..).for_each(|interest| self.db.end_interest(interest));
+        self.session
+            .watched
+            .drain(..)
+            .for_each(|interest| self.db.interests().end_interest(interest));
         self.session.watched.shrink_to(WATCHES_KEPT);
     }
 
     pub(crate) fn run_transaction(&mut self, reply: &mut Reply) -> Result {
         let no_multi = CommandError::new("ERR EXEC without MULTI");
         let transaction = self.session.transaction.take().ok_or(no_multi)?;
-        self.session.watched.iter().for_each(|interest| self.db.check_expiry(interest));
+        self.session.watched.iter().for_each(|interest| self.db.interests().check_expiry(interest));
         let spoiled = self.session.watch.as_ref().is_some_and(|watch| watch.is_spoiled());
         self.unwatch();
         if transaction.doomed {

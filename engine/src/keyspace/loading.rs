@@ -1,6 +1,9 @@
 //! What a load needs of the accessor besides `restore`.
 
-use super::reclaim::eviction::Reclaimed;
+use std::ops::{Deref, DerefMut};
+
+use super::reclaim::eviction::{Evictor, Reclaimed};
+use super::reclaim::room::RoomMaker;
 use super::{Db, reserve_above};
 use crate::config::Policy;
 use crate::table::KeyHash;
@@ -10,14 +13,45 @@ const PRESIZE_FACTOR: usize = 8;
 /// A smaller table grows cheaply enough by itself.
 const PRESIZE_KEYS_MIN: usize = 128;
 
-impl Db<'_> {
-    /// Keeps this accessor's writes, which are no client's, out of the reports on hot keys.
-    pub(crate) fn hide_from_insight(&mut self) {
-        self.local.config.insight = false;
+/// An accessor for filling the keyspace from a file.
+pub struct Filler<'d, 'a> {
+    pub(super) db: &'d mut Db<'a>,
+}
+
+impl<'a> Deref for Filler<'_, 'a> {
+    type Target = Db<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Db<'a> {
+        self.db
+    }
+}
+
+impl DerefMut for Filler<'_, '_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.db
+    }
+}
+
+impl Filler<'_, '_> {
+    /// Runs `work` with a shard held, unless that is busy.
+    pub fn visit<R>(&mut self, shard: usize, work: impl FnOnce(&mut Filler) -> R) -> Option<R> {
+        self.db.visit(shard, |db| work(&mut Filler { db }))
     }
 
-    /// As `visit`, but waits for the shard. The hands are empty.
-    pub(crate) fn await_shard<R>(&mut self, shard: usize, work: impl FnOnce(&mut Self) -> R) -> R {
+    /// Whether so many bytes would fit with nothing else stored.
+    pub fn could_ever_hold(&mut self, bytes: usize) -> bool {
+        RoomMaker { db: self.db }.could_ever_hold(bytes)
+    }
+
+    /// Keeps this accessor's writes, which are no client's, out of the reports on hot keys.
+    pub fn hide_from_insight(&mut self) {
+        self.db.local.config.insight = false;
+    }
+
+    /// As `visit`, but waits for the shard. No shard is held.
+    pub fn await_shard<R>(&mut self, shard: usize, work: impl FnOnce(&mut Filler) -> R) -> R {
         let mut work = Some(work);
         loop {
             match self.visit(shard, |db| work.take().map(|work| work(db))).flatten() {
@@ -29,24 +63,24 @@ impl Db<'_> {
 
     /// Follows the storing of `added` keys in a held shard, of `announced` in the whole selected
     /// database. Its table takes a few long steps to its final size instead of many short ones.
-    pub(crate) fn presize_table(&mut self, shard: usize, added: usize, announced: usize) {
-        let Some(database) = self.hand.shard_mut(shard).slot(self.index) else { return };
-        let (len, mut size) = (database.len(), announced / self.keyspace.shard_count());
+    pub fn presize_table(&mut self, shard: usize, added: usize, announced: usize) {
+        let Some(database) = self.db.guard.shard_mut(shard).slot(self.db.index) else { return };
+        let (len, mut size) = (database.len(), announced / self.db.keyspace.shard_count());
         while size / PRESIZE_FACTOR > len {
             size /= PRESIZE_FACTOR;
         }
         let has_just_passed_a_step = size / PRESIZE_FACTOR + added > len;
         if has_just_passed_a_step && (PRESIZE_KEYS_MIN..size).contains(&len) {
             database.resize_table(size - len);
-            self.keyspace.budget.settle(database);
+            self.db.keyspace.budget.settle(database);
         }
     }
 
-    /// Gives back the room that was made for keys that have not come. The hands are empty.
-    pub(crate) fn trim_tables(&mut self) {
-        for shard in 0..self.keyspace.shard_count() {
-            self.await_shard(shard, |db| {
-                let databases = db.hand.shard_mut(shard).databases_mut();
+    /// Gives back the room that was made for keys that have not come. No shard is held.
+    pub fn trim_tables(&mut self) {
+        for shard in 0..self.db.keyspace.shard_count() {
+            self.await_shard(shard, |Filler { db }| {
+                let databases = db.guard.shard_mut(shard).databases_mut();
                 for (_, database) in databases.filter(|(_, it)| it.table().is_roomy()) {
                     database.resize_table(0);
                     db.keyspace.budget.settle(database);
@@ -57,28 +91,28 @@ impl Db<'_> {
 
     /// For a key in a held shard.
     #[inline]
-    pub(crate) fn prefetch_bucket(&self, hash: KeyHash) {
-        let database = self.hand.shard(self.keyspace.shard_of(hash)).database(self.index);
+    pub fn prefetch_bucket(&self, hash: KeyHash) {
+        let database = self.db.guard.shard(self.db.keyspace.shard_of(hash)).database(self.db.index);
         database.inspect(|database| database.table().prefetch(hash));
     }
 
     /// Whether the policy applies to a key with this deadline.
-    pub(crate) fn may_evict(&self, deadline: Option<u64>) -> bool {
-        match self.config().policy {
+    pub fn may_evict(&self, deadline: Option<u64>) -> bool {
+        match self.db.config().policy {
             Policy::NoEviction => false,
             Policy::AllKeys(_) => true,
             Policy::Volatile(_) => deadline.is_some(),
         }
     }
 
-    /// Evicts, with empty hands, until `need` more bytes fit. False if they would pass the limit
+    /// Evicts, with no shard held, until `need` more bytes fit. False if they would pass the limit
     /// by more than the reserve, which is allowed because the same keys seldom take exactly the
     /// same room twice.
-    pub(crate) fn evict_to_fit(&mut self, need: usize) -> bool {
-        let (keyspace, limit) = (self.keyspace, self.limit());
+    pub fn evict_to_fit(&mut self, need: usize) -> bool {
+        let (keyspace, limit) = (self.db.keyspace, self.db.limit());
         let wanted = || keyspace.used_memory().saturating_add(need);
         while wanted() > limit {
-            match self.reclaim() {
+            match (Evictor { db: self.db }).reclaim() {
                 Reclaimed::Bytes(_) => {}
                 Reclaimed::Unknown => std::thread::yield_now(),
                 Reclaimed::Nothing => {

@@ -9,6 +9,7 @@
 //! only taken by a ticket at least as old as its claim, so the oldest waiter always gets through.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam::utils::CachePadded;
@@ -67,8 +68,8 @@ pub struct Wanted {
 
 /// A client's place in line. It must try again promptly, or `leave_line`.
 #[derive(Default)]
-pub struct Place {
-    ticket: Option<u64>,
+pub struct Ticket {
+    number: Option<u64>,
     claimed: Wanted,
 }
 
@@ -122,7 +123,7 @@ pub struct Locks<T> {
     tickets: AtomicU64,
 }
 
-// SAFETY: a shard is reached only through the one `Hand` or `Glance` that has entered its gate.
+// SAFETY: a shard is reached only through the one `Guard` or `ReadGuard` that has entered its gate.
 unsafe impl<T: Send> Sync for Locks<T> {}
 
 impl<T> Locks<T> {
@@ -139,8 +140,8 @@ impl<T> Locks<T> {
     }
 
     #[inline]
-    pub fn hand(&self) -> Hand<'_, T> {
-        Hand { locks: self, held: Wanted::default() }
+    pub fn guard(&self) -> Guard<'_, T> {
+        Guard { locks: self, held: Wanted::default(), lends: PhantomData }
     }
 
     /// The address of a shard's lock, to prefetch.
@@ -151,9 +152,9 @@ impl<T> Locks<T> {
 
     /// A shard to look at briefly, if it is free this instant.
     #[inline(always)]
-    pub fn glance(&self, shard: usize) -> Option<Glance<'_, T>> {
+    pub fn try_read(&self, shard: usize) -> Option<ReadGuard<'_, T>> {
         let slot = &self.slots[shard];
-        if slot.gate.try_enter(NO_TICKET) { Some(Glance(slot)) } else { None }
+        if slot.gate.try_enter(NO_TICKET) { Some(ReadGuard(slot)) } else { None }
     }
 
     fn gates(&self, wanted: Wanted) -> impl Iterator<Item = &Gate> {
@@ -161,37 +162,37 @@ impl<T> Locks<T> {
         wanted.token.then_some(&*self.token).into_iter().chain(shards)
     }
 
-    /// Renews the place's claims, and says whether `take` is worth trying now.
-    pub fn is_turn_of(&self, place: &Place) -> bool {
-        let Some(ticket) = place.ticket else { return true };
+    /// Renews the ticket's claims, and says whether `take` is worth trying now.
+    pub fn is_turn_of(&self, ticket: &Ticket) -> bool {
+        let Some(number) = ticket.number else { return true };
         let is_open = |gate: &Gate| {
-            gate.claim.fetch_min(ticket, Relaxed) >= ticket && !gate.locked.load(Relaxed)
+            gate.claim.fetch_min(number, Relaxed) >= number && !gate.locked.load(Relaxed)
         };
-        self.gates(place.claimed).filter(|gate| !is_open(gate)).count() == 0
+        self.gates(ticket.claimed).filter(|gate| !is_open(gate)).count() == 0
     }
 
     #[inline]
-    pub fn leave_line(&self, place: &mut Place) {
-        if let Some(ticket) = place.ticket.take() {
-            self.gates(std::mem::take(&mut place.claimed)).for_each(|gate| gate.withdraw(ticket));
+    pub fn leave_line(&self, ticket: &mut Ticket) {
+        if let Some(number) = ticket.number.take() {
+            self.gates(std::mem::take(&mut ticket.claimed)).for_each(|gate| gate.withdraw(number));
         }
     }
 }
 
 /// One shard, held to be read.
-pub struct Glance<'a, T>(&'a Slot<T>);
+pub struct ReadGuard<'a, T>(&'a Slot<T>);
 
-impl<T> std::ops::Deref for Glance<'_, T> {
+impl<T> std::ops::Deref for ReadGuard<'_, T> {
     type Target = T;
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: `glance` entered the gate, which is left only when this is dropped.
+        // SAFETY: `try_read` entered the gate, which is left only when this is dropped.
         unsafe { &*self.0.shard.get() }
     }
 }
 
-impl<T> Drop for Glance<'_, T> {
+impl<T> Drop for ReadGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         self.0.gate.leave();
@@ -199,31 +200,33 @@ impl<T> Drop for Glance<'_, T> {
 }
 
 /// The locks that one thread holds.
-pub struct Hand<'a, T> {
+pub struct Guard<'a, T> {
     locks: &'a Locks<T>,
     held: Wanted,
+    /// Makes it `Sync` only if `T` is, since `shard` lends through a shared reference.
+    lends: PhantomData<&'a mut T>,
 }
 
-impl<T> Hand<'_, T> {
+impl<T> Guard<'_, T> {
     #[inline]
     pub fn held(&self) -> Wanted {
         self.held
     }
 
-    /// With empty hands, takes all that is wanted, or takes nothing and joins the line.
+    /// With nothing held, takes all that is wanted, or takes nothing and joins the line.
     /// After success, `leave_line` once no further lock will be asked for.
     #[inline(always)]
-    pub fn take(&mut self, wanted: Wanted, place: &mut Place) -> bool {
-        self.take_with(wanted, place.ticket.unwrap_or(NO_TICKET)) || self.claim(wanted, place)
+    pub fn take(&mut self, wanted: Wanted, ticket: &mut Ticket) -> bool {
+        self.take_with(wanted, ticket.number.unwrap_or(NO_TICKET)) || self.claim(wanted, ticket)
     }
 
     #[cold]
-    fn claim(&mut self, wanted: Wanted, place: &mut Place) -> bool {
-        let ticket = *place.ticket.get_or_insert_with(|| self.locks.tickets.fetch_add(1, Relaxed));
-        place.claimed.shards = place.claimed.shards.union(wanted.shards);
-        place.claimed.token |= wanted.token;
-        self.locks.gates(wanted).for_each(|gate| _ = gate.claim.fetch_min(ticket, Relaxed));
-        self.take_with(wanted, ticket)
+    fn claim(&mut self, wanted: Wanted, ticket: &mut Ticket) -> bool {
+        let number = *ticket.number.get_or_insert_with(|| self.locks.tickets.fetch_add(1, Relaxed));
+        ticket.claimed.shards = ticket.claimed.shards.union(wanted.shards);
+        ticket.claimed.token |= wanted.token;
+        self.locks.gates(wanted).for_each(|gate| _ = gate.claim.fetch_min(number, Relaxed));
+        self.take_with(wanted, number)
     }
 
     #[inline(always)]
@@ -270,14 +273,14 @@ impl<T> Hand<'_, T> {
     #[inline(always)]
     pub fn shard(&self, shard: usize) -> &T {
         assert!(self.held.shards.contains(shard));
-        // SAFETY: this hand has entered the gate, and leaves it only through `&mut self`.
+        // SAFETY: this guard has entered the gate, and leaves it only through `&mut self`.
         unsafe { &*self.locks.slots[shard].shard.get() }
     }
 
     #[inline(always)]
     pub fn shard_mut(&mut self, shard: usize) -> &mut T {
         assert!(self.held.shards.contains(shard));
-        // SAFETY: as for `shard`, and `&mut self` excludes every other borrow through this hand.
+        // SAFETY: as for `shard`, and `&mut self` excludes every other borrow through this guard.
         unsafe { &mut *self.locks.slots[shard].shard.get() }
     }
 
@@ -298,7 +301,7 @@ impl<T> Hand<'_, T> {
     }
 }
 
-impl<T> Drop for Hand<'_, T> {
+impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         self.release();
     }

@@ -1,24 +1,23 @@
-//! All the shards behind their locks, and everything that is done to them: access, expiry,
-//! eviction and compaction.
+//! All the shards behind their locks, and everything that is done to them.
+//!
+//! A handler is given a `Db` (`access/`), which reads and writes keys and can do nothing else.
+//! The dispatcher and housekeeping hold the `Driver` around it, which takes the locks and lends
+//! the `Db` to one narrow type for each other job: see `reclaim/`, `probes/`, `cut/` and `loading`.
 
 mod access;
 mod cut;
+mod driver;
+mod interest;
 mod loading;
+mod local;
 mod lock;
+mod observer;
 mod ownership;
 mod prefetch;
 mod probes;
 mod reclaim;
+mod sync;
 mod total;
-
-/// What `lock` is built on. Its model test supplies these names from `shuttle`.
-mod sync {
-    pub use std::hint::spin_loop;
-    pub use std::sync::atomic::{AtomicBool, AtomicU64};
-
-    /// A microsecond or two: several ordinary commands.
-    pub const SPINS: usize = 64;
-}
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -28,23 +27,28 @@ use parking_lot::RwLock;
 
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::event::Event;
 use crate::insight::Insight;
 use crate::memory::fit_spare_to_limit;
 use crate::shard::Shard;
+use crate::slots::{Layout, Slot, slot_of};
 use crate::stats::Counter;
 use crate::table::KeyHash;
-pub use access::db::{Db, Local};
-pub use access::interests::Interest;
+pub use access::db::Db;
 pub use access::read::{Entry, Lookup};
 pub use access::write::Ttl;
-use cut::Cuts;
-pub use cut::{Cut, Sweep};
+use cut::state::Cuts;
+pub use cut::sweeper::{Cut, Sweep, Sweeper};
+pub(crate) use driver::Driver;
+pub use interest::Interest;
+pub(crate) use loading::Filler;
+pub use local::Local;
 use lock::{Locks, SHARDS_MAX};
-pub use lock::{Place, ShardSet, Wanted};
+pub use lock::{ShardSet, Ticket, Wanted};
+pub use observer::Observer;
 use ownership::Ownership;
 pub use prefetch::Prefetch;
 pub use probes::census::{Census, DatabaseCensus, ShardCensus};
+pub use probes::estimates::Estimates;
 use reclaim::adaptive::Learner;
 use reclaim::budget::Budget;
 pub use reclaim::maintenance::Maintenance;
@@ -55,28 +59,6 @@ use total::Total;
 /// For each worker beyond the first: enough that two seldom want the same shard.
 const SHARDS_PER_RIVAL: usize = 32;
 const SHARDS_MIN: usize = 8;
-
-/// Hears what happens to keys, while their shards are still held.
-pub trait Observer {
-    /// Called for the classes in `Config::events`.
-    fn key_event(&self, _database: usize, _event: Event, _key: &[u8]) {}
-    /// Follows the `key_event` of a hash, while `Config::field_events` is on. A field that the
-    /// command changed twice is named twice.
-    fn field_event(&self, _database: usize, _event: Event, _key: &[u8], _fields: &[&[u8]]) {}
-    /// Called for every write, expiry and eviction, while `Keyspace::report_changes` is on.
-    /// `by_command` is false for the last two, and for another client's blocked command.
-    fn key_changed(&self, _key: &[u8], _by_command: bool) {}
-    /// Follows the `key_changed` calls of one outermost command, or of one step of housekeeping.
-    fn changes_ended(&self) {}
-    /// A database was flushed, two were swapped, or slots were lost.
-    fn keys_replaced(&self) {}
-    /// Follows `keys_replaced` if every database was flushed.
-    fn flushed_all(&self) {}
-    /// Called again and again while the holder of the wide token waits for a shard.
-    fn while_waiting(&self) {
-        std::thread::yield_now();
-    }
-}
 
 pub struct Keyspace {
     locks: Locks<Shard>,
@@ -90,7 +72,7 @@ pub struct Keyspace {
     config: RwLock<Config>,
     config_version: AtomicU64,
     reports_changes: AtomicBool,
-    /// See `Db::may_have_field_backlog`.
+    /// See `Expirer::may_have_field_backlog`.
     many_timed_fields: AtomicBool,
     cuts: Cuts,
     insight: Insight,
@@ -123,6 +105,35 @@ impl Keyspace {
             ended_interests: SegQueue::new(),
             cycle_nanos: (0..shards).map(|_| Counter::default()).collect(),
         }
+    }
+
+    /// Makes it a node of a cluster for good, if there is a layout.
+    pub fn in_cluster(mut self, layout: Option<Arc<Layout>>) -> Self {
+        if let Some(layout) = layout {
+            (self.ownership, self.databases) = (Some(Ownership::new(layout)), 1);
+        }
+        self
+    }
+
+    #[inline]
+    pub fn is_clustered(&self) -> bool {
+        self.ownership.is_some()
+    }
+
+    pub fn layout(&self) -> Option<Arc<Layout>> {
+        self.ownership.as_deref().map(Ownership::layout)
+    }
+
+    /// Exact while a shard or the token is held. A server on its own serves every slot.
+    #[inline]
+    pub fn serves(&self, slot: Slot) -> bool {
+        self.ownership.as_deref().is_none_or(|ownership| ownership.serves(slot))
+    }
+
+    /// As `serves`, for the key's slot.
+    #[inline]
+    pub fn serves_key(&self, key: &[u8]) -> bool {
+        !self.is_clustered() || self.serves(slot_of(key))
     }
 
     pub fn shard_count(&self) -> usize {
@@ -173,24 +184,24 @@ impl Keyspace {
         self.budget.objects_awaiting_free()
     }
 
-    pub(crate) fn is_turn_of(&self, place: &Place) -> bool {
-        self.locks.is_turn_of(place)
+    pub(crate) fn is_turn_of(&self, ticket: &Ticket) -> bool {
+        self.locks.is_turn_of(ticket)
     }
 
-    pub(crate) fn leave_line(&self, place: &mut Place) {
-        self.locks.leave_line(place);
+    pub(crate) fn leave_line(&self, ticket: &mut Ticket) {
+        self.locks.leave_line(ticket);
     }
 
     /// Recounts every total. Nothing else may be running.
     pub fn validate(&self) {
-        let mut hand = self.locks.hand();
+        let mut guard = self.locks.guard();
         let base = self.shard_count() * size_of::<Shard>() + self.learner.bytes();
         let (mut charged, mut committed) = (base, base);
         for shard in 0..self.shard_count() {
-            assert!(hand.try_add(shard), "a shard was left locked");
-            charged += hand.shard(shard).ghosts.bytes();
-            committed += hand.shard(shard).ghosts.bytes();
-            for (_, database) in hand.shard(shard).databases() {
+            assert!(guard.try_add(shard), "a shard was left locked");
+            charged += guard.shard(shard).ghosts.bytes();
+            committed += guard.shard(shard).ghosts.bytes();
+            for (_, database) in guard.shard(shard).databases() {
                 database.validate();
                 charged += database.credit.charged;
                 committed += database.credit.committed;

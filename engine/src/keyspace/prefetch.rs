@@ -92,7 +92,7 @@ impl Prefetch {
                 let index = db.keyspace.shard_of(wish.key);
                 if index != held_index {
                     drop(held);
-                    (held, held_index) = (db.keyspace.locks.glance(index), index);
+                    (held, held_index) = (db.keyspace.locks.try_read(index), index);
                 }
                 if let Some(shard) = &held
                     && let Some(database) = shard.database(db.index)

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::{Aux, on_threads};
 use crate::dispatch::{Engine, Worker};
-use crate::keyspace::{Db, Observer};
+use crate::keyspace::{Filler, Observer};
 use crate::rdb::{self, Attributes, Batch, Cause, Decoder, Entry, RawEntry, Splitter};
 use crate::stats::Count;
 use crate::table::KeyHash;
@@ -118,12 +118,12 @@ impl Source {
             };
             let next = || (!has_failed.load(Relaxed)).then(|| batches.lock().next())?;
             let outcome = std::iter::from_fn(next).try_for_each(|batch| match batch {
-                Ok(batch) => loader.store_batch(&mut worker.accessor(&Unobserved), batch),
+                Ok(batch) => loader.store_batch(&mut worker.driver(&Unobserved).filler(), batch),
                 Err(error) => load.end_early(error),
             });
             outcome.inspect_err(|_| has_failed.store(true, Relaxed))
         })?;
-        Worker::new(Arc::clone(engine)).accessor(&Unobserved).trim_tables();
+        Worker::new(Arc::clone(engine)).driver(&Unobserved).filler().trim_tables();
         Ok(load.faults.into_inner())
     }
 }
@@ -180,7 +180,7 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn store_batch(&mut self, db: &mut Db, mut batch: Batch) -> Result<(), LoadError> {
+    fn store_batch(&mut self, db: &mut Filler, mut batch: Batch) -> Result<(), LoadError> {
         db.hide_from_insight();
         let databases = db.keyspace().database_count() as u64;
         let sizes = batch.sizes.iter().filter(|size| size.database < databases);
@@ -210,7 +210,7 @@ impl Loader<'_> {
     }
 
     #[inline]
-    fn route(&mut self, db: &mut Db, index: usize, raw: RawEntry) -> Result<(), LoadError> {
+    fn route(&mut self, db: &mut Filler, index: usize, raw: RawEntry) -> Result<(), LoadError> {
         let key = raw.key()?;
         if raw.database >= db.keyspace().database_count() as u64 {
             let key = key.iter().copied().take(200).collect();
@@ -230,7 +230,12 @@ impl Loader<'_> {
     }
 
     /// The shard is held.
-    fn store_shard(&mut self, db: &mut Db, batch: &Batch, shard: usize) -> Result<(), LoadError> {
+    fn store_shard(
+        &mut self,
+        db: &mut Filler,
+        batch: &Batch,
+        shard: usize,
+    ) -> Result<(), LoadError> {
         let mut entries = std::mem::take(&mut self.by_shard[shard]);
         let database_of = |&(index, _): &(usize, KeyHash)| batch.entry(index).database;
         for run in entries.chunk_by(|a, b| database_of(a) == database_of(b)) {
@@ -250,7 +255,7 @@ impl Loader<'_> {
     /// The entries are of the selected database and a held shard.
     fn store_run(
         &mut self,
-        db: &mut Db,
+        db: &mut Filler,
         batch: &Batch,
         entries: &[(usize, KeyHash)],
     ) -> Result<(), LoadError> {
@@ -272,7 +277,12 @@ impl Loader<'_> {
     }
 
     #[cold]
-    fn store_large(&mut self, db: &mut Db, raw: RawEntry, shard: usize) -> Result<(), LoadError> {
+    fn store_large(
+        &mut self,
+        db: &mut Filler,
+        raw: RawEntry,
+        shard: usize,
+    ) -> Result<(), LoadError> {
         if !db.has_room(raw.expanded_bytes as usize) && !self.make_room_for(db, raw)? {
             self.count_as_evicted(db);
             return Ok(());
@@ -292,7 +302,7 @@ impl Loader<'_> {
     }
 
     /// Comes before a large entry is decoded. False if it is to be evicted itself.
-    fn make_room_for(&mut self, db: &mut Db, raw: RawEntry) -> Result<bool, LoadError> {
+    fn make_room_for(&mut self, db: &mut Filler, raw: RawEntry) -> Result<bool, LoadError> {
         let (attributes, bytes) = raw.weigh()?;
         if attributes.deadline.is_some_and(|deadline| deadline < db.now()) {
             return Ok(true);
@@ -303,24 +313,24 @@ impl Loader<'_> {
         }
     }
 
-    fn count_as_evicted(&mut self, db: &Db) {
+    fn count_as_evicted(&mut self, db: &Filler) {
         self.keys += 1;
         db.stats().count(Count::EvictedKeys, 1);
     }
 
-    fn make_room(&mut self, db: &mut Db, need: usize) -> bool {
+    fn make_room(&mut self, db: &mut Filler, need: usize) -> bool {
         if !db.has_room(need) && std::mem::take(&mut self.presizes) {
             db.trim_tables();
         }
         db.evict_to_fit(need)
     }
 
-    fn fit(&mut self, db: &mut Db) -> Result<(), LoadError> {
+    fn fit(&mut self, db: &mut Filler) -> Result<(), LoadError> {
         if self.make_room(db, 0) { Ok(()) } else { Err(LoadError::TooLarge) }
     }
 }
 
 /// Whether making room for a key would evict every other one, and then that one.
-fn is_hopeless(db: &Db, bytes: usize, attributes: Attributes) -> bool {
+fn is_hopeless(db: &mut Filler, bytes: usize, attributes: Attributes) -> bool {
     !db.could_ever_hold(bytes) && db.may_evict(attributes.deadline)
 }

@@ -75,11 +75,11 @@ pub fn save(
         let work = || {
             let mut buffer = Vec::new();
             let written = sweep(keyspace, |saved| output.write(saved, keyspace, &mut buffer));
-            written.inspect_err(|_| keyspace.abandon_cut())
+            written.inspect_err(|_| keyspace.sweeper().abandon())
         };
         on_threads(options.threads.min(THREADS_MAX), work).map(|()| output)
     });
-    let is_whole = !keyspace.is_cut_abandoned();
+    let is_whole = !keyspace.sweeper().is_abandoned();
     discard(keyspace);
     progress.is_swept.store(true, Relaxed);
     let too_much = "a transaction or script changed more keys than maxmemory has room to copy";
@@ -88,15 +88,15 @@ pub fn save(
 
 /// Ends the cut without writing what is left of it.
 pub fn discard(keyspace: &Keyspace) {
-    keyspace.abandon_cut();
+    keyspace.sweeper().abandon();
     loop {
-        match keyspace.sweep(&mut Vec::new()) {
+        match keyspace.sweeper().sweep(&mut Vec::new()) {
             Sweep::Advanced => {}
             Sweep::Busy => std::thread::sleep(BUSY_PAUSE),
             Sweep::Finished => break,
         }
     }
-    keyspace.end_cut();
+    keyspace.sweeper().end();
 }
 
 pub fn save_empty(options: &SaveOptions, file: &File) -> io::Result<()> {
@@ -106,8 +106,8 @@ pub fn save_empty(options: &SaveOptions, file: &File) -> io::Result<()> {
 /// Hands over steps of the sweep until it is finished or abandoned.
 fn sweep(keyspace: &Keyspace, mut write: impl FnMut(&Saved) -> io::Result<()>) -> io::Result<()> {
     let mut step = Vec::new();
-    while !keyspace.is_cut_abandoned() {
-        match keyspace.sweep(&mut step) {
+    while !keyspace.sweeper().is_abandoned() {
+        match keyspace.sweeper().sweep(&mut step) {
             Sweep::Advanced => step.drain(..).try_for_each(|saved| write(&saved))?,
             Sweep::Busy => std::thread::sleep(BUSY_PAUSE),
             Sweep::Finished => break,
@@ -171,7 +171,7 @@ impl<'a> Output<'a> {
     #[cold]
     fn drain_backlog(&self, body: &mut Body, keyspace: &Keyspace) -> io::Result<()> {
         let mut buffer = Vec::new();
-        keyspace.take_backlog().into_iter().try_for_each(|saved| {
+        keyspace.sweeper().take_backlog().into_iter().try_for_each(|saved| {
             let postpone = |bytes: &[u8], _| body.postpone(bytes, &self.options.spare_file);
             self.encode(&saved, keyspace, &mut buffer, postpone)
         })
@@ -199,7 +199,7 @@ impl<'a> Output<'a> {
             let (entry, mut writer) =
                 (EntryView { key, value, attributes }, EntryWriter::default());
             while !writer.write(buffer, entry, self.encoding, PIECE_BYTES) {
-                if keyspace.is_cut_abandoned() {
+                if keyspace.sweeper().is_abandoned() {
                     buffer.clear();
                     return Ok(());
                 }

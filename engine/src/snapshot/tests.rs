@@ -13,7 +13,7 @@ use super::*;
 use crate::Saved;
 use crate::config::Policy;
 use crate::dispatch::Worker;
-use crate::keyspace::{Cut, Place, ShardSet, Sweep, Wanted};
+use crate::keyspace::{Cut, ShardSet, Sweep, Ticket, Wanted};
 use crate::testing::{START_MS, TestCache};
 
 const OK: &str = "+OK\r\n";
@@ -114,7 +114,7 @@ fn loaded(mut file: std::fs::File, at: u64) -> TestCache {
 
 /// Takes a cut with no thread of its own; the test sweeps it.
 fn cut(cache: &TestCache) -> Cut {
-    cache.engine.keyspace.try_cut(false).unwrap()
+    cache.engine.keyspace.sweeper().try_cut(false).unwrap()
 }
 
 fn finish(cache: &TestCache, cut: &Cut, field_ttls: FieldTtls) -> std::io::Result<TestCache> {
@@ -173,19 +173,19 @@ impl Trial {
         while !(is_swept && in_hand.is_empty()) {
             (0..self.rng.random_range(0..12)).for_each(|_| self.step());
             let mut saved = Vec::new();
-            is_swept = keyspace.sweep(&mut saved) == Sweep::Finished;
+            is_swept = keyspace.sweeper().sweep(&mut saved) == Sweep::Finished;
             in_hand.extend(saved);
             for saved in in_hand.drain(..self.rng.random_range(0..=in_hand.len())) {
                 output.write(&saved, keyspace, &mut Default::default()).unwrap();
             }
             if abandons && self.rng.random_ratio(1, 8) {
-                keyspace.abandon_cut();
+                keyspace.sweeper().abandon();
             }
             self.cache.validate();
         }
-        let is_whole = !keyspace.is_cut_abandoned();
-        keyspace.end_cut();
-        assert_eq!((keyspace.snapshot_backlog(), is_whole || abandons), (0, true));
+        let is_whole = !keyspace.sweeper().is_abandoned();
+        keyspace.sweeper().end();
+        assert_eq!((keyspace.sweeper().backlog_bytes(), is_whole || abandons), (0, true));
         if is_whole {
             output.finish().unwrap();
             assert!(contents(&loaded(file, cut.at)) == expected);
@@ -218,7 +218,7 @@ fn compaction_hides_no_record_from_the_sweep() {
     (0..40).for_each(|_| {
         saved.extend({
             let mut step = Vec::new();
-            cache.engine.keyspace.sweep(&mut step);
+            cache.engine.keyspace.sweeper().sweep(&mut step);
             step
         })
     });
@@ -265,7 +265,7 @@ fn the_backlog_drains_while_a_huge_value_is_being_written() {
     };
     let next_step = || {
         let mut step = Vec::new();
-        (keyspace.sweep(&mut step) != Sweep::Finished).then_some(step)
+        (keyspace.sweeper().sweep(&mut step) != Sweep::Finished).then_some(step)
     };
     assert_eq!(cache.try_run(&["DEL", "huge"]), None);
     let one_round = (0..keyspace.shard_count()).flat_map(|_| next_step().unwrap()).collect();
@@ -289,8 +289,8 @@ fn the_copies_of_a_flushed_database_do_not_wait_for_the_end_of_the_sweep() {
     cut(&cache);
     fill_backlog(&mut cache, 1000);
     cache.check("FLUSHDB", OK);
-    cache.engine.keyspace.sweep(&mut Vec::new());
-    assert_eq!(cache.engine.keyspace.snapshot_backlog(), 0);
+    cache.engine.keyspace.sweeper().sweep(&mut Vec::new());
+    assert_eq!(cache.engine.keyspace.sweeper().backlog_bytes(), 0);
 }
 
 #[test]
@@ -319,7 +319,7 @@ fn a_transaction_that_copies_far_too_much_costs_the_snapshot_and_not_the_next() 
     cache.check("MULTI", OK);
     (0..600).for_each(|n| cache.check(&format!("SETRANGE k{n} 0 w"), "+QUEUED\r\n"));
     cache.ask("EXEC");
-    assert!(cache.engine.keyspace.snapshot_backlog() < 10 << 20);
+    assert!(cache.engine.keyspace.sweeper().backlog_bytes() < 10 << 20);
     assert!(finish(&cache, &first, FieldTtls::Redis).is_err());
     let copy = finish(&cache, &cut(&cache), FieldTtls::Redis).unwrap();
     assert!(contents(&copy) == contents(&cache));
@@ -328,7 +328,7 @@ fn a_transaction_that_copies_far_too_much_costs_the_snapshot_and_not_the_next() 
 #[test]
 fn no_write_follows_the_last_cut() {
     let mut cache = TestCache::new(Resp::V2);
-    let cut = cache.engine.keyspace.try_cut(true).unwrap();
+    let cut = cache.engine.keyspace.sweeper().try_cut(true).unwrap();
     finish(&cache, &cut, FieldTtls::Redis).unwrap();
     assert_eq!(cache.try_run(&["SET", "k", "v"]), None);
     cache.check("GET k", "$-1\r\n");
@@ -338,12 +338,12 @@ fn no_write_follows_the_last_cut() {
 fn the_last_cut_waits_for_a_script_that_has_yet_to_reach_a_key() {
     let cache = TestCache::new(Resp::V2);
     let mut worker = Worker::new(cache.engine.clone());
-    let mut script = worker.accessor(&load::Unobserved);
+    let mut script = worker.driver(&load::Unobserved);
     let token_alone = Wanted { shards: ShardSet::default(), token: true };
-    assert!(script.lock(token_alone, false, &mut Place::default()));
-    assert!(cache.engine.keyspace.try_cut(true).is_none());
+    assert!(script.lock(token_alone, false, &mut Ticket::default()));
+    assert!(cache.engine.keyspace.sweeper().try_cut(true).is_none());
     script.unlock();
-    assert!(cache.engine.keyspace.try_cut(true).is_some());
+    assert!(cache.engine.keyspace.sweeper().try_cut(true).is_some());
 }
 
 #[test]

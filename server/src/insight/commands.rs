@@ -30,7 +30,7 @@ fn write_row(label: &str, name: &[u8], figures: &[(&str, u64)], reply: &mut Repl
 fn hot_keys(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let count = rows_wanted(cx, args, HOT_KEYS_SHOWN_BY_DEFAULT)?;
     let (permissions, mut keys) =
-        (&cx.host::<Client>().account().permissions, cx.keyspace().hot_keys());
+        (&cx.host::<Client>().account().permissions, cx.keyspace().estimates().hot_keys());
     keys.retain(|key| match key.is_truncated {
         true => permissions.may_read_all_under(&key.name),
         false => permissions.may_read(&key.name),

@@ -55,9 +55,9 @@ impl Insight {
         };
         let mut names = Names::default();
         if is_on && sample.is_for_http && sample.settings.metrics_key_names {
-            names.hot_keys = sample.keyspace.hot_keys();
+            names.hot_keys = sample.keyspace.estimates().hot_keys();
             names.hot_keys.truncate(HOT_KEYS_OVER_HTTP);
-            names.prefixes = sample.keyspace.prefixes();
+            names.prefixes = sample.keyspace.estimates().prefixes();
         }
         Self {
             misses: MissReason::ALL.map(|reason| (reason, sample.count(reason.count()))),
@@ -76,7 +76,7 @@ pub const SECTION: Section = Section { rows, ..Section::new("Insight", FIGURES) 
 const FIGURES: &[Figure] = &[
     gauge("insight_enabled", |s| s.settings.engine.insight.into()),
     gauge("insight_memory", |s| {
-        s.keyspace.shared_insight_bytes() + s.over_shards(|shard| shard.insight_bytes)
+        s.keyspace.estimates().shared_bytes() + s.over_shards(|shard| shard.insight_bytes)
     })
     .metric("memory_insight_bytes", "Memory in the samples that explain the hit ratio."),
     counter("misses_expired", |s| s.count(Count::MissesExpired)),

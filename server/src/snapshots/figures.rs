@@ -25,7 +25,7 @@ pub const FIGURES: &[Figure] = &[
     gauge("loading", |s| status(s).loading.is_some().into())
         .metric("loading", "1 while the snapshot is being loaded."),
     gauge("async_loading", |_| 0),
-    gauge("current_cow_size", |s| s.keyspace.snapshot_backlog()),
+    gauge("current_cow_size", |s| s.keyspace.sweeper().backlog_bytes()),
     gauge("current_save_keys_processed", |s| of_job(s, |job| job.progress.keys.load(Relaxed))),
     gauge("current_save_keys_total", |s| of_job(s, |job| job.at_cut.get().map_or(0, |it| it.0))),
     gauge("rdb_changes_since_last_save", |s| {

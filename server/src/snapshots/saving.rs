@@ -66,7 +66,7 @@ impl Server {
     pub(super) fn cancel_job(&self, why: &'static str, chosen: impl FnOnce(&Purpose) -> bool) {
         if let Some(job) = self.snapshots.status().job.as_ref().filter(|it| chosen(&it.purpose)) {
             job.given_up.get_or_init(|| (ErrorKind::Interrupted, why));
-            self.engine.keyspace.abandon_cut();
+            self.engine.keyspace.sweeper().abandon();
         }
     }
 
@@ -126,7 +126,7 @@ impl Server {
         };
         let cut = cut.cloned().map_or_else(|| self.await_cut(job), Ok)?;
         if job.check().is_err() {
-            keyspace.abandon_cut();
+            keyspace.sweeper().abandon();
         }
         let written =
             snapshot::save(keyspace, &cut, &self.options(&job.purpose), file, &job.progress);
@@ -137,7 +137,7 @@ impl Server {
         loop {
             job.check()?;
             let is_last = matches!(job.purpose, Purpose::Stop { .. });
-            if let Some(cut) = self.engine.keyspace.try_cut(is_last) {
+            if let Some(cut) = self.engine.keyspace.sweeper().try_cut(is_last) {
                 self.note_cut(job, &cut);
                 return Ok(cut);
             }
@@ -246,9 +246,9 @@ impl Server {
         }
         let why = "a script or the disk held it up for 10 seconds";
         job.given_up.get_or_init(|| (ErrorKind::TimedOut, why));
-        keyspace.abandon_cut();
+        keyspace.sweeper().abandon();
         // Its own threads may be stuck, and what is kept for it takes up memory.
-        while keyspace.sweep(&mut Vec::new()) == Sweep::Advanced {}
+        while keyspace.sweeper().sweep(&mut Vec::new()) == Sweep::Advanced {}
     }
 
     fn is_save_due(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::stats::Count;
 use crate::testing::TestCache;
 
 fn usage(cache: &TestCache, prefix: &str) -> PrefixUsage {
-    let mut prefixes = cache.engine.keyspace.prefixes().into_iter();
+    let mut prefixes = cache.engine.keyspace.estimates().prefixes().into_iter();
     prefixes.find(|usage| usage.prefix == prefix.as_bytes()).unwrap()
 }
 
@@ -27,7 +27,7 @@ fn a_quiet_cache_has_exact_prefixes() {
     let row = |it: &PrefixUsage| {
         format!("{} {} {} {} {}", it.prefix.escape_ascii(), it.keys, it.bytes, it.hits, it.misses)
     };
-    let rows: Vec<_> = cache.engine.keyspace.prefixes().iter().map(row).collect();
+    let rows: Vec<_> = cache.engine.keyspace.estimates().prefixes().iter().map(row).collect();
     assert_eq!(rows, ["user: 2 40 2 1", " 1 16 0 1", "gone: 0 0 0 1"]);
 }
 
@@ -53,8 +53,8 @@ fn large_prefixes_stand_out_from_countless_small_ones() {
     assert_near(page.hits + page.misses, 60_000);
     assert_near(page.hits, hits);
     assert_near(page.evictions, cache.count(Count::EvictedKeys) / 2);
-    assert!(cache.engine.keyspace.prefixes().len() < 10);
-    assert!(cache.engine.keyspace.shared_insight_bytes() < 48 << 10);
+    assert!(cache.engine.keyspace.estimates().prefixes().len() < 10);
+    assert!(cache.engine.keyspace.estimates().shared_bytes() < 48 << 10);
 }
 
 #[test]
@@ -68,10 +68,10 @@ fn hot_keys_stand_out_with_their_rates_and_then_fade() {
         }
         cache.advance_ms(u64::from(n % 20 == 0));
     }
-    let hot = cache.engine.keyspace.hot_keys();
+    let hot = cache.engine.keyspace.estimates().hot_keys();
     let names: Vec<_> = hot.iter().map(|key| (&key.name[..], key.is_truncated)).collect();
     assert_eq!(names, [(&b"read"[..], false), (&huge.as_bytes()[..128], true)]);
     assert_near(hot[0].accesses_per_second as u64, 6000);
     cache.advance_ms(300_000);
-    assert_eq!(cache.engine.keyspace.hot_keys(), []);
+    assert_eq!(cache.engine.keyspace.estimates().hot_keys(), []);
 }

@@ -2,6 +2,8 @@
 
 use rand::RngExt;
 
+use crate::keyspace::probes::insight::Probe;
+use crate::keyspace::reclaim::sampling::holder_of;
 use crate::keyspace::{Db, Entry, Lookup};
 use crate::shard::{Database, Footprint, Key};
 use crate::stats::Count;
@@ -9,21 +11,10 @@ use crate::stats::Count;
 /// Tries before `random_key` stops drawing among keys that keep turning out to be expired.
 const RANDOM_KEY_TRIES: usize = 100;
 
-/// The part that has the key of this rank, if the parts' keys are laid end to end. A random rank
-/// thus picks a part in proportion to its `keys`.
-#[inline]
-pub(in crate::keyspace) fn holder_of<T>(
-    mut rank: usize,
-    mut parts: impl Iterator<Item = T>,
-    keys: impl Fn(&T) -> usize,
-) -> Option<T> {
-    parts.find(|part| rank.checked_sub(keys(part)).map(|rest| rank = rest).is_none())
-}
-
 impl Db<'_> {
     /// The selected database, in each shard that has some of it.
     fn slices(&self) -> impl Iterator<Item = &Database> {
-        (0..self.keyspace.shard_count()).filter_map(|s| self.hand.shard(s).database(self.index))
+        (0..self.keyspace.shard_count()).filter_map(|s| self.guard.shard(s).database(self.index))
     }
 
     /// Expired keys count until they are reclaimed.
@@ -34,10 +25,10 @@ impl Db<'_> {
     /// Empties the databases for which `chosen` is true. Their memory is freed in the background.
     pub fn flush(&mut self, chosen: impl Fn(usize) -> bool) {
         let (mut garbage, mut bytes) = (Vec::new(), 0);
-        self.note_flush(&chosen);
+        Probe { db: self }.note_flush(&chosen);
         self.tell_interested_in(&chosen, false);
         for shard in 0..self.keyspace.shard_count() {
-            let shard = self.hand.shard_mut(shard);
+            let shard = self.guard.shard_mut(shard);
             let indexes: Vec<_> = shard.databases().map(|(index, _)| index).collect();
             for index in indexes.into_iter().filter(|&index| chosen(index)) {
                 let mut database = shard.slot(index).take().expect("it was just listed");
@@ -66,10 +57,10 @@ impl Db<'_> {
             return;
         }
         let chosen = |index| index == first || index == second;
-        self.note_swap();
+        Probe { db: self }.note_swap();
         self.tell_interested_in(&chosen, false);
         for shard in 0..self.keyspace.shard_count() {
-            let shard = self.hand.shard_mut(shard);
+            let shard = self.guard.shard_mut(shard);
             let taken = shard.slot(first).take();
             *shard.slot(first) = std::mem::replace(shard.slot(second), taken);
         }
@@ -81,7 +72,7 @@ impl Db<'_> {
     /// if `waiters_too`, waited on.
     fn tell_interested_in(&mut self, chosen: &impl Fn(usize) -> bool, waiters_too: bool) {
         for shard in 0..self.keyspace.shard_count() {
-            let shard = self.hand.shard(shard);
+            let shard = self.guard.shard(shard);
             let keys = shard.watchers.keys().chain(shard.waiters.keys().filter(|_| waiters_too));
             let keys = keys.filter(|&(index, key)| {
                 let exists = |database: &Database| {
@@ -105,8 +96,8 @@ impl Db<'_> {
         let (mut shard, mut position) = ((cursor >> 32) as usize, cursor as u32);
         let (mut seen, mut expired) = (0, Vec::new());
         while shard < self.keyspace.shard_count() && seen < count {
-            let has_leftovers = self.hand.shard(shard).leftovers_from.is_some();
-            let next = self.hand.shard(shard).database(self.index).and_then(|database| {
+            let has_leftovers = self.guard.shard(shard).leftovers_from.is_some();
+            let next = self.guard.shard(shard).database(self.index).and_then(|database| {
                 database.scan(position, count - seen, |handle| {
                     seen += 1;
                     let entry = Entry::new(database, handle);
@@ -121,7 +112,7 @@ impl Db<'_> {
         }
         expired.iter().for_each(|key| _ = self.entry(key, Lookup::empty()));
         let has_keys =
-            |shard| self.hand.shard(shard).database(self.index).is_some_and(|d| d.len() > 0);
+            |shard| self.guard.shard(shard).database(self.index).is_some_and(|d| d.len() > 0);
         let more = (shard..self.keyspace.shard_count()).any(has_keys);
         if more { (shard as u64) << 32 | u64::from(position) } else { 0 }
     }

@@ -2,10 +2,12 @@
 
 use bitflags::bitflags;
 
+use super::db::{Db, Touch};
 use crate::config::Ranking;
 use crate::error::Result;
 use crate::event::Event;
-use crate::keyspace::Db;
+use crate::keyspace::probes::insight::Probe;
+use crate::keyspace::reclaim::adaptive::Marker;
 use crate::memory::Handle;
 use crate::shard::{Database, Key, Record, Usage};
 use crate::stats::Count;
@@ -25,15 +27,6 @@ bitflags! {
         /// With `COUNT`, does not announce a miss.
         const UNANNOUNCED = 4;
     }
-}
-
-/// What a use does to a key that exists.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::keyspace) enum Touch {
-    Read,
-    Edit,
-    /// Gives it a value that owes nothing to the old one.
-    Overwrite,
 }
 
 /// A key that exists.
@@ -122,7 +115,11 @@ impl Db<'_> {
         let key = self.key(key);
         let found = self.find(key);
         if lookup.contains(Lookup::COUNT) {
-            let count = if found.is_some() { Count::Hits } else { self.explain_miss(key).count() };
+            let count = if found.is_some() {
+                Count::Hits
+            } else {
+                Probe { db: self }.explain_miss(key).count()
+            };
             self.stats().count(count, 1);
             if found.is_none() && !lookup.contains(Lookup::UNANNOUNCED) {
                 self.announce(Event::MISS, key.bytes);
@@ -133,7 +130,7 @@ impl Db<'_> {
             && lookup.contains(Lookup::STAMP)
             && self.touches
         {
-            self.mark_miss(key.hash);
+            Marker { db: self }.mark_miss(key.hash);
         }
         if let Some(handle) = found
             && lookup.contains(Lookup::STAMP)
@@ -141,7 +138,7 @@ impl Db<'_> {
             self.stamp(key, handle, Touch::Read);
         }
         if lookup.contains(Lookup::COUNT) {
-            self.note_read(key, found);
+            Probe { db: self }.note_read(key, found);
         }
         let handle = found?;
         Some(Entry::new(self.database(key)?, handle))
@@ -158,7 +155,7 @@ impl Db<'_> {
     #[inline(always)]
     pub(in crate::keyspace) fn find(&mut self, key: Key) -> Option<Handle> {
         let (index, now) = (self.index, self.now);
-        let database = self.reach(self.keyspace.shard_of(key.hash)).database(index)?;
+        let database = self.hold(self.keyspace.shard_of(key.hash)).database(index)?;
         let handle = database.find(key)?;
         if database.due(database.record(handle)) >= now {
             return Some(handle);
@@ -172,9 +169,9 @@ impl Db<'_> {
         let first_use = std::mem::replace(&mut self.stamped, key.hash) != key.hash;
         let used = self.touches && first_use;
         if self.config().adapts() && used {
-            return self.mark_use(key, handle, touch);
+            return Marker { db: self }.mark_use(key, handle, touch);
         }
-        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
         let database = shard.database_mut(self.index);
         let (mut usage, config) = (database.record(handle).usage(), &self.local.config);
         let by_writes = config.policy.ranking() == Some(Ranking::LeastRecentlyModified);

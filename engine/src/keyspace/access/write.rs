@@ -4,13 +4,14 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 
-use super::read::Touch;
+use super::db::{Db, Touch};
+use super::expired::FIELDS_IN_PASSING_MAX;
 use crate::config::EventClasses;
 use crate::error::{CommandError, Result};
 use crate::event::Event;
 use crate::insight::MissReason;
-use crate::keyspace::Db;
-use crate::keyspace::reclaim::expiry::FIELDS_IN_PASSING_MAX;
+use crate::keyspace::probes::insight::Probe;
+use crate::keyspace::reclaim::adaptive::Marker;
 use crate::memory::Handle;
 use crate::rdb::Attributes;
 use crate::shard::{Key, Metadata, Usage};
@@ -44,7 +45,7 @@ impl Db<'_> {
         let old = self.find(key);
         let usage = match old {
             Some(old) => self.stamp(key, old, Touch::Overwrite),
-            None => self.first_usage(key),
+            None => Marker { db: self }.first_usage(key),
         };
         let deadline = match (ttl, old) {
             (Ttl::Until(deadline), _) => deadline,
@@ -152,7 +153,7 @@ impl Db<'_> {
         handle: Handle,
         edit: impl FnOnce(&mut Editor<T>) -> R,
     ) -> (R, Option<&'static [Event]>, Edit) {
-        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
         let (database, local) = (shard.database_mut(self.index), &mut *self.local);
         let outcome = database.edit(handle, |stored| {
             let stored = match stored {
@@ -180,8 +181,8 @@ impl Db<'_> {
     ) {
         let now = self.now;
         let is_new = old.is_none() && !matches!(edit, Edit::Nothing);
-        let usage = if is_new { self.first_usage(key) } else { Usage::new(now) };
-        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let usage = if is_new { Marker { db: self }.first_usage(key) } else { Usage::new(now) };
+        let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
         let scratch = &mut self.local.scratch;
         let body = match (edit, old) {
             (Edit::Nothing, _) => return,
@@ -207,7 +208,11 @@ impl Db<'_> {
         let garbage = match (value, old) {
             (_, None) if emptied => None,
             (_, Some(old)) if emptied => {
-                self.note_departure(key, old, MissReason::after(events.last().copied()));
+                Probe { db: self }.note_departure(
+                    key,
+                    old,
+                    MissReason::after(events.last().copied()),
+                );
                 self.database_mut(key).remove(old, key.hash)
             }
             (Some(value), _) => database.put(old, key, value, metadata, now),
@@ -251,7 +256,7 @@ impl Db<'_> {
         let key = self.key(key);
         let Some(handle) = self.find(key) else { return };
         self.stamp(key, handle, Touch::Edit);
-        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
         let (database, scratch) = (shard.database_mut(self.index), &mut self.local.scratch);
         database.set_deadline(handle, key, deadline.unwrap_or(NEVER), self.now, scratch);
         self.changed(key, true);
@@ -264,15 +269,15 @@ impl Db<'_> {
         let found = self.find(key);
         match found {
             Some(handle) => self.remove_record(key, handle, Event::DEL),
-            None => self.note_deletion_of_missing(key),
+            None => Probe { db: self }.note_deletion_of_missing(key),
         }
         found.is_some()
     }
 
     pub(in crate::keyspace) fn remove_record(&mut self, key: Key, handle: Handle, event: Event) {
-        self.note_departure(key, handle, MissReason::after(Some(event)));
+        Probe { db: self }.note_departure(key, handle, MissReason::after(Some(event)));
         if self.config().adapts() {
-            self.mark_removal(key, handle);
+            Marker { db: self }.mark_removal(key, handle);
         }
         let large = self.database_mut(key).remove(handle, key.hash);
         self.discard(large);
@@ -285,7 +290,7 @@ impl Db<'_> {
         let key = self.key(key);
         let handle = self.find(key)?;
         let usage = self.stamp(key, handle, Touch::Edit);
-        self.note_departure(key, handle, MissReason::Deleted);
+        Probe { db: self }.note_departure(key, handle, MissReason::Deleted);
         let database = self.database_mut(key);
         // A snapshot must not keep the one copy of the value.
         database.edit(handle, |_| {});
@@ -360,9 +365,9 @@ impl Db<'_> {
     #[inline(always)]
     fn changed(&mut self, key: Key, by_command: bool) {
         if by_command {
-            self.note_write(key);
+            Probe { db: self }.note_write(key);
         }
-        let shard = self.hand.shard_mut(self.keyspace.shard_of(key.hash));
+        let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
         self.keyspace.budget.settle(shard.database_mut(self.index));
         self.local.stats.count(Count::Changes, self.counts_changes.into());
         if !(shard.watchers.is_empty() && shard.waiters.is_empty()) {
@@ -372,6 +377,27 @@ impl Db<'_> {
             self.reported_changes = true;
             self.observer.key_changed(key.bytes, by_command && self.acts_for_host);
         }
+    }
+
+    #[cold]
+    pub(in crate::keyspace) fn tell_interested(&mut self, key: Key) {
+        let shard = self.guard.shard(self.keyspace.shard_of(key.hash));
+        shard.watchers.of(self.index, key).for_each(|watch| watch.spoil());
+        let is_queued =
+            |(database, last): &(usize, Vec<u8>)| *database == self.index && **last == *key.bytes;
+        // Only a command can give a key the awaited type, so housekeeping never queues one.
+        let mut waiters = shard.waiters.of(self.index, key).peekable();
+        if waiters.peek().is_some()
+            && self.kind_of(key).is_some_and(|kind| waiters.any(|waiter| waiter.kind == kind))
+            && !self.local.ready.back().is_some_and(is_queued)
+        {
+            self.local.ready.push_back((self.index, key.bytes.to_vec()));
+        }
+    }
+
+    pub(super) fn kind_of(&self, key: Key) -> Option<Kind> {
+        let database = self.database(key)?;
+        Some(database.record(database.find(key)?).kind())
     }
 
     /// Sends a keyspace notification, if its class is on.

@@ -95,28 +95,23 @@ impl Keyspace {
     pub(in crate::keyspace) fn look_at_shards(&self, mut look: impl FnMut(usize, &Shard)) {
         let started = Instant::now();
         for index in 0..self.shard_count() {
-            let mut hand = self.locks.hand();
-            while !hand.try_add(index) && started.elapsed() <= PATIENCE {
+            let mut guard = self.locks.guard();
+            while !guard.try_add(index) && started.elapsed() <= PATIENCE {
                 std::thread::yield_now();
             }
-            if hand.held().shards.contains(index) {
-                look(index, hand.shard(index));
+            if guard.held().shards.contains(index) {
+                look(index, guard.shard(index));
             }
         }
     }
 }
 
 impl Db<'_> {
-    /// The keys of the whole server, judged by one held shard.
-    pub(in crate::keyspace) fn estimate_keys(&self, shard: usize) -> usize {
-        self.hand.shard(shard).key_count() * self.keyspace.shard_count()
-    }
-
     /// For a command that holds every shard.
     pub fn census(&self) -> Census {
         let cycles = self.keyspace.cycle_nanos.iter().enumerate();
         let shards =
-            cycles.map(|(index, nanos)| ShardCensus::of(self.hand.shard(index), nanos.get()));
+            cycles.map(|(index, nanos)| ShardCensus::of(self.guard.shard(index), nanos.get()));
         Census { shards: shards.collect() }
     }
 }

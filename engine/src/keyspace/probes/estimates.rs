@@ -6,11 +6,22 @@ use crate::insight::{Forecast, HotKey, Insight, PrefixSizes, PrefixUsage, Reads}
 use crate::keyspace::{Db, Keyspace};
 use crate::shard::Shard;
 
+/// What is known of the keys and their use as a whole.
+pub struct Estimates<'a> {
+    keyspace: &'a Keyspace,
+}
+
 impl Keyspace {
+    pub fn estimates(&self) -> Estimates<'_> {
+        Estimates { keyspace: self }
+    }
+}
+
+impl Estimates<'_> {
     /// `reads` counts those of all workers.
     pub(crate) fn age_forecast(&self, reads: impl FnOnce() -> Reads) {
-        let now = self.clock.now_ms();
-        self.insight.with_forecaster(|forecaster| {
+        let now = self.keyspace.clock.now_ms();
+        self.keyspace.insight.with_forecaster(|forecaster| {
             if forecaster.is_due_to_age(now) {
                 forecaster.age(reads(), now);
             }
@@ -18,32 +29,34 @@ impl Keyspace {
     }
 
     pub(crate) fn forecast(&self, reads: impl FnOnce() -> Reads) -> Forecast {
-        self.insight.with_forecaster(|forecaster| {
-            forecaster.age(reads(), self.clock.now_ms());
+        self.keyspace.insight.with_forecaster(|forecaster| {
+            forecaster.age(reads(), self.keyspace.clock.now_ms());
             forecaster.forecast()
         })
     }
 
     /// What the samples take beside the shards' tables of departures.
-    pub fn shared_insight_bytes(&self) -> usize {
-        let simulation = self.insight.with_forecaster(|forecaster| forecaster.heap_bytes());
-        size_of::<Insight>() + simulation + self.insight.names.lock().heap_bytes()
+    pub fn shared_bytes(&self) -> usize {
+        let simulation =
+            self.keyspace.insight.with_forecaster(|forecaster| forecaster.heap_bytes());
+        size_of::<Insight>() + simulation + self.keyspace.insight.names.lock().heap_bytes()
     }
 
     /// The hottest first.
     pub fn hot_keys(&self) -> Vec<HotKey> {
-        self.insight.names.lock().hot_keys(self.clock.now_ms())
+        self.keyspace.insight.names.lock().hot_keys(self.keyspace.clock.now_ms())
     }
 
     /// From a thread that may wait. The other shards stand in for one that stays busy.
     pub fn prefixes(&self) -> Vec<PrefixUsage> {
-        let (rule, mut sizes, mut seen) = (self.config().prefixes, PrefixSizes::default(), 0);
-        self.look_at_shards(|_, shard| {
-            size_prefixes(self, shard, rule, &mut sizes);
+        let (rule, mut sizes, mut seen) =
+            (self.keyspace.config().prefixes, PrefixSizes::default(), 0);
+        self.keyspace.look_at_shards(|_, shard| {
+            size_prefixes(self.keyspace, shard, rule, &mut sizes);
             seen += 1;
         });
-        let busy = self.insight.names.lock().prefixes();
-        sizes.join(busy, self.shard_count() as f64 / f64::from(seen.max(1)))
+        let busy = self.keyspace.insight.names.lock().prefixes();
+        sizes.join(busy, self.keyspace.shard_count() as f64 / f64::from(seen.max(1)))
     }
 }
 
@@ -52,7 +65,7 @@ impl Db<'_> {
     pub fn prefixes(&self) -> Vec<PrefixUsage> {
         let (rule, mut sizes) = (self.config().prefixes, PrefixSizes::default());
         for shard in 0..self.keyspace.shard_count() {
-            size_prefixes(self.keyspace, self.hand.shard(shard), rule, &mut sizes);
+            size_prefixes(self.keyspace, self.guard.shard(shard), rule, &mut sizes);
         }
         let busy = self.keyspace.insight.names.lock().prefixes();
         sizes.join(busy, 1.0)
@@ -80,9 +93,9 @@ mod tests {
         let mut cache = limited(0, "noeviction");
         (0..4000).for_each(|n| cache.check(&format!("SET user:{n} v"), "+OK\r\n"));
         let keyspace = &cache.engine.keyspace;
-        let mut hand = keyspace.locks.hand();
-        assert!(hand.try_add(0));
-        let keys: u64 = keyspace.prefixes().iter().map(|usage| usage.keys).sum();
+        let mut guard = keyspace.locks.guard();
+        assert!(guard.try_add(0));
+        let keys: u64 = keyspace.estimates().prefixes().iter().map(|usage| usage.keys).sum();
         assert!(keys.abs_diff(4000) < 400, "{keys}");
     }
 }

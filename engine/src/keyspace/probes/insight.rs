@@ -67,63 +67,63 @@ pub(in crate::keyspace) fn survey<'a>(
     Some(position)
 }
 
-impl Db<'_> {
+/// Reports on the keys of held shards.
+pub struct Probe<'d, 'a> {
+    pub(in crate::keyspace) db: &'d mut Db<'a>,
+}
+
+impl Probe<'_, '_> {
     /// For a lookup that counts as a hit or a miss.
     #[inline(always)]
-    pub(in crate::keyspace) fn note_read(&mut self, key: Key, found: Option<Handle>) {
-        if !self.config().insight {
+    pub fn note_read(&mut self, key: Key, found: Option<Handle>) {
+        if !self.db.config().insight {
             return;
         }
-        if self.local.samplers.reads.is_due() {
+        if self.db.local.samplers.reads.is_due() {
             self.draw(key, if found.is_some() { Access::Hit } else { Access::Miss });
         }
-        if self.keyspace.insight.follows(key.hash) {
+        if self.db.keyspace.insight.follows(key.hash) {
             self.follow_read(key, found);
         }
     }
 
     #[inline(always)]
-    pub(in crate::keyspace) fn explain_miss(&mut self, key: Key) -> MissReason {
-        if !self.config().insight {
+    pub fn explain_miss(&mut self, key: Key) -> MissReason {
+        if !self.db.config().insight {
             return MissReason::Unknown;
         }
-        let is_drawn = self.local.samplers.misses.is_due();
+        let is_drawn = self.db.local.samplers.misses.is_due();
         if is_drawn || is_witness(key.hash) {
             self.examine_miss(key, is_drawn);
         }
-        self.local.samplers.reason
+        self.db.local.samplers.reason
     }
 
     /// Follows every change that a command makes to a key.
     #[inline(always)]
-    pub(in crate::keyspace) fn note_write(&mut self, key: Key) {
-        if !self.config().insight {
+    pub fn note_write(&mut self, key: Key) {
+        if !self.db.config().insight {
             return;
         }
-        if self.local.samplers.writes.is_due() {
+        if self.db.local.samplers.writes.is_due() {
             self.draw(key, Access::Write);
         }
-        if self.keyspace.insight.follows(key.hash) {
+        if self.db.keyspace.insight.follows(key.hash) {
             self.follow_write(key);
         }
     }
 
     /// Comes before the key is removed.
-    pub(in crate::keyspace) fn note_departure(
-        &mut self,
-        key: Key,
-        handle: Handle,
-        reason: MissReason,
-    ) {
-        if !self.config().insight {
+    pub fn note_departure(&mut self, key: Key, handle: Handle, reason: MissReason) {
+        if !self.db.config().insight {
             return;
         }
-        let (id, insight, now) = (self.id(key), &self.keyspace.insight, self.now);
-        let usage = self.database_mut(key).record(handle).usage();
-        let was_popular = usage.frequency(now, self.config()) >= FREQUENCY_POPULAR;
-        self.departures(self.keyspace.shard_of(key.hash)).record(id, reason, was_popular);
+        let (id, insight, now) = (self.id(key), &self.db.keyspace.insight, self.db.now);
+        let usage = self.db.database_mut(key).record(handle).usage();
+        let was_popular = usage.frequency(now, self.db.config()) >= FREQUENCY_POPULAR;
+        self.departures(self.db.keyspace.shard_of(key.hash)).record(id, reason, was_popular);
         insight.precedents.note_departure(id, key.bytes, reason);
-        if reason == MissReason::Evicted && self.local.samplers.evictions.is_due() {
+        if reason == MissReason::Evicted && self.db.local.samplers.evictions.is_due() {
             self.draw(key, Access::Eviction);
         }
         if insight.follows(key.hash) {
@@ -137,31 +137,31 @@ impl Db<'_> {
     }
 
     /// A larger cache might have had the key, and would have lost it now.
-    pub(in crate::keyspace) fn note_deletion_of_missing(&mut self, key: Key) {
-        if self.keyspace.insight.follows(key.hash) {
+    pub fn note_deletion_of_missing(&mut self, key: Key) {
+        if self.db.keyspace.insight.follows(key.hash) {
             self.shard_mut(key).streak = Streak::default();
-            self.keyspace.insight.with_forecaster(|it| it.delete(self.id(key)));
+            self.db.keyspace.insight.with_forecaster(|it| it.delete(self.id(key)));
         }
     }
 
     /// A larger cache might have taken the write.
-    pub(crate) fn note_refusal(&self, key: &[u8], bytes: usize) {
-        let key = self.key(key);
-        if self.keyspace.insight.follows(key.hash) {
+    pub fn note_refusal(&self, key: &[u8], bytes: usize) {
+        let key = self.db.key(key);
+        if self.db.keyspace.insight.follows(key.hash) {
             let (id, stored) = (self.id(key), charged(bytes, None));
-            self.keyspace.insight.with_forecaster(|it| it.write(id, stored, false, self.now));
+            self.db.keyspace.insight.with_forecaster(|it| it.write(id, stored, false, self.db.now));
         }
     }
 
     /// Comes before the chosen databases lose their keys, with every shard held.
-    pub(in crate::keyspace) fn note_flush(&mut self, chosen: &impl Fn(usize) -> bool) {
-        if !self.config().insight {
+    pub fn note_flush(&mut self, chosen: &impl Fn(usize) -> bool) {
+        if !self.db.config().insight {
             return;
         }
-        let shards = 0..self.keyspace.shard_count();
+        let shards = 0..self.db.keyspace.shard_count();
         shards.clone().for_each(|shard| self.record_flushed(shard, chosen));
-        let slices = shards.flat_map(|shard| self.hand.shard(shard).databases());
-        self.keyspace.insight.with_forecaster(|forecaster| {
+        let slices = shards.flat_map(|shard| self.db.guard.shard(shard).databases());
+        self.db.keyspace.insight.with_forecaster(|forecaster| {
             let (flushed, kept): (Vec<_>, Vec<_>) = slices.partition(|&(it, _)| chosen(it));
             let keys = |slices: &[(usize, &Database)]| slices.iter().map(|it| it.1.len()).sum();
             if usize::gt(&keys(&flushed), &keys(&kept)) {
@@ -176,32 +176,32 @@ impl Db<'_> {
     }
 
     /// Follows two databases' trade of keys. None has left, so none is recorded.
-    pub(in crate::keyspace) fn note_swap(&self) {
-        self.keyspace.insight.with_forecaster(Forecaster::stop);
+    pub fn note_swap(&self) {
+        self.db.keyspace.insight.with_forecaster(Forecaster::stop);
     }
 
     /// Follows a cluster node's loss of slots, whose keys leave without a word.
-    pub(in crate::keyspace) fn note_lost_slots(&self) {
-        self.keyspace.insight.names.lock().doubt_keys(|key| self.keyspace.serves_key(key));
-        self.keyspace.insight.with_forecaster(Forecaster::stop);
+    pub fn note_lost_slots(&self) {
+        self.db.keyspace.insight.names.lock().doubt_keys(|key| self.db.keyspace.serves_key(key));
+        self.db.keyspace.insight.with_forecaster(Forecaster::stop);
     }
 
     /// Records as many of the keys as can be looked at in passing.
     fn record_flushed(&mut self, shard: usize, chosen: &impl Fn(usize) -> bool) {
         let mut departures = std::mem::take(self.departures(shard));
-        let shard = self.hand.shard_mut(shard);
+        let shard = self.db.guard.shard_mut(shard);
         let flushed = shard.databases().filter(|&(number, _)| chosen(number));
         let keys: usize = flushed.clone().map(|(_, database)| database.len()).sum();
         let (quota, (floor, bound)) =
-            (SURVEY_KEYS / self.keyspace.shard_count(), departures.span());
+            (SURVEY_KEYS / self.db.keyspace.shard_count(), departures.span());
         let end = ((quota << 32) / keys.max(1)).max(floor as usize).min(bound as usize) as u32;
         let mut is_partial = false;
         for (number, database) in flushed {
             let record = |record: Record| {
-                let (id, is_past) = (id_of(record, number), record.deadline() < self.now);
+                let (id, is_past) = (id_of(record, number), record.deadline() < self.db.now);
                 let reason = if is_past { MissReason::Expired } else { MissReason::Deleted };
                 departures.record(id, reason, false);
-                self.keyspace.insight.precedents.note_departure(id, record.key(), reason);
+                self.db.keyspace.insight.precedents.note_departure(id, record.key(), reason);
             };
             let goes_on = |position, _| position < end || keys <= quota;
             is_partial |= survey(database, goes_on, record).is_some();
@@ -213,59 +213,67 @@ impl Db<'_> {
     }
 
     /// Once in each cycle of housekeeping.
-    pub(in crate::keyspace) fn tend_insight(&mut self, home_shards: impl Iterator<Item = usize>) {
-        self.local.samplers.replenish();
-        if !self.config().insight {
+    pub fn tend(&mut self, home_shards: impl Iterator<Item = usize>) {
+        self.db.local.samplers.replenish();
+        if !self.db.config().insight {
             for shard in home_shards {
-                self.visit(shard, |db| db.hand.shard_mut(shard).departures = Departures::default());
+                self.db.visit(shard, |db| {
+                    db.guard.shard_mut(shard).departures = Departures::default()
+                });
             }
         }
     }
 
     #[inline]
     fn id(&self, key: Key) -> KeyId {
-        KeyId::new(key.hash, self.index)
+        KeyId::new(key.hash, self.db.index)
     }
 
     #[inline]
     fn shard_mut(&mut self, key: Key) -> &mut Shard {
-        self.hand.shard_mut(self.keyspace.shard_of(key.hash))
+        self.db.guard.shard_mut(self.db.keyspace.shard_of(key.hash))
     }
 
     #[inline]
     fn departures(&mut self, shard: usize) -> &mut Departures {
-        let departures = &mut self.hand.shard_mut(shard).departures;
-        departures.fit(self.local.config.maxmemory, self.keyspace.shard_count());
+        let departures = &mut self.db.guard.shard_mut(shard).departures;
+        departures.fit(self.db.local.config.maxmemory, self.db.keyspace.shard_count());
         departures
     }
 
     #[cold]
     #[inline(never)]
     fn draw(&mut self, key: Key, access: Access) {
-        let (samplers, rng) = (&mut self.local.samplers, &mut self.local.rng);
+        let (samplers, rng) = (&mut self.db.local.samplers, &mut self.db.local.rng);
         let weight = match access {
             Access::Hit | Access::Miss => samplers.reads.draw(rng),
             Access::Write => samplers.writes.draw(rng),
             Access::Eviction => samplers.evictions.draw(rng),
         };
-        let (insight, used) = (&self.keyspace.insight, self.keyspace.used_memory());
-        insight.names.lock().count((key.bytes, key.hash, self.index), access, weight, self.now);
-        if insight.follows_none() && Forecaster::should_start(self.config(), used) {
-            let keys = self.estimate_keys(self.keyspace.shard_of(key.hash));
-            let learner = self.keyspace.learner.clone();
-            insight.with_forecaster(|it| it.start(learner, used, keys, self.now));
+        let (insight, used) = (&self.db.keyspace.insight, self.db.keyspace.used_memory());
+        insight.names.lock().count(
+            (key.bytes, key.hash, self.db.index),
+            access,
+            weight,
+            self.db.now,
+        );
+        if insight.follows_none() && Forecaster::should_start(self.db.config(), used) {
+            let keys = self.db.estimate_keys(self.db.keyspace.shard_of(key.hash));
+            let learner = self.db.keyspace.learner.clone();
+            insight.with_forecaster(|it| it.start(learner, used, keys, self.db.now));
         }
     }
 
     #[inline(never)]
     fn examine_miss(&mut self, key: Key, is_drawn: bool) {
-        let (id, precedents) = (self.id(key), &self.keyspace.insight.precedents);
-        let departures = &mut self.hand.shard_mut(self.keyspace.shard_of(key.hash)).departures;
+        let (id, precedents) = (self.id(key), &self.db.keyspace.insight.precedents);
+        let departures =
+            &mut self.db.guard.shard_mut(self.db.keyspace.shard_of(key.hash)).departures;
         if is_witness(key.hash) {
             precedents.note_miss(departures, id, key.bytes);
         }
         if is_drawn {
-            let (samplers, rng) = (&mut self.local.samplers, &mut self.local.rng);
+            let (samplers, rng) = (&mut self.db.local.samplers, &mut self.db.local.rng);
             samplers.misses.draw(rng);
             samplers.reason = precedents.judge(departures, id, key.bytes, rng);
         }
@@ -274,8 +282,9 @@ impl Db<'_> {
     #[cold]
     #[inline(never)]
     fn follow_read(&mut self, key: Key, found: Option<Handle>) {
-        let (id, now) = (self.id(key), self.now);
-        let found = self.database(key).zip(found).map(|(it, handle)| stored(it, it.record(handle)));
+        let (id, now) = (self.id(key), self.db.now);
+        let found =
+            self.db.database(key).zip(found).map(|(it, handle)| stored(it, it.record(handle)));
         if self.shard_mut(key).streak.admits(id, found, now, true) {
             self.tell_forecaster(key, |forecaster| forecaster.read(id, found, now));
         }
@@ -284,8 +293,8 @@ impl Db<'_> {
     #[cold]
     #[inline(never)]
     fn follow_write(&mut self, key: Key) {
-        let (id, now) = (self.id(key), self.now);
-        let Some(database) = self.database(key) else { return };
+        let (id, now) = (self.id(key), self.db.now);
+        let Some(database) = self.db.database(key) else { return };
         let Some(handle) = database.find(key) else { return };
         let stored = stored(database, database.record(handle));
         if self.shard_mut(key).streak.admits(id, Some(stored), now, false) {
@@ -295,8 +304,8 @@ impl Db<'_> {
 
     #[inline]
     fn tell_forecaster(&self, key: Key, tell: impl FnOnce(&mut Forecaster)) {
-        let shard = self.keyspace.shard_of(key.hash);
-        self.keyspace.insight.with_forecaster(|forecaster| {
+        let shard = self.db.keyspace.shard_of(key.hash);
+        self.db.keyspace.insight.with_forecaster(|forecaster| {
             if forecaster.meets(shard) {
                 self.introduce(shard, forecaster);
             }
@@ -307,14 +316,14 @@ impl Db<'_> {
     /// Shows a new simulation the followed keys that a shard already has.
     #[cold]
     fn introduce(&self, shard: usize, forecaster: &mut Forecaster) {
-        let (bound, now) = (forecaster.bound(), self.now);
-        for (number, database) in self.hand.shard(shard).databases() {
+        let (bound, now) = (forecaster.bound(), self.db.now);
+        for (number, database) in self.db.guard.shard(shard).databases() {
             let adopt = |record: Record| {
-                if !self.keyspace.serves_key(record.key()) {
+                if !self.db.keyspace.serves_key(record.key()) {
                     return;
                 }
                 let (id, usage) = (id_of(record, number), record.usage());
-                let was_read = usage.frequency(now, self.config()) > FREQUENCY_UNUSED;
+                let was_read = usage.frequency(now, self.db.config()) > FREQUENCY_UNUSED;
                 forecaster.adopt(id, stored(database, record), usage.idle_ms(now), was_read, now);
             };
             survey(database, |position, _| position < bound, adopt);

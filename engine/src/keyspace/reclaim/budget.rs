@@ -8,11 +8,15 @@ use std::time::Instant;
 use crossbeam::channel::{self, RecvTimeoutError, Sender};
 use crossbeam::utils::CachePadded;
 
-use crate::memory::tend_pages;
+use crate::config::{Config, Policy};
+use crate::memory::{stranded_bytes, tend_pages};
 use crate::shard::{Database, Footprint};
 
 /// Freeing this much takes about 0.1 ms.
 const FREE_IN_PASSING_MAX: usize = 2 << 20;
+const STRANDED_TOLERATED_DIVISOR: usize = 32;
+/// A small cache has pages smaller than the system's, so evicting would only strand more.
+const STRANDED_TOLERATED_MIN: usize = 256 << 10;
 
 pub struct Budget {
     charged: CachePadded<AtomicUsize>,
@@ -78,6 +82,30 @@ impl Budget {
     #[inline]
     pub fn limit(&self, maxmemory: usize) -> usize {
         self.ceiling.load(Relaxed).min(if maxmemory == 0 { usize::MAX } else { maxmemory })
+    }
+
+    /// What may be charged. Free bytes that stay resident lower it, if evicting more is sure to
+    /// empty their pages.
+    #[inline]
+    pub fn usable(&self, config: &Config) -> usize {
+        let limit = self.limit(config.maxmemory);
+        let tolerated = (limit / STRANDED_TOLERATED_DIVISOR).max(STRANDED_TOLERATED_MIN);
+        let stranded = stranded_bytes().saturating_sub(tolerated);
+        match config.policy {
+            Policy::AllKeys(_) if stranded > 0 => limit - stranded.min(limit / 2),
+            _ => limit,
+        }
+    }
+
+    /// Whether `need` more bytes fit as things stand.
+    #[inline]
+    pub fn has_room(&self, config: &Config, need: usize) -> bool {
+        let limit = self.usable(config);
+        limit == usize::MAX || {
+            let used = self.footprint();
+            let most = used.charged.max(used.committed + self.awaiting_free());
+            most.saturating_add(need) <= limit
+        }
     }
 
     /// Lets memory grow no further.

@@ -7,12 +7,13 @@
 use rand::RngExt;
 use smallvec::SmallVec;
 
-use super::adaptive::Tally;
+use super::candidates::Candidate;
+use super::expiry::Expirer;
 use super::sampling::{Cursor, Sampler};
 use crate::config::{Policy, Ranking};
 use crate::event::Event;
 use crate::keyspace::Db;
-use crate::memory::{Handle, prefetch};
+use crate::memory::prefetch;
 use crate::shard::{Database, Key, Record};
 use crate::stats::Count;
 use crate::table::KeyHash;
@@ -26,35 +27,6 @@ const SAMPLE_LEN: usize = 32;
 const READS_REWARDED: usize = 3;
 const BYTES_PER_SAMPLE: usize = 256;
 
-#[derive(Clone, Copy)]
-struct Candidate {
-    /// The highest goes first. Only an adaptive one changes with time alone.
-    score: u64,
-    hash: KeyHash,
-    handle: Handle,
-    database: u32,
-}
-
-#[derive(Default)]
-pub struct Evictor {
-    /// By ascending score.
-    pool: Vec<Candidate>,
-    /// Keys sampled and not yet spent on an eviction.
-    samples_in_hand: usize,
-    /// What the next eviction costs beyond `maxmemory-samples`.
-    extra_samples: usize,
-    /// The size of the largest recent victim, which fades with each eviction.
-    victim_bytes: usize,
-    /// Counted under the adaptive policies, and spent on extra samples.
-    pub(in crate::keyspace) reads: usize,
-    pub(in crate::keyspace) tally: Tally,
-    next_shard: usize,
-    /// One for each shard, made when first needed.
-    cursors: Vec<Cursor>,
-    /// What scripts and transactions have taken from the reserve, for the next one to free.
-    pub(in crate::keyspace) debt: usize,
-}
-
 /// The result of one try at freeing memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reclaimed {
@@ -65,46 +37,53 @@ pub enum Reclaimed {
     Nothing,
 }
 
-impl Db<'_> {
+/// Frees memory by removing keys.
+pub struct Evictor<'d, 'a> {
+    pub(in crate::keyspace) db: &'d mut Db<'a>,
+}
+
+impl Evictor<'_, '_> {
     /// Removes some expired keys, or else evicts one, from shards that are not held.
-    pub(in crate::keyspace) fn reclaim(&mut self) -> Reclaimed {
+    pub fn reclaim(&mut self) -> Reclaimed {
         let mut none_found = Reclaimed::Nothing;
-        for _ in 0..self.keyspace.shard_count() {
-            let evictor = &self.local.evictor;
-            if !evictor.pool.is_empty() && evictor.samples_in_hand >= self.samples_per_eviction() {
+        for _ in 0..self.db.keyspace.shard_count() {
+            let state = &self.db.local.eviction;
+            if !state.pool.is_empty() && state.samples_in_hand >= self.samples_per_eviction() {
                 break;
             }
-            let shard = self.next_shard();
-            match self.visit(shard, |db| db.expire_or_sample(shard)) {
+            let shard = self.db.local.eviction.next_shard(self.db.keyspace.shard_count());
+            match self.db.visit(shard, |db| Evictor { db }.expire_or_sample(shard)) {
                 Some(Some(bytes)) => return Reclaimed::Bytes(bytes),
-                None if !self.hand.held().shards.contains(shard) => none_found = Reclaimed::Unknown,
+                None if !self.db.guard.held().shards.contains(shard) => {
+                    none_found = Reclaimed::Unknown
+                }
                 _ => {}
             }
         }
-        let Some(candidate) = self.local.evictor.pool.pop() else { return none_found };
-        let shard = self.keyspace.shard_of(candidate.hash);
-        Reclaimed::Bytes(self.visit(shard, |db| db.evict(shard, candidate)).flatten().unwrap_or(0))
+        let Some(candidate) = self.db.local.eviction.pool.pop() else { return none_found };
+        let shard = self.db.keyspace.shard_of(candidate.hash);
+        Reclaimed::Bytes(
+            self.db
+                .visit(shard, |db| Evictor { db }.evict(shard, candidate))
+                .flatten()
+                .unwrap_or(0),
+        )
     }
 
     fn samples_per_eviction(&self) -> usize {
-        (self.config().eviction_samples + self.local.evictor.extra_samples).min(2 * SAMPLE_LEN)
-    }
-
-    pub(in crate::keyspace) fn next_shard(&mut self) -> usize {
-        let next = &mut self.local.evictor.next_shard;
-        *next = (*next + 1) % self.keyspace.shard_count();
-        *next
+        (self.db.config().eviction_samples + self.db.local.eviction.extra_samples)
+            .min(2 * SAMPLE_LEN)
     }
 
     /// Returns the bytes freed, if the shard had timers to handle.
     fn expire_or_sample(&mut self, shard: usize) -> Option<usize> {
-        let charged = |db: &Self| -> usize {
-            db.hand.shard(shard).databases().map(|(_, it)| it.footprint().charged).sum()
+        let charged = |db: &Db| -> usize {
+            db.guard.shard(shard).databases().map(|(_, it)| it.footprint().charged).sum()
         };
-        if self.hand.shard(shard).databases().any(|(_, it)| !it.fired(self.now).is_empty()) {
-            let before = charged(self);
-            if self.expire_step(shard) {
-                return Some(before.saturating_sub(charged(self)));
+        if self.db.guard.shard(shard).databases().any(|(_, it)| !it.fired(self.db.now).is_empty()) {
+            let before = charged(self.db);
+            if (Expirer { db: self.db }).step(shard) {
+                return Some(before.saturating_sub(charged(self.db)));
             }
         }
         if !self.spares(shard) {
@@ -116,18 +95,18 @@ impl Db<'_> {
     /// A shard with many holes is passed over half of the time, so that its new keys fill them.
     /// Otherwise the shards' sizes drift apart by chance, and compaction has to follow.
     fn spares(&mut self, shard: usize) -> bool {
-        !self.local.evictor.pool.is_empty()
-            && self.hand.shard(shard).databases().all(|(_, database)| database.has_many_holes())
-            && self.local.rng.random()
+        !self.db.local.eviction.pool.is_empty()
+            && self.db.guard.shard(shard).databases().all(|(_, database)| database.has_many_holes())
+            && self.db.local.rng.random()
     }
 
     fn sample(&mut self, index: usize) {
-        let (mut rng, shard) = (self.rng(), self.hand.shard(index));
-        let Some(sampler) = Sampler::of(shard, self.config().policy) else { return };
-        let cursors = &mut self.local.evictor.cursors;
-        cursors.resize_with(self.keyspace.shard_count(), || Cursor::random(&mut rng));
+        let (mut rng, shard) = (self.db.rng(), self.db.guard.shard(index));
+        let Some(sampler) = Sampler::of(shard, self.db.config().policy) else { return };
+        let cursors = &mut self.db.local.eviction.cursors;
+        cursors.resize_with(self.db.keyspace.shard_count(), || Cursor::random(&mut rng));
         let mut cursor = cursors[index];
-        let pool = &self.local.evictor.pool;
+        let pool = &self.db.local.eviction.pool;
         let threshold = if pool.len() < POOL_LEN / 3 { 0 } else { pool[0].score };
         let (mut candidates, mut sampled) = (SmallVec::<[Candidate; 2 * SAMPLE_LEN]>::new(), 0);
         while sampled < SAMPLE_LEN.min(sampler.eligible()) {
@@ -151,19 +130,19 @@ impl Db<'_> {
                 }
             }
         }
-        let evictor = &mut self.local.evictor;
-        evictor.cursors[index] = cursor;
-        evictor.samples_in_hand = evictor.samples_in_hand.min(SAMPLE_LEN * 2) + sampled;
+        let state = &mut self.db.local.eviction;
+        state.cursors[index] = cursor;
+        state.samples_in_hand = state.samples_in_hand.min(SAMPLE_LEN * 2) + sampled;
         for candidate in candidates {
-            let place = evictor.pool.partition_point(|other| other.score < candidate.score);
-            evictor.pool.insert(place, candidate);
+            let place = state.pool.partition_point(|other| other.score < candidate.score);
+            state.pool.insert(place, candidate);
         }
-        evictor.pool.drain(..evictor.pool.len().saturating_sub(POOL_LEN));
+        state.pool.drain(..state.pool.len().saturating_sub(POOL_LEN));
     }
 
     #[inline(always)]
     fn is_eligible(&self, record: Record) -> bool {
-        matches!(self.config().policy, Policy::AllKeys(_)) || record.deadline() != NEVER
+        matches!(self.db.config().policy, Policy::AllKeys(_)) || record.deadline() != NEVER
     }
 
     /// `None` if the policy picks at random.
@@ -171,22 +150,24 @@ impl Db<'_> {
     fn score(&self, database: &Database, record: Record) -> Option<u64> {
         const TIME_BITS: u32 = 48;
         let usage = record.usage();
-        let oldness = (1 << TIME_BITS) - 1 - self.now.saturating_sub(usage.idle_ms(self.now));
-        match self.config().policy.ranking()? {
+        let oldness = (1 << TIME_BITS) - 1 - self.db.now.saturating_sub(usage.idle_ms(self.db.now));
+        match self.db.config().policy.ranking()? {
             Ranking::LeastRecentlyUsed | Ranking::LeastRecentlyModified => Some(oldness),
-            Ranking::LeastFrequentlyUsed => {
-                Some(u64::from(!usage.frequency(self.now, self.config())) << TIME_BITS | oldness)
-            }
+            Ranking::LeastFrequentlyUsed => Some(
+                u64::from(!usage.frequency(self.db.now, self.db.config())) << TIME_BITS | oldness,
+            ),
             Ranking::SoonestDeadline => Some(NEVER - record.deadline()),
             Ranking::Random => None,
-            Ranking::Adaptive => Some(self.worthlessness(database, record)),
+            Ranking::Adaptive => {
+                Some(self.db.keyspace.learner.worthlessness(database, record, self.db.now))
+            }
         }
     }
 
     /// Returns the room made, unless the candidate has gone or been used since it was sampled.
     fn evict(&mut self, shard: usize, candidate: Candidate) -> Option<usize> {
-        self.index = candidate.database as usize;
-        let database = self.hand.shard(shard).database(self.index)?;
+        self.db.index = candidate.database as usize;
+        let database = self.db.guard.shard(shard).database(self.db.index)?;
         let handle = database.table().find(candidate.hash, |found| found == candidate.handle)?;
         let record = database.record(handle);
         if self.score(database, record).is_some_and(|score| score < candidate.score)
@@ -196,27 +177,27 @@ impl Db<'_> {
         }
         let (bytes, name) =
             (database.bytes_of(record), SmallVec::<[u8; 128]>::from_slice(record.key()));
-        let room = self.hand.shard_mut(shard).database_mut(self.index).note_eviction(bytes);
-        self.remove_record(Key::new(&name), handle, Event::EVICTED);
-        self.hand.shard_mut(shard).discard_if_empty(self.index);
-        self.stats().count(Count::EvictedKeys, 1);
+        let room = self.db.guard.shard_mut(shard).database_mut(self.db.index).note_eviction(bytes);
+        self.db.remove_record(Key::new(&name), handle, Event::EVICTED);
+        self.db.guard.shard_mut(shard).discard_if_empty(self.db.index);
+        self.db.stats().count(Count::EvictedKeys, 1);
         self.spend_samples(bytes);
         Some(room)
     }
 
     fn spend_samples(&mut self, freed_bytes: usize) {
-        let (spent, config) = (self.samples_per_eviction(), self.config());
+        let (spent, config) = (self.samples_per_eviction(), self.db.config());
         let (adapts, samples) = (config.adapts(), config.eviction_samples);
-        let evictor = &mut self.local.evictor;
-        evictor.samples_in_hand = evictor.samples_in_hand.saturating_sub(spent);
+        let state = &mut self.db.local.eviction;
+        state.samples_in_hand = state.samples_in_hand.saturating_sub(spent);
         if adapts {
-            evictor.tally.evicted_bytes += freed_bytes;
+            state.tally.evicted_bytes += freed_bytes;
             // Reads and evictions come in runs, so some reads are carried over.
-            let reads = evictor.reads.min(READS_REWARDED);
-            evictor.reads = (evictor.reads - reads).min(SAMPLE_LEN * READS_REWARDED);
+            let reads = state.reads.min(READS_REWARDED);
+            state.reads = (state.reads - reads).min(SAMPLE_LEN * READS_REWARDED);
             // A few large keys among many small ones take a long search, whatever went last.
-            evictor.victim_bytes = freed_bytes.max(evictor.victim_bytes - evictor.victim_bytes / 8);
-            evictor.extra_samples = reads * samples + evictor.victim_bytes / BYTES_PER_SAMPLE;
+            state.victim_bytes = freed_bytes.max(state.victim_bytes - state.victim_bytes / 8);
+            state.extra_samples = reads * samples + state.victim_bytes / BYTES_PER_SAMPLE;
         }
     }
 }

@@ -6,8 +6,13 @@
 
 use std::time::Duration;
 
-use super::eviction::Reclaimed;
-use crate::keyspace::Db;
+use super::adaptive::Marker;
+use super::compaction::Compactor;
+use super::eviction::{Evictor, Reclaimed};
+use super::expiry::Expirer;
+use super::leftovers::Leftovers;
+use crate::keyspace::probes::insight::Probe;
+use crate::keyspace::{Db, Driver};
 use crate::shard::COARSEN_PERIOD_MS;
 
 /// The longest that a client waits for housekeeping, give or take one step.
@@ -42,7 +47,8 @@ impl Maintenance {
     }
 
     /// Works for one slice, and returns how long to pause before the next.
-    pub(crate) fn run_slice(&mut self, db: &mut Db) -> Duration {
+    pub(crate) fn run_slice(&mut self, driver: &mut Driver) -> Duration {
+        let db: &mut Db = driver;
         let period_nanos = 1_000_000_000 / u64::from(db.config().hz);
         let budget_nanos = period_nanos * (45 + 5 * u64::from(db.config().expire_effort)) / 100;
         let (mut idle_shards, mut any_busy) = (0, false);
@@ -71,14 +77,14 @@ impl Maintenance {
         }
         for &HomeShard { index, .. } in &self.shards {
             db.visit(index, |db| {
-                db.hand.shard_mut(index).discard_all_empty();
-                db.fit_history(index);
+                db.guard.shard_mut(index).discard_all_empty();
+                Marker { db }.fit_history(index);
             });
         }
-        db.tend_insight(self.shards.iter().map(|shard| shard.index));
+        Probe { db }.tend(self.shards.iter().map(|shard| shard.index));
         let any_full = self.shards.iter().any(|&HomeShard { index, .. }| {
             let is_full = |db: &mut Db| {
-                db.hand.shard(index).databases().any(|(_, database)| database.arena().is_full())
+                db.guard.shard(index).databases().any(|(_, database)| database.arena().is_full())
             };
             db.visit(index, is_full).unwrap_or(self.capped)
         });
@@ -93,7 +99,8 @@ impl Maintenance {
 /// Evicts a few keys if memory is over the limit, and says whether it did.
 fn evict_excess(db: &mut Db) -> bool {
     let reclaim = |_: &usize| {
-        db.keyspace.used_memory() > db.limit() && matches!(db.reclaim(), Reclaimed::Bytes(_))
+        db.keyspace.used_memory() > db.limit()
+            && matches!(Evictor { db }.reclaim(), Reclaimed::Bytes(_))
     };
     (0..32).take_while(reclaim).count() > 0
 }
@@ -102,14 +109,14 @@ impl HomeShard {
     /// Does a few microseconds of work, and says whether there was any.
     fn step(&mut self, db: &mut Db) -> bool {
         let before = db.stopwatch.last();
-        let expired = db.expire_step(self.index);
+        let expired = Expirer { db }.step(self.index);
         db.keyspace.cycle_nanos[self.index].add(db.stopwatch.read() - before);
         // Pages that expiry or eviction is about to empty are not worth compacting.
         expired
-            || db.drop_leftovers(self.index)
+            || Leftovers { db }.step(self.index)
             || (db.keyspace.used_memory() <= db.limit().saturating_add(db.limit() / 64)
                 || db.config().policy.ranking().is_none())
-                && db.compact_step(self.index, HOLES_TOLERATED).is_some()
+                && Compactor { db }.step(self.index, HOLES_TOLERATED).is_some()
             || self.coarsen_step(db)
     }
 
@@ -119,7 +126,7 @@ impl HomeShard {
             (self.coarsened_at, self.coarsening) = (now, Some((0, 0)));
         }
         let Some((from, position)) = self.coarsening.take() else { return false };
-        let shard = db.hand.shard_mut(self.index);
+        let shard = db.guard.shard_mut(self.index);
         let Some((index, _)) = shard.databases().find(|&(index, _)| index >= from) else {
             return false;
         };

@@ -2,9 +2,11 @@
 
 pub(super) mod adaptive;
 pub(super) mod budget;
+pub(super) mod candidates;
 pub(super) mod compaction;
 pub(super) mod eviction;
 pub(super) mod expiry;
+pub(super) mod leftovers;
 pub(super) mod maintenance;
 pub(super) mod room;
 pub(super) mod sampling;

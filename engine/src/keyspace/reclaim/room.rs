@@ -1,13 +1,13 @@
-//! Keeps memory under `maxmemory`: makes room before a write, with empty hands.
+//! Keeps memory under `maxmemory`: makes room before a write, with no shard held.
 //!
 //! A writer frees about what it needs and no more. A larger excess, as when the limit is lowered,
 //! is left to maintenance, so no client waits for it.
 
-use super::eviction::Reclaimed;
+use super::compaction::Compactor;
+use super::eviction::{Evictor, Reclaimed};
 use crate::config::Policy;
 use crate::error::{CommandError, Result};
 use crate::keyspace::{Db, Keyspace};
-use crate::memory::stranded_bytes;
 use crate::shard::Footprint;
 
 /// How long a writer makes room before its worker serves the other clients.
@@ -19,9 +19,6 @@ const EXTRA_BYTES: usize = 1 << 10;
 /// A transaction or script may take memory this fraction over the limit once it has begun.
 const RESERVE_DIVISOR: usize = 20;
 const RESERVE_MIN: usize = 64 << 10;
-const STRANDED_TOLERATED_DIVISOR: usize = 32;
-/// A small cache has pages smaller than the system's, so evicting would only strand more.
-const STRANDED_TOLERATED_MIN: usize = 256 << 10;
 
 /// How far a transaction or script may take memory over `limit`.
 pub fn reserve_above(limit: usize) -> usize {
@@ -73,63 +70,48 @@ impl Keyspace {
     }
 }
 
-impl Db<'_> {
-    /// What may be charged. Free bytes that stay resident lower it, if evicting more is sure to
-    /// empty their pages.
-    #[inline]
-    pub(in crate::keyspace) fn limit(&self) -> usize {
-        let limit = self.keyspace.budget.limit(self.config().maxmemory);
-        let tolerated = (limit / STRANDED_TOLERATED_DIVISOR).max(STRANDED_TOLERATED_MIN);
-        let stranded = stranded_bytes().saturating_sub(tolerated);
-        match self.config().policy {
-            Policy::AllKeys(_) if stranded > 0 => limit - stranded.min(limit / 2),
-            _ => limit,
-        }
-    }
+/// Makes room for writes.
+pub struct RoomMaker<'d, 'a> {
+    pub(in crate::keyspace) db: &'d mut Db<'a>,
+}
 
-    /// Whether `need` more bytes fit as things stand.
-    #[inline]
-    pub(crate) fn has_room(&self, need: usize) -> bool {
-        let (budget, limit) = (&self.keyspace.budget, self.limit());
-        limit == usize::MAX || {
-            let used = budget.footprint();
-            let most = used.charged.max(used.committed + budget.awaiting_free());
-            most.saturating_add(need) <= limit
-        }
+impl<'a> RoomMaker<'_, 'a> {
+    fn evictor(&mut self) -> Evictor<'_, 'a> {
+        Evictor { db: self.db }
     }
 
     /// Frees what this worker's scripts and transactions took from the reserve, so that the next
     /// one finds it whole. False if that needs another slice.
-    pub(crate) fn restore_reserve(&mut self) -> bool {
-        let started = self.stopwatch.last();
-        while self.local.evictor.debt > 0 && self.keyspace.used_memory() > self.limit() {
-            match self.reclaim() {
+    pub fn restore_reserve(&mut self) -> bool {
+        let started = self.db.stopwatch.last();
+        while self.db.local.eviction.debt > 0 && self.db.keyspace.used_memory() > self.db.limit() {
+            match self.evictor().reclaim() {
                 Reclaimed::Bytes(bytes) => {
-                    self.local.evictor.debt = self.local.evictor.debt.saturating_sub(bytes);
+                    self.db.local.eviction.debt = self.db.local.eviction.debt.saturating_sub(bytes);
                 }
                 Reclaimed::Unknown | Reclaimed::Nothing => break,
             }
-            if self.stopwatch.read() - started > SLICE_NANOS {
+            if self.db.stopwatch.read() - started > SLICE_NANOS {
                 return false;
             }
         }
-        self.local.evictor.debt = 0;
+        self.db.local.eviction.debt = 0;
         true
     }
 
-    pub(crate) fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
-        let (budget, limit) = (&self.keyspace.budget, self.limit());
+    pub fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
+        let (budget, limit) = (&self.db.keyspace.budget, self.db.limit());
         if need > claim.claimed.charged {
             if !self.could_fit(need - claim.claimed.charged) {
                 return Room::Impossible;
             }
             // With nothing to evict, a claim would only have other writers refused.
-            if need >= CLAIM_MIN && self.config().policy != Policy::NoEviction {
+            if need >= CLAIM_MIN && self.db.config().policy != Policy::NoEviction {
                 budget.exchange(&mut claim.claimed, Footprint { charged: need, committed: need });
             }
         }
         let unclaimed = need.saturating_sub(claim.claimed.charged);
-        let (started, mut steps) = (self.stopwatch.last(), 0_u32);
+        let (started, mut steps) = (self.db.stopwatch.last(), 0_u32);
         let enough = enough_for(need);
         // The totals move in steps, so a small need is met by counting what was freed.
         let goal = (budget.footprint().charged + unclaimed).saturating_sub(limit).min(enough);
@@ -137,13 +119,13 @@ impl Db<'_> {
         while budget.footprint().charged + unclaimed > limit
             && claim.freed - freed_before < if unclaimed == 0 { enough } else { goal }
         {
-            match self.reclaim() {
+            match self.evictor().reclaim() {
                 Reclaimed::Bytes(bytes) => claim.freed += bytes,
                 Reclaimed::Unknown => return Room::NotYet,
                 Reclaimed::Nothing => return Room::Impossible,
             }
             steps += 1;
-            if steps.is_multiple_of(32) && self.stopwatch.read() - started > SLICE_NANOS {
+            if steps.is_multiple_of(32) && self.db.stopwatch.read() - started > SLICE_NANOS {
                 return Room::NotYet;
             }
         }
@@ -151,9 +133,9 @@ impl Db<'_> {
         let room_in_holes = |used: Footprint| used.committed + unclaimed > limit.max(used.charged);
         let mut compacted = 0;
         while compacted < need && room_in_holes(budget.footprint()) {
-            let Some(bytes) = self.compact_somewhere() else { break };
+            let Some(bytes) = (Compactor { db: self.db }).compact_somewhere() else { break };
             compacted += bytes.max(1);
-            if compacted < need && self.stopwatch.read() - started > SLICE_NANOS {
+            if compacted < need && self.db.stopwatch.read() - started > SLICE_NANOS {
                 return Room::NotYet;
             }
         }
@@ -167,26 +149,26 @@ impl Db<'_> {
     }
 
     /// Whether so many bytes would fit with nothing else stored.
-    pub(crate) fn could_ever_hold(&self, bytes: usize) -> bool {
-        let limit = self.keyspace.budget.limit(self.config().maxmemory);
-        bytes.saturating_add(self.keyspace.learner.bytes()) <= limit - limit / 64
+    pub fn could_ever_hold(&self, bytes: usize) -> bool {
+        let limit = self.db.keyspace.budget.limit(self.db.config().maxmemory);
+        bytes.saturating_add(self.db.keyspace.learner.bytes()) <= limit - limit / 64
     }
 
     /// False if evicting all that the policy allows would not be enough, so that nothing is
     /// evicted in vain.
     fn could_fit(&mut self, need: usize) -> bool {
-        let limit = self.limit();
-        let excess = self.keyspace.used_memory().saturating_add(need).saturating_sub(limit);
+        let limit = self.db.limit();
+        let excess = self.db.keyspace.used_memory().saturating_add(need).saturating_sub(limit);
         if !self.could_ever_hold(need) {
             return false;
         }
-        if need < CLAIM_MIN || !matches!(self.config().policy, Policy::Volatile(_)) {
+        if need < CLAIM_MIN || !matches!(self.db.config().policy, Policy::Volatile(_)) {
             return true;
         }
         let mut missing = excess.min(need);
-        for shard in 0..self.keyspace.shard_count() {
-            let found = self.visit(shard, |db| {
-                db.hand.shard(shard).databases().map(|(_, it)| it.expiring_bytes()).sum()
+        for shard in 0..self.db.keyspace.shard_count() {
+            let found = self.db.visit(shard, |db| {
+                db.guard.shard(shard).databases().map(|(_, it)| it.expiring_bytes()).sum()
             });
             missing = found.map_or(0, |bytes| missing.saturating_sub(bytes));
             if missing == 0 {
@@ -198,23 +180,23 @@ impl Db<'_> {
 
     /// Makes room in the middle of a transaction or script, which cannot start again: from the
     /// shards that it does not hold, and failing that from the reserve above `baseline` or the limit.
-    pub(crate) fn make_room_at_once(&mut self, need: usize, baseline: usize) -> Result {
-        let limit = self.limit();
+    pub fn make_room_at_once(&mut self, need: usize, baseline: usize) -> Result {
+        let limit = self.db.limit();
         let most = limit.max(baseline).saturating_add(reserve_above(limit));
-        let fits = |db: &Self| db.keyspace.used_memory().saturating_add(need) <= most;
+        let fits = |db: &Db| db.keyspace.used_memory().saturating_add(need) <= most;
         let mut freed = 0;
-        if !fits(self) && self.could_fit(need) {
-            while !fits(self)
+        if !fits(self.db) && self.could_fit(need) {
+            while !fits(self.db)
                 && freed < enough_for(need)
-                && let Reclaimed::Bytes(bytes) = self.reclaim()
+                && let Reclaimed::Bytes(bytes) = self.evictor().reclaim()
             {
                 freed += bytes;
             }
         }
-        if freed < need && !fits(self) {
+        if freed < need && !fits(self.db) {
             return Err(CommandError::OUT_OF_MEMORY);
         }
-        self.local.evictor.debt += (2 * need).saturating_sub(freed);
+        self.db.local.eviction.debt += (2 * need).saturating_sub(freed);
         Ok(())
     }
 }

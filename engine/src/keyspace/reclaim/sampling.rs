@@ -9,7 +9,6 @@ use rand::seq::IndexedRandom;
 use smallvec::SmallVec;
 
 use crate::config::{Policy, Ranking};
-use crate::keyspace::access::databases::holder_of;
 use crate::memory::Handle;
 use crate::shard::{Database, Shard};
 
@@ -40,6 +39,17 @@ impl Cursor {
     fn position(self) -> u32 {
         (self.0 >> 32) as u32
     }
+}
+
+/// The part that has the key of this rank, if the parts' keys are laid end to end. A random rank
+/// thus picks a part in proportion to its `keys`.
+#[inline]
+pub(in crate::keyspace) fn holder_of<T>(
+    mut rank: usize,
+    mut parts: impl Iterator<Item = T>,
+    keys: impl Fn(&T) -> usize,
+) -> Option<T> {
+    parts.find(|part| rank.checked_sub(keys(part)).map(|rest| rank = rest).is_none())
 }
 
 pub struct Sampler<'a> {

@@ -1,0 +1,147 @@
+//! What the dispatcher and housekeeping hold: a `Db`, the taking of its locks, and the way to
+//! each job that is not a handler's. A handler gets the `Db` alone, and so can do none of these.
+
+use std::ops::{Deref, DerefMut};
+
+use super::access::interests::KeyInterests;
+use super::cut::waits::SnapshotWaits;
+use super::probes::insight::Probe;
+use super::reclaim::expiry::Expirer;
+use super::reclaim::leftovers::Leftovers;
+use super::reclaim::room::RoomMaker;
+use super::{Db, Filler, Keyspace, Local, Observer, Ticket, Wanted};
+use crate::clock::Stopwatch;
+use crate::shard::Key;
+use crate::table::KeyHash;
+
+/// A step back in time longer than this is the clock being set, and is followed.
+const CLOCK_SKEW_MAX_MS: u64 = 1000;
+
+pub struct Driver<'a> {
+    db: Db<'a>,
+}
+
+impl<'a> Deref for Driver<'a> {
+    type Target = Db<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Db<'a> {
+        &self.db
+    }
+}
+
+impl DerefMut for Driver<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.db
+    }
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(keyspace: &'a Keyspace, local: &'a mut Local, observer: &'a dyn Observer) -> Self {
+        Self { db: Db::new(keyspace, local, observer) }
+    }
+
+    #[inline(always)]
+    pub fn stopwatch(&mut self) -> &mut Stopwatch<'a> {
+        &mut self.db.stopwatch
+    }
+
+    /// Spares the handler from hashing this key of its request again.
+    #[inline(always)]
+    pub fn remember_hash(&mut self, key: Key<'a>) {
+        self.db.hashed = key;
+    }
+
+    /// Turned off while another client's blocked command is being served.
+    pub fn act_for_host(&mut self, on: bool) {
+        self.db.acts_for_host = on;
+    }
+
+    /// Called before each command, nested ones too.
+    #[inline(always)]
+    pub fn begin_command(&mut self) {
+        self.db.stamped = KeyHash::default();
+        self.db.refresh_config();
+    }
+
+    /// Takes the locks and fixes the time, or reports contention with no shard held.
+    /// A command that may `push_to_lists` also takes the token if a `BLMOVE` waits nearby.
+    #[inline(always)]
+    pub fn lock(&mut self, wanted: Wanted, push_to_lists: bool, ticket: &mut Ticket) -> bool {
+        if !self.db.guard.take(wanted, ticket) {
+            return false;
+        }
+        if push_to_lists && wanted.shards.into_iter().any(|s| self.db.guard.shard(s).movers > 0) {
+            self.db.guard.release();
+            if !self.db.guard.take(Wanted { token: true, ..wanted }, ticket) {
+                return false;
+            }
+        }
+        (self.db.now, self.db.fixed_at_nanos) =
+            (self.db.stopwatch.now_ms(), self.db.stopwatch.last());
+        wanted.shards.for_each(|shard| self.agree_on_time(shard));
+        true
+    }
+
+    /// Keeps time from going back within a shard when two workers' readings cross.
+    #[inline]
+    fn agree_on_time(&mut self, shard: usize) {
+        let seen = &mut self.db.guard.shard_mut(shard).now;
+        if seen.wrapping_sub(self.db.now) < CLOCK_SKEW_MAX_MS {
+            self.db.now = *seen;
+        } else {
+            *seen = self.db.now;
+        }
+    }
+
+    #[inline]
+    pub fn held(&self) -> Wanted {
+        self.db.guard.held()
+    }
+
+    #[inline]
+    pub fn unlock(&mut self) {
+        self.db.end_changes();
+        self.db.guard.release();
+    }
+
+    pub fn hold_all(&mut self) {
+        (0..self.db.keyspace.shard_count()).for_each(|shard| _ = self.db.hold(shard));
+    }
+
+    #[inline(always)]
+    pub fn room(&mut self) -> RoomMaker<'_, 'a> {
+        RoomMaker { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn interests(&mut self) -> KeyInterests<'_, 'a> {
+        KeyInterests { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn expirer(&mut self) -> Expirer<'_, 'a> {
+        Expirer { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn leftovers(&mut self) -> Leftovers<'_, 'a> {
+        Leftovers { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn snapshot_waits(&mut self) -> SnapshotWaits<'_, 'a> {
+        SnapshotWaits { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn probe(&mut self) -> Probe<'_, 'a> {
+        Probe { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn filler(&mut self) -> Filler<'_, 'a> {
+        Filler { db: &mut self.db }
+    }
+}

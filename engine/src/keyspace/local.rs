@@ -1,0 +1,57 @@
+//! One worker's own state, which needs no lock.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+use super::reclaim::candidates::EvictionState;
+use crate::config::{Config, EventClasses};
+use crate::insight::Samplers;
+use crate::stats::WorkerStats;
+use crate::value::{Editing, Editor, Kind, ValueType};
+
+/// What a worker keeps from one command to the next.
+pub struct Local {
+    pub(super) config: Config,
+    pub(super) config_version: u64,
+    pub(super) rng: SmallRng,
+    pub(super) scratch: Vec<u8>,
+    /// Of the hash that is being edited, while `Config::field_events` is on.
+    pub(super) changed_fields: Vec<Vec<u8>>,
+    pub(super) eviction: EvictionState,
+    pub(super) samplers: Samplers,
+    pub(super) stats: Arc<WorkerStats>,
+    /// Keys with waiters that were written, each with its database.
+    pub(super) ready: VecDeque<(usize, Vec<u8>)>,
+}
+
+impl Local {
+    pub fn new(seed: u64, stats: Arc<WorkerStats>) -> Self {
+        Self {
+            config: Config::default(),
+            config_version: u64::MAX,
+            rng: SmallRng::seed_from_u64(seed),
+            scratch: Vec::new(),
+            changed_fields: Vec::new(),
+            eviction: EvictionState::default(),
+            samplers: Samplers::default(),
+            stats,
+            ready: VecDeque::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn editor<'a, T: ValueType>(&'a mut self, stored: Editing<'a, T>) -> Editor<'a, T> {
+        let Self { config, scratch, changed_fields, .. } = self;
+        let mut editor = Editor::new(stored, scratch, &config.packing);
+        if T::KIND == Kind::Hash
+            && config.field_events
+            && config.events.contains(EventClasses::HASH)
+        {
+            editor.changed_fields = Some(changed_fields);
+        }
+        editor
+    }
+}
