@@ -8,14 +8,12 @@
 mod tests;
 
 use std::sync::Arc;
-use std::task::{self, Poll};
 use std::time::Duration;
 
 use ebbcache_protocol::Reply;
 
-use super::{Args, Context, Engine, Origin, Replies, Stop};
+use super::{Args, Blocked, Context, Origin, Replies, Stop};
 use crate::error::{CommandError, Result};
-use crate::keyspace::Interest;
 use crate::shard::Waiter;
 use crate::value::{Kind, ValueType};
 
@@ -27,34 +25,6 @@ pub struct Wait<'a> {
     pub timeout: Option<Duration>,
     /// Whether serving it also writes to another key.
     pub moves: bool,
-}
-
-/// A client's side of its wait. Dropping it ends the wait.
-pub struct Blocked {
-    engine: Arc<Engine>,
-    waiter: Arc<Waiter>,
-    interests: Vec<Interest>,
-    pub timeout: Option<Duration>,
-    /// `CLIENT REPLY` has turned off this command's reply.
-    silent: bool,
-}
-
-impl Blocked {
-    /// For `CLIENT UNBLOCK` on another thread.
-    pub fn waiter(&self) -> &Arc<Waiter> {
-        &self.waiter
-    }
-
-    /// The memory in its copy of the request and its places in line.
-    pub fn held_bytes(&self) -> usize {
-        let words = self.waiter.request.iter().map(|word| size_of_val(word) + word.len());
-        words.chain(self.interests.iter().map(Interest::held_bytes)).sum()
-    }
-
-    /// The encoded reply, once the wait is over.
-    pub fn poll(&self, task: &task::Context) -> Poll<Vec<u8>> {
-        self.waiter.poll(task).map(|reply| if self.silent { Vec::new() } else { reply })
-    }
 }
 
 impl Waiter {
@@ -69,13 +39,6 @@ impl Waiter {
             write(&mut reply);
             std::mem::take(reply.buffer_mut())
         })
-    }
-}
-
-impl Drop for Blocked {
-    fn drop(&mut self) {
-        self.waiter.abandon();
-        self.interests.drain(..).for_each(|interest| self.engine.keyspace.end_interest(interest));
     }
 }
 

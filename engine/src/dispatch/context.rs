@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use ebbcache_protocol::Reply;
 
-use super::routing::NamedSlots;
+use super::named_slots::NamedSlots;
 use super::{Host, Origin, Registry, Session, Stop};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{Db, Driver};

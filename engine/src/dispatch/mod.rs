@@ -3,6 +3,7 @@
 
 mod args;
 mod batch;
+mod blocked;
 mod blocking;
 mod category;
 mod context;
@@ -11,8 +12,12 @@ mod engine;
 mod handler;
 mod host;
 mod keys;
+mod named_slots;
 mod nested;
 mod outermost;
+mod progress;
+mod queue;
+mod registration;
 mod registry;
 mod reservation;
 mod routing;
@@ -21,13 +26,15 @@ mod snapshot;
 mod transaction;
 
 pub use args::{Args, Keyword};
-pub use batch::{Batch, Progress, Stop};
-pub use blocking::{Blocked, Wait};
+pub use batch::Batch;
+pub use blocked::Blocked;
+pub use blocking::Wait;
 pub use category::Categories;
 pub use context::{Context, reply_within};
 pub use declaration::{Arity, Command, Family, Flags, Group, Handler, Locking};
 pub use engine::{Engine, Worker};
 pub use host::{Admission, Call, Host, Origin};
 pub use keys::{Access, KeySpec, Keys};
+pub use progress::{Progress, Stop};
 pub use registry::Registry;
 pub use session::{Replies, Session};

@@ -1,9 +1,7 @@
 //! Every declared command, and the way from a request's first words to one of them.
 
-use ebbcache_protocol::Reply;
-
-use super::{Args, Arity, Command, Context, Family, Flags, Group};
-use crate::error::{CommandError, Result};
+use super::Command;
+use crate::error::CommandError;
 
 const SLOTS: usize = 1024;
 /// How much of a request an "unknown command" error repeats.
@@ -52,22 +50,8 @@ fn is_named(word: &[u8], name: &[u8]) -> bool {
 }
 
 impl Registry {
-    pub fn new(families: &[&[Family]]) -> Self {
-        let mut commands = Vec::new();
-        for family in families.iter().copied().flatten() {
-            for mut command in family.commands.iter().copied() {
-                command.group = family.group;
-                command.name_words = command.name.split('|').count();
-                commands.push(command);
-            }
-        }
-        let helps: Vec<_> = commands.iter().filter_map(|it| help_for(it, &commands)).collect();
-        commands.extend(helps);
-        commands.sort_by_key(|command| command.name.split_once('|').unwrap_or((command.name, "")));
-        assert!(commands.is_sorted_by(|a, b| a.name != b.name), "a command is declared twice");
-        for (id, command) in commands.iter_mut().enumerate() {
-            (command.id, command.categories) = (id, command.derive_categories());
-        }
+    /// `commands` are in the order of their ids.
+    pub(super) fn of_sorted(commands: Vec<Command>) -> Self {
         let mut registry = Self { commands, slots: Box::new([Slot::default(); SLOTS]) };
         for command in registry.commands.iter().filter(|command| command.name_words == 1) {
             let name = command.name.as_bytes();
@@ -105,7 +89,7 @@ impl Registry {
 
     /// The command named `word`, and whether it has subcommands.
     #[inline(always)]
-    fn find(&self, word: &[u8]) -> Option<(&Command, bool)> {
+    pub(super) fn find(&self, word: &[u8]) -> Option<(&Command, bool)> {
         let fingerprint = fingerprint(word);
         let mut place = first_slot(fingerprint);
         while let slot @ Slot { len: 1.., .. } = &self.slots[place] {
@@ -162,40 +146,4 @@ impl Registry {
         let name = clip(request[0], QUOTED_MAX);
         CommandError::text([b"ERR unknown command '", name, intro, &quoted].concat())
     }
-}
-
-fn help_for(parent: &Command, commands: &[Command]) -> Option<Command> {
-    let prefix = format!("{}|", parent.name);
-    commands.iter().find(|command| command.name.starts_with(&prefix))?;
-    let mut command = Command::new((prefix + "help").leak(), help)
-        .arity(Arity::Exactly(2))
-        .flags(Flags::LOADING.union(Flags::STALE))
-        .doc("", "Lists the subcommands.");
-    (command.group, command.name_words) = (parent.group, 2);
-    command.own_categories = parent.own_categories;
-    Some(command)
-}
-
-fn help(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
-    let registry = cx.registry();
-    let (parent, _) = registry.find(args.request()[0]).ok_or(CommandError::SYNTAX)?;
-    if parent.group == Group::Cluster && !cx.keyspace().is_clustered() {
-        return Err(CommandError::NO_CLUSTER);
-    }
-    let subcommands = registry.subcommands(parent);
-    reply.array(1 + 2 * subcommands.clone().count());
-    let mut line = String::new();
-    let mut write = |name: &str, gap: &str, text: &str| {
-        line.clear();
-        line += name;
-        line.make_ascii_uppercase();
-        line.extend([gap, text]);
-        reply.simple(line.trim_ascii_end());
-    };
-    write(parent.name, " ", "<subcommand> [<arg> [value] [opt] ...]. Subcommands are:");
-    for command in subcommands {
-        write(&command.name[parent.name.len() + 1..], " ", command.syntax);
-        write("", "    ", command.summary);
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::named_slots::NamedSlots;
 use super::{Call, Command, Context, Group, Keys, Locking, Origin};
 use crate::error::{CommandError, Result};
 use crate::keyspace::Wanted;
@@ -13,25 +14,7 @@ use crate::slots::{Layout, Slot, slot_of};
 const CROSS_SLOT: CommandError =
     CommandError::new("CROSSSLOT Keys in request don't hash to the same slot");
 
-/// The slots that a request or a transaction names.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum NamedSlots {
-    #[default]
-    Nothing,
-    One(Slot),
-    Several,
-}
-
 impl NamedSlots {
-    #[inline]
-    pub fn and(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Nothing, slots) | (slots, Self::Nothing) => slots,
-            _ if self == other => self,
-            _ => Self::Several,
-        }
-    }
-
     #[inline(always)]
     fn of(call: &Call) -> Self {
         let mut slots = Self::Nothing;

@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::Blocked;
 use super::Engine;
-use super::blocking::Blocked;
-use super::transaction::Transaction;
+use super::queue::Transaction;
 use crate::keyspace::{Interest, RoomClaim, Ticket};
 use crate::shard::Watch;
 

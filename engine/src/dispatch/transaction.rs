@@ -3,60 +3,20 @@
 use std::sync::Arc;
 
 use ebbcache_protocol::Reply;
-use smallvec::SmallVec;
 
+use super::queue::Transaction;
 use super::reservation::bytes_to_store;
-use super::routing::{NamedSlots, is_misrouted};
+use super::routing::is_misrouted;
 use super::{Call, Command, Context, Flags, Locking, Origin};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{ShardSet, Wanted};
 
-/// Most transactions have no more words than this.
-const USUAL_WORDS: usize = 32;
 /// The list of a client's watches keeps room for this many.
 const WATCHES_KEPT: usize = 16;
 /// A reply this short takes hardly more than the error that would replace it.
 const SHORT_REPLY_MAX: usize = 128;
 const REPLY_DROPPED: CommandError =
     CommandError::new("ERR the command ran, but its reply is larger than memory allows");
-
-#[derive(Default)]
-pub struct Transaction {
-    /// The words of all queued requests, end to end.
-    text: Vec<u8>,
-    word_ends: Vec<usize>,
-    /// Each command, with where its words end in `word_ends`.
-    commands: Vec<(&'static Command, usize)>,
-    wanted: Wanted,
-    pub(super) slots: NamedSlots,
-    /// Those of all queued commands.
-    pub(super) flags: Flags,
-    /// The room that the queued commands need.
-    pub(super) need: usize,
-    /// Whether a command was refused, so that `EXEC` must be too.
-    doomed: bool,
-}
-
-impl Transaction {
-    pub fn len(&self) -> usize {
-        self.commands.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.text.len() + size_of_val(&self.word_ends[..]) + size_of_val(&self.commands[..])
-    }
-
-    #[inline]
-    pub(super) fn for_each_request(&self, mut visit: impl FnMut(&'static Command, &[&[u8]])) {
-        let mut start = 0;
-        let word = |&end: &usize| &self.text[std::mem::replace(&mut start, end)..end];
-        let words: SmallVec<[&[u8]; USUAL_WORDS]> = self.word_ends.iter().map(word).collect();
-        let mut first = 0;
-        for &(command, end) in &self.commands {
-            visit(command, &words[std::mem::replace(&mut first, end)..end]);
-        }
-    }
-}
 
 impl Context<'_> {
     pub(super) fn enqueue(&mut self, call: &Call, shards: ShardSet, reply: &mut Reply) -> Result {
@@ -72,11 +32,7 @@ impl Context<'_> {
         if transaction.doomed {
             return Ok(());
         }
-        for word in call.request {
-            transaction.text.extend_from_slice(word);
-            transaction.word_ends.push(transaction.text.len());
-        }
-        transaction.commands.push((command, transaction.word_ends.len()));
+        transaction.push(command, call.request);
         transaction.wanted.shards = transaction.wanted.shards.union(wanted.shards);
         transaction.wanted.token |= wanted.token;
         transaction.flags |= command.flags;
@@ -109,8 +65,7 @@ impl Context<'_> {
                 error = CommandError::quoting(discarded, cause, "");
             }
         } else if let Some(transaction) = &mut self.session.transaction {
-            let slots = transaction.slots;
-            **transaction = Transaction { doomed: true, slots, ..Transaction::default() };
+            transaction.doom();
         }
         self.reject(command, &error, reply);
     }
@@ -120,11 +75,7 @@ impl Context<'_> {
     }
 
     pub(crate) fn begin_transaction(&mut self) {
-        self.session.transaction = Some(Box::new(Transaction {
-            text: Vec::with_capacity(USUAL_WORDS * 16),
-            word_ends: Vec::with_capacity(USUAL_WORDS),
-            ..Transaction::default()
-        }));
+        self.session.transaction = Some(Box::new(Transaction::new()));
     }
 
     /// Drops the queued commands and the watches.

@@ -6,7 +6,8 @@
 
 use std::sync::Arc;
 
-use super::simulation::{REAL_SIZE, SIZES, Simulation, Stored};
+use super::miniature::{REAL_SIZE, SIZES};
+use super::simulation::{Simulation, Stored};
 use super::{Experience, KeyId};
 use crate::config::Config;
 use crate::stats::Distribution;

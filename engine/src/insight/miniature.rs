@@ -6,6 +6,11 @@ use rand::rngs::SmallRng;
 use super::tracked::{Tick, Tracked, TrackedKeys};
 use crate::config::{Policy, Ranking};
 
+/// The multiples of `maxmemory` that are simulated.
+pub const MEMORY_FACTORS: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
+pub(super) const SIZES: usize = MEMORY_FACTORS.len();
+pub(super) const REAL_SIZE: usize = 2;
+
 /// About as selective as the real pool of candidates.
 const CANDIDATES: usize = 12;
 const ERAS_PER_TURNOVER: f64 = 8.0;
@@ -54,7 +59,7 @@ impl Miniature {
     /// Which of a key's deadlines is that of its copy here. Up to the real size it is the real one.
     #[inline]
     pub fn copy(&self) -> usize {
-        self.index.saturating_sub(super::simulation::REAL_SIZE)
+        self.index.saturating_sub(REAL_SIZE)
     }
 
     /// A coarse clock for the `lrm` policies, under which each size has written a key at another time.

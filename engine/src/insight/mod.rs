@@ -3,11 +3,12 @@
 //! Every figure is estimated from one of two kinds of sample. A sample of *keys* takes those whose
 //! position in hash order is below a bound, and follows all that happens to them. A sample of
 //! *events* takes one now and then, whatever its key. An access that is in neither costs a
-//! comparison and a countdown. `keyspace::insight` feeds this module; docs/insight.md has the limits.
+//! comparison and a countdown. `keyspace::probes` feeds this module; docs/insight.md has the limits.
 
 mod departures;
 mod forecast;
 mod miniature;
+mod miss_reason;
 mod names;
 mod reasons;
 mod sampler;
@@ -28,12 +29,12 @@ pub(crate) use departures::Departures;
 pub(crate) use forecast::Forecaster;
 pub use forecast::{Forecast, Reads};
 pub(crate) use miniature::Experience;
+pub use miniature::MEMORY_FACTORS;
+pub use miss_reason::MissReason;
 pub(crate) use names::{Access, NameCounts, PrefixSizes};
 pub use names::{HotKey, PrefixUsage};
-pub use reasons::MissReason;
 pub(crate) use reasons::{Precedents, is_witness};
 pub(crate) use sampler::{Samplers, Streak};
-pub use simulation::MEMORY_FACTORS;
 pub(crate) use simulation::Stored;
 
 /// What all workers share. Only sampled accesses write to it.

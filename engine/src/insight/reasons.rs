@@ -14,10 +14,7 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Departures, KeyId};
-use crate::config::EventClasses;
-use crate::event::Event;
-use crate::stats::Count;
+use super::{Departures, KeyId, MissReason};
 use crate::table::KeyHash;
 
 const FAMILIES: usize = 1 << u8::BITS;
@@ -25,42 +22,6 @@ const STEM_LEN_MAX: usize = 48;
 /// Few, so that estimates follow a change at once; the noise averages out in the totals.
 const HISTORY_LEN: u32 = 4;
 const RECENT_LEN: usize = 32;
-
-/// How a missing key last left the cache.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum MissReason {
-    Expired,
-    Evicted,
-    Deleted,
-    /// It was never stored, or left too long ago.
-    #[default]
-    Unknown,
-}
-
-impl MissReason {
-    pub const ALL: [Self; 4] = [Self::Expired, Self::Evicted, Self::Deleted, Self::Unknown];
-
-    /// For a key that `event` removed.
-    #[inline]
-    pub(crate) fn after(event: Option<Event>) -> Self {
-        match event {
-            Some(Event { class: EventClasses::EVICTED, .. }) => Self::Evicted,
-            Some(Event { class: EventClasses::EXPIRED, .. } | Event::FIELDS_EXPIRED) => {
-                Self::Expired
-            }
-            _ => Self::Deleted,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        ["expired", "evicted", "deleted", "unknown"][self as usize]
-    }
-
-    #[inline]
-    pub fn count(self) -> Count {
-        Count::MISSES_BY_REASON[self as usize]
-    }
-}
 
 /// Whether all the key's misses are examined, to set precedents.
 #[inline(always)]

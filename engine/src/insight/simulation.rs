@@ -10,15 +10,10 @@ use std::sync::Arc;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::miniature::{Experience, Judge, Miniature};
+use super::miniature::{Experience, Judge, MEMORY_FACTORS, Miniature, REAL_SIZE, SIZES};
 use super::tracked::{State, Tick, TrackedKeys};
 use super::{Allowance, KeyId};
 use crate::config::{Config, Ranking};
-
-/// The multiples of `maxmemory` that are simulated.
-pub const MEMORY_FACTORS: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
-pub(super) const SIZES: usize = MEMORY_FACTORS.len();
-pub(super) const REAL_SIZE: usize = 2;
 
 const POSITIONS: f64 = (1_u64 << 32) as f64;
 /// Bounds the share of commands that pay for the simulation.

@@ -9,99 +9,14 @@
 
 use std::sync::Arc;
 
-use slab::Slab;
-
+use super::Database;
 use super::ledger::{Charge, Ledger};
-use super::outside::{COPY_IN_PASSING_MAX, Outside, Shared};
-use super::record::{self, EPOCH, Record};
-use super::{Database, Metadata};
+use super::record::{EPOCH, Record};
+use super::saved::{Cut, Saved};
 use crate::memory::Handle;
-use crate::value::{AnyView, View};
 
-/// A larger value is shared with the snapshot instead of being copied.
-const COPY_AT_ONCE_MAX: usize = 32 << 10;
 /// The backlog is charged in multiples of this, so few writes touch the shared total.
 const CHARGE_STEP: usize = 2 << 10;
-
-/// Keys of one database, as they were at the cut.
-#[derive(Default)]
-pub struct Saved {
-    /// The number that the database had then.
-    pub database: usize,
-    /// Whole records, end to end.
-    records: Vec<u8>,
-    /// The values of those that have theirs outside, in order.
-    large: Vec<Arc<Shared>>,
-    large_bytes: usize,
-    /// The part of `large_bytes` that is in copies.
-    copied_bytes: usize,
-    has_huge_value: bool,
-    charge: Option<Charge>,
-}
-
-impl Saved {
-    pub fn entries(&self) -> impl Iterator<Item = (&[u8], Metadata, AnyView<'_>)> {
-        let (mut rest, mut large) = (&self.records[..], self.large.iter());
-        std::iter::from_fn(move || {
-            let record = (!rest.is_empty()).then(|| Record::at(rest))?;
-            rest = &rest[record.len()..];
-            let body = match record.outside() {
-                Some(_) => View::Large(large.next()?.value()),
-                None => View::Packed(record.value()),
-            };
-            let metadata = Metadata { deadline: record.deadline(), usage: record.usage() };
-            Some((record.key(), metadata, AnyView { kind: record.kind(), body }))
-        })
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.records.len() + self.large_bytes
-    }
-
-    fn add_large(&mut self, value: &mut Outside, ledger: &Arc<Ledger>) {
-        let bytes = value.total_bytes();
-        self.large_bytes += bytes;
-        self.has_huge_value |= bytes > COPY_IN_PASSING_MAX;
-        self.large.push(if bytes > COPY_AT_ONCE_MAX {
-            value.share(ledger)
-        } else {
-            self.copied_bytes += bytes;
-            Shared::new(Some(value.duplicate()), ledger)
-        });
-    }
-}
-
-pub struct Cut {
-    unsaved: usize,
-    next_page: usize,
-    saved: Saved,
-    ledger: Arc<Ledger>,
-}
-
-impl Cut {
-    /// Saves the record that `bytes` begins with, unless it has `epoch`. Gives its length.
-    #[inline]
-    fn save(&mut self, bytes: &mut [u8], epoch: u8, outside: &mut Slab<Outside>) -> usize {
-        let record = Record::at(bytes);
-        let len = record.len();
-        if record.epoch() != epoch {
-            if !self.ledger.is_abandoned() {
-                self.saved.records.extend_from_slice(&bytes[..len]);
-                if let Some(index) = record.outside() {
-                    self.saved.add_large(&mut outside[index], &self.ledger);
-                }
-            }
-            record::set_epoch(bytes, epoch);
-            self.unsaved -= 1;
-        }
-        len
-    }
-
-    fn hand_over(&mut self) -> Option<Saved> {
-        let fresh = Saved { database: self.saved.database, ..Saved::default() };
-        (self.saved.bytes() > 0).then(|| std::mem::replace(&mut self.saved, fresh))
-    }
-}
 
 impl Database {
     /// `number` is the database's.

@@ -7,10 +7,11 @@
 
 use slab::Slab;
 
-use super::cut::Cut;
 use super::footprint::{Footprint, HoleAllowance};
+use super::metadata::Metadata;
 use super::outside::Outside;
 use super::record::{self, Draft, Record, Timer, is_far};
+use super::saved::Cut;
 use super::usage::Usage;
 use super::wheel::Wheel;
 use crate::memory::{Arena, Handle, same_bytes};
@@ -29,13 +30,6 @@ impl<'a> Key<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { bytes, hash: KeyHash::of(bytes) }
     }
-}
-
-/// What a record holds besides its key and value.
-#[derive(Clone, Copy)]
-pub struct Metadata {
-    pub deadline: u64,
-    pub usage: Usage,
 }
 
 #[derive(Default)]

@@ -6,19 +6,22 @@ mod footprint;
 mod history;
 mod interest;
 mod ledger;
+mod metadata;
 mod outside;
 mod record;
+mod saved;
 mod usage;
 mod wheel;
 
-pub use cut::Saved;
-pub use database::{Database, Key, Metadata};
+pub use database::{Database, Key};
 pub use footprint::{Footprint, HOLE_ALLOWANCE_DIVISOR};
 pub use history::{Class, Ghost, Ghosts, Mark, part_of};
 pub use interest::{Interests, Waiter, Watch};
 pub use ledger::{Charge, Ledger};
+pub use metadata::Metadata;
 pub use outside::COPY_IN_PASSING_MAX;
 pub use record::Record;
+pub use saved::Saved;
 pub use usage::{COARSEN_PERIOD_MS, Usage};
 
 use crate::insight::{Departures, Streak};
