@@ -18,6 +18,7 @@ bitflags! {
         const STRING = 1 << 7;
         const BITMAP = 1 << 8;
         const HYPERLOGLOG = 1 << 9;
+        const GEO = 1 << 19;
         const PUBSUB = 1 << 10;
         const ADMIN = 1 << 11;
         const FAST = 1 << 12;
@@ -58,6 +59,7 @@ impl Command {
             Group::List => Categories::LIST,
             Group::Set => Categories::SET,
             Group::SortedSet => Categories::SORTEDSET,
+            Group::Geo => Categories::GEO,
             Group::Generic => Categories::KEYSPACE,
             Group::Transactions => Categories::TRANSACTION,
             Group::Scripting => Categories::SCRIPTING,

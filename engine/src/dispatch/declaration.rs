@@ -85,6 +85,7 @@ pub enum Group {
     List,
     Set,
     SortedSet,
+    Geo,
     Generic,
     Transactions,
     Scripting,
@@ -124,7 +125,7 @@ pub struct Command {
     pub arity: Arity,
     pub flags: Flags,
     pub locking: Locking,
-    key_specs: [KeySpec; 2],
+    key_specs: [KeySpec; 3],
     key_spec_count: usize,
     pub access_of: Option<AccessOf>,
     pub(super) own_categories: Option<Categories>,
@@ -167,7 +168,7 @@ impl Command {
             arity: Arity::AtLeast(2),
             flags: Flags::empty(),
             locking: Locking::Keys,
-            key_specs: [KeySpec { keys: Keys::FIRST, access: Access::empty() }; 2],
+            key_specs: [KeySpec { keys: Keys::FIRST, access: Access::empty() }; 3],
             key_spec_count: 0,
             access_of: None,
             own_categories: None,
@@ -195,7 +196,7 @@ impl Command {
         self.flags(Flags::FAST)
     }
 
-    /// Adds keys; a command has at most two such runs.
+    /// Adds keys; a command has at most three such runs.
     pub const fn keys(mut self, keys: Keys, access: Access) -> Self {
         self.key_specs[self.key_spec_count] = KeySpec { keys, access };
         self.key_spec_count += 1;

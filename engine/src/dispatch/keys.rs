@@ -12,6 +12,8 @@ pub enum Keys {
     Counted { count_at: usize, step: usize },
     /// One key whose position depends on the options.
     Found(fn(&[&[u8]]) -> Option<usize>),
+    /// As `Found`, for a key that follows the word `option`, which is at `from` or later.
+    Named { option: &'static str, from: u8, find: fn(&[&[u8]]) -> Option<usize> },
 }
 
 impl Keys {
@@ -54,7 +56,9 @@ impl Keys {
                 let count = count.unwrap_or(0).clamp(0, request.len() as i64) as usize;
                 (count_at + 1, count_at + 1 + count * step, step)
             }
-            Self::Found(find) => find(request).map_or((0, 0, 1), |at| (at, at + 1, 1)),
+            Self::Found(find) | Self::Named { find, .. } => {
+                find(request).map_or((0, 0, 1), |at| (at, at + 1, 1))
+            }
         };
         // `step_by` would divide, to know its length.
         let end = end.min(request.len());

@@ -10,7 +10,7 @@ const KEY_NAMES: &str = "key key1 key2 newkey destkey sourcekey source destinati
 const INTEGER_NAMES: &str = "bit client-id count cursor db decrement destination-db end index \
     index1 index2 integer len limit milliseconds min-match-len num-matches numfields numkeys \
     offset protover rank seconds";
-const DOUBLE_NAMES: &str = "float score weight";
+const DOUBLE_NAMES: &str = "float height latitude longitude radius score weight width";
 
 pub fn group_name(group: Group) -> &'static str {
     match group {
@@ -21,6 +21,7 @@ pub fn group_name(group: Group) -> &'static str {
         Group::List => "list",
         Group::Set => "set",
         Group::SortedSet => "sorted-set",
+        Group::Geo => "geo",
         Group::Generic => "generic",
         Group::Transactions => "transactions",
         Group::Scripting => "scripting",

@@ -96,7 +96,13 @@ fn describe_key_spec(spec: &KeySpec, reply: &mut Reply) {
         reply.bulk(title);
         reply.map(2);
         ["type", kind, "spec"].iter().for_each(|word| reply.bulk(word));
-        reply.map(numbers.len());
+        match spec.keys {
+            Keys::Named { option, .. } if kind == "keyword" => {
+                reply.map(numbers.len() + 1);
+                ["keyword", option].iter().for_each(|word| reply.bulk(word));
+            }
+            _ => reply.map(numbers.len()),
+        }
         for &(name, number) in numbers {
             reply.bulk(name);
             reply.integer(number);
@@ -116,6 +122,10 @@ fn describe_key_spec(spec: &KeySpec, reply: &mut Reply) {
             let numbers = [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)];
             part("begin_search", "index", &[("index", count_at as i64)]);
             part("find_keys", "keynum", &numbers);
+        }
+        Keys::Named { from, .. } => {
+            part("begin_search", "keyword", &[("startfrom", from.into())]);
+            part("find_keys", "range", &[("lastkey", 0), ("keystep", 1), ("limit", 0)]);
         }
         Keys::Found(_) => {
             part("begin_search", "unknown", &[]);
