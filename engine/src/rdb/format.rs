@@ -7,11 +7,12 @@ use super::error::{Cause, Result};
 /// That of Redis 8.8.
 const REDIS_VERSION_MAX: u16 = 14;
 
-/// The versions that can be written. They differ in the deadlines of hash fields alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The versions that can be written. A file or payload gets the lowest that holds its contents,
+/// since a server refuses any version above its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Version {
-    /// For Redis from 7.2 and every Valkey. Fields lose their deadlines.
-    Common = 11,
+    /// For Redis from 5.0 and every Valkey. Fields lose their deadlines.
+    Common = 9,
     /// For Redis from 7.4, with the deadlines of fields.
     Redis = 12,
     /// For Valkey from 9.0, with the deadlines of fields.

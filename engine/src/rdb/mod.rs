@@ -39,8 +39,8 @@ pub use format::{Checksum, Version};
 pub use payload::{Payload, write_payload};
 pub use split::{Batch, DatabaseSize, RawEntry, Splitter};
 pub use write::{
-    EntryView, EntryWriter, Options, write_aux, write_header, write_select, write_sizes,
-    write_trailer,
+    EntryView, EntryWriter, Options, version_needed, write_aux, write_header, write_select,
+    write_sizes, write_trailer,
 };
 
 /// What is kept with a key besides its value.

@@ -5,14 +5,14 @@ use super::error::{Cause, Result};
 use super::format::{Checksum, Deadlines, Dialect, Layout, Version};
 use super::input::Input;
 use super::walk::Walker;
-use super::write::write_value;
-use crate::value::{AnyView, NEVER, Value};
+use super::write::{version_needed, write_value};
+use crate::value::{AnyView, Value};
 
 /// In the oldest version that keeps all of the value. No field of it may have expired.
 pub fn write_payload(out: &mut Vec<u8>, value: AnyView, compression: bool) {
     let start = out.len();
-    let version = if value.field_deadline() == NEVER { Version::Common } else { Version::Redis };
-    write_value(out, value, version, compression);
+    let version = version_needed(value, Version::Redis);
+    write_value(out, value, Version::Redis, compression);
     out.extend_from_slice(&(version as u16).to_le_bytes());
     let checksum = Checksum::of(&out[start..]);
     out.extend_from_slice(&checksum.to_le_bytes());

@@ -20,7 +20,7 @@ const SCAN_STEP: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// The one in the header.
+    /// Whose layout the deadlines of hash fields get. The header may be lower: see `version_needed`.
     pub version: Version,
     pub compression: bool,
     /// Hash fields that expired before this time are left out, and so is a hash with no others.
@@ -37,11 +37,21 @@ pub struct EntryView<'a> {
 
 /// Always nine bytes, so that one can be written over another.
 pub fn write_header(out: &mut Vec<u8>, version: Version) {
-    out.extend_from_slice(match version {
-        Version::Common => b"REDIS0011",
-        Version::Redis => b"REDIS0012",
-        Version::Valkey => b"VALKEY080",
-    });
+    let header = match version {
+        Version::Valkey => format!("VALKEY{:03}", version as u16),
+        _ => format!("REDIS{:04}", version as u16),
+    };
+    out.extend_from_slice(header.as_bytes());
+}
+
+/// The lowest version that has the layout in which the value is written under `Options::version`.
+#[inline]
+pub fn version_needed(value: AnyView, version: Version) -> Version {
+    match code_of(value, version) {
+        code::REDIS_TIMED_HASH => Version::Redis,
+        code::VALKEY_TIMED_HASH => Version::Valkey,
+        _ => Version::Common,
+    }
 }
 
 pub fn write_aux(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
@@ -123,9 +133,9 @@ fn code_of(value: AnyView, version: Version) -> u8 {
         (Kind::Set, _) => code::SET,
         (Kind::SortedSet, _) => code::SORTED_SET,
         (Kind::Hash, _) if value.field_deadline() == NEVER => code::HASH,
-        (Kind::Hash, Version::Common) => code::HASH,
         (Kind::Hash, Version::Redis) => code::REDIS_TIMED_HASH,
         (Kind::Hash, Version::Valkey) => code::VALKEY_TIMED_HASH,
+        (Kind::Hash, _) => code::HASH,
     }
 }
 

@@ -22,12 +22,12 @@ use crate::value::{AnyView, NEVER};
 const PIECE_BYTES: usize = 256 << 10;
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 
-/// How a file holds the deadlines of hash fields. One without any is version 11 in every case.
+/// How a file holds the deadlines of hash fields. One without any is the same in every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldTtls {
     Redis,
     Valkey,
-    /// In version 11: the whole key expires with its first field, so that none outlives its time.
+    /// Not at all: the whole key expires with its first field, so that none outlives its time.
     ExpireKey,
 }
 
@@ -120,7 +120,8 @@ pub(super) struct Output<'a> {
     body: Mutex<Body<'a>>,
     options: &'a SaveOptions,
     encoding: rdb::Options,
-    has_field_ttls: AtomicBool,
+    /// The lowest that holds what has been written.
+    version: Mutex<Version>,
     progress: &'a SaveProgress,
 }
 
@@ -147,7 +148,7 @@ impl<'a> Output<'a> {
             body: Mutex::new(body),
             options,
             encoding,
-            has_field_ttls: false.into(),
+            version: Mutex::new(Version::Common),
             progress,
         })
     }
@@ -191,11 +192,12 @@ impl<'a> Output<'a> {
         };
         // A read may have stamped a key since the cut.
         let (now, config) = (keyspace.clock().now_ms(), keyspace.config());
-        let mut keys = 0;
+        let (mut keys, mut version) = (0, Version::Common);
         rdb::write_select(buffer, saved.database);
         for (key, metadata, value) in saved.entries() {
             keys += 1;
             let Some(attributes) = self.attributes(metadata, value, now, &config) else { continue };
+            version = version.max(rdb::version_needed(value, self.encoding.version));
             let (entry, mut writer) =
                 (EntryView { key, value, attributes }, EntryWriter::default());
             while !writer.write(buffer, entry, self.encoding, PIECE_BYTES) {
@@ -207,7 +209,13 @@ impl<'a> Output<'a> {
             }
         }
         self.progress.keys.fetch_add(keys, Relaxed);
+        self.raise_version(version);
         flush(buffer, false)
+    }
+
+    fn raise_version(&self, needed: Version) {
+        let mut version = self.version.lock();
+        *version = needed.max(*version);
     }
 
     /// `None` for a key that had expired by the cut.
@@ -219,11 +227,8 @@ impl<'a> Output<'a> {
         now: u64,
         config: &Config,
     ) -> Option<Attributes> {
-        match (value.field_deadline(), self.options.field_ttls) {
-            (NEVER, _) => {}
-            (first, FieldTtls::ExpireKey) => deadline = deadline.min(first),
-            _ if deadline < self.encoding.now => {}
-            _ => self.has_field_ttls.store(true, Relaxed),
+        if self.options.field_ttls == FieldTtls::ExpireKey {
+            deadline = deadline.min(value.field_deadline());
         }
         (deadline >= self.encoding.now).then(|| Attributes {
             deadline: (deadline != NEVER).then_some(deadline),
@@ -234,12 +239,8 @@ impl<'a> Output<'a> {
 
     pub(super) fn finish(self) -> io::Result<()> {
         let (mut file, of_body) = self.body.into_inner().finish()?;
-        let version = match self.has_field_ttls.into_inner() {
-            true => self.encoding.version,
-            false => Version::Common,
-        };
         let (mut header, mut trailer, mut checksum) = (Vec::new(), Vec::new(), Checksum::default());
-        rdb::write_header(&mut header, version);
+        rdb::write_header(&mut header, self.version.into_inner());
         checksum.add(&header);
         checksum.append(&of_body);
         rdb::write_trailer(&mut trailer, checksum);

@@ -379,9 +379,9 @@ fn the_version_rises_only_for_field_ttls_and_no_export_lets_a_field_outlive_its_
         copy.advance_ms(101);
         (header.escape_ascii().to_string(), copy.integer("HLEN hash"))
     };
-    assert_eq!(export(&cache, FieldTtls::Valkey), ("REDIS0011".into(), 2));
+    assert_eq!(export(&cache, FieldTtls::Valkey), ("REDIS0009".into(), 2));
     cache.check("HPEXPIRE hash 100 FIELDS 1 brief", "*1\r\n:1\r\n");
     assert_eq!(export(&cache, FieldTtls::Redis), ("REDIS0012".into(), 1));
     assert_eq!(export(&cache, FieldTtls::Valkey), ("VALKEY080".into(), 1));
-    assert_eq!(export(&cache, FieldTtls::ExpireKey), ("REDIS0011".into(), 0));
+    assert_eq!(export(&cache, FieldTtls::ExpireKey), ("REDIS0009".into(), 0));
 }

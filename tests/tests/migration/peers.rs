@@ -63,7 +63,7 @@ fn files_and_payloads_of_the_peers_load_here() {
 fn files_and_payloads_from_here_load_in_the_peers() {
     for settings in SETTINGS {
         for (scripts, header, peers) in [
-            (KEYS, b"REDIS0011", &PEERS[..]),
+            (KEYS, b"REDIS0009", &PEERS[..]),
             (KEYS_AND_FIELD_DEADLINES, b"REDIS0012", &[Product::Redis]),
         ] {
             let source = filled(Product::Ebbcache, settings, scripts);

@@ -29,11 +29,11 @@ fn bomb(steps: u32, claimed_steps: u32) -> String {
 }
 
 #[test]
-fn dump_gives_version_11_unless_a_field_has_a_deadline() {
+fn dump_gives_version_9_unless_a_field_has_a_deadline() {
     let mut cache = TestCache::new(Resp::V3);
     cache.check("DUMP k", "_\r\n");
     cache.check("HSET k f 7", ":1\r\n");
-    assert_eq!(dump(&mut cache, "k"), payload_of(b"\x04\x01\x01f\xC0\x07", 11));
+    assert_eq!(dump(&mut cache, "k"), payload_of(b"\x04\x01\x01f\xC0\x07", 9));
     cache.check("HPEXPIRE k 5 FIELDS 1 f", "*1\r\n:1\r\n");
     let timed = [b"\x18", &(START_MS + 5).to_le_bytes()[..], b"\x01\x01\x01f\xC0\x07"].concat();
     assert_eq!(dump(&mut cache, "k"), payload_of(&timed, 12));
