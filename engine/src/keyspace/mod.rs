@@ -8,6 +8,7 @@ mod access;
 mod cut;
 mod driver;
 mod interest;
+mod libraries;
 mod loading;
 mod local;
 mod lock;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crossbeam::queue::SegQueue;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::clock::Clock;
 use crate::config::Config;
@@ -75,6 +76,7 @@ pub struct Keyspace {
     /// See `Expirer::may_have_field_backlog`.
     many_timed_fields: AtomicBool,
     cuts: Cuts,
+    libraries: Mutex<Vec<Arc<[u8]>>>,
     insight: Insight,
     /// Interests that ended while their shard was busy.
     ended_interests: SegQueue<Interest>,
@@ -94,6 +96,7 @@ impl Keyspace {
             insight: Insight::new(&config),
             budget,
             total: Total::default(),
+            libraries: Mutex::default(),
             learner: Arc::default(),
             clock,
             databases,

@@ -13,6 +13,8 @@ const REDIS_VERSION_MAX: u16 = 14;
 pub enum Version {
     /// For Redis from 5.0 and every Valkey. Fields lose their deadlines.
     Common = 9,
+    /// For Redis from 7.0 and every Valkey, with function libraries.
+    Redis70 = 10,
     /// For Redis from 7.4, with the deadlines of fields.
     Redis = 12,
     /// For Valkey from 9.0, with the deadlines of fields.

@@ -23,6 +23,7 @@ mod decode;
 mod error;
 mod format;
 mod input;
+mod libraries;
 mod lzf;
 mod payload;
 mod split;
@@ -36,11 +37,12 @@ mod write;
 pub use decode::{Decoder, Entry};
 pub use error::{Cause, Error};
 pub use format::{Checksum, Version};
+pub use libraries::{read_libraries_payload, write_libraries_payload};
 pub use payload::{Payload, write_payload};
 pub use split::{Batch, DatabaseSize, RawEntry, Splitter};
 pub use write::{
-    EntryView, EntryWriter, Options, version_needed, write_aux, write_header, write_select,
-    write_sizes, write_trailer,
+    EntryView, EntryWriter, Options, version_needed, write_aux, write_header, write_library,
+    write_select, write_sizes, write_trailer,
 };
 
 /// What is kept with a key besides its value.

@@ -13,6 +13,10 @@ pub fn write_payload(out: &mut Vec<u8>, value: AnyView, compression: bool) {
     let start = out.len();
     let version = version_needed(value, Version::Redis);
     write_value(out, value, Version::Redis, compression);
+    end_payload(out, start, version);
+}
+
+pub(super) fn end_payload(out: &mut Vec<u8>, start: usize, version: Version) {
     out.extend_from_slice(&(version as u16).to_le_bytes());
     let checksum = Checksum::of(&out[start..]);
     out.extend_from_slice(&checksum.to_le_bytes());
@@ -22,7 +26,7 @@ pub fn write_payload(out: &mut Vec<u8>, value: AnyView, compression: bool) {
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     dialect: Dialect,
-    body: &'a [u8],
+    pub(super) body: &'a [u8],
 }
 
 impl<'a> Payload<'a> {

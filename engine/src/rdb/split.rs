@@ -18,6 +18,8 @@ const BATCH_BYTES: usize = 256 << 10;
 const OVERHANG_BYTES: usize = 32 << 10;
 /// An aux field's name or value, or a key, is not expanded past this to be reported.
 const REPORTED_BYTES_MAX: usize = 4 << 10;
+/// No Lua interpreter may hold more.
+const LIBRARY_BYTES_MAX: usize = 1 << 30;
 /// A number of 20 digits is stored in 9 bytes, so a collection may be smaller than its text.
 const SHRINKAGE_MAX: u64 = 3;
 const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
@@ -41,6 +43,8 @@ pub struct Batch {
     /// Names and values. Those at the head of a file come with its first batch.
     pub aux: Vec<(Vec<u8>, Vec<u8>)>,
     pub sizes: Vec<DatabaseSize>,
+    /// The code of function libraries.
+    pub libraries: Vec<Vec<u8>>,
     /// What was stepped over, each with `Cause::Unsupported`.
     pub unsupported: Vec<Error>,
     /// Where in the file it lies.
@@ -277,7 +281,8 @@ impl<R: Read> Splitter<R> {
             opcode::KEY_METADATA_OR_IMPORT => self.walker().slot_import()?,
             opcode::FUNCTIONS => {
                 self.walker().string()?;
-                batch.unsupported.push(self.unsupported(start, "a library of functions"));
+                let code = string_at(&self.window.bytes[start + 1..], LIBRARY_BYTES_MAX)?;
+                batch.libraries.push(code.into_owned());
             }
             opcode::MODULE_AUX => {
                 self.walker().module()?;
@@ -335,6 +340,7 @@ impl<R: Read> Iterator for Splitter<R> {
         let mut batch = Batch {
             aux: Vec::new(),
             sizes: Vec::new(),
+            libraries: Vec::new(),
             unsupported: Vec::new(),
             offsets: self.window.offset..self.window.offset,
             dialect: self.dialect,

@@ -61,6 +61,12 @@ pub fn write_aux(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
     sink.text(value);
 }
 
+/// The file must be of `Version::Redis70` at least.
+pub fn write_library(out: &mut Vec<u8>, code: &[u8]) {
+    out.push(opcode::FUNCTIONS);
+    Sink { out, compression: false }.text(code);
+}
+
 pub fn write_select(out: &mut Vec<u8>, database: usize) {
     out.push(opcode::SELECT);
     write_length(out, database as u64);

@@ -40,12 +40,19 @@ pub struct LoadProgress {
     pub skipped_keys: AtomicUsize,
     /// From where the file stops making sense to its end.
     pub skipped_bytes: AtomicU64,
+    /// The code of the file's function libraries, which is the server's to compile.
+    pub libraries: Mutex<Vec<Vec<u8>>>,
 }
 
 #[derive(Debug)]
 pub enum LoadError {
     Format(rdb::Error),
-    NoSuchDatabase { number: u64, key: Vec<u8> },
+    NoSuchDatabase {
+        number: u64,
+        key: Vec<u8>,
+    },
+    /// With the reason why the server could not compile it.
+    Library(String),
     TooLarge,
 }
 
@@ -60,6 +67,7 @@ impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Format(error) => error.fmt(f),
+            Self::Library(reason) => write!(f, "a library of functions is refused: {reason}"),
             Self::NoSuchDatabase { number, key } => write!(
                 f,
                 "key \"{}\" is in database {number}, which the databases setting does not reach",
@@ -185,6 +193,7 @@ impl Loader<'_> {
         let databases = db.keyspace().database_count() as u64;
         let sizes = batch.sizes.iter().filter(|size| size.database < databases);
         self.load.sizes.lock().extend(sizes.map(|size| (size.database, size.keys)));
+        self.load.progress.libraries.lock().append(&mut batch.libraries);
         for error in std::mem::take(&mut batch.unsupported) {
             let keys = error.key.is_some().into();
             self.load.pass_over(error.into(), keys)?;

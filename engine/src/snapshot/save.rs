@@ -99,8 +99,10 @@ pub fn discard(keyspace: &Keyspace) {
     keyspace.sweeper().end();
 }
 
-pub fn save_empty(options: &SaveOptions, file: &File) -> io::Result<()> {
-    Output::begin(&Cut::default(), options, file, &SaveProgress::default())?.finish()
+/// Writes a file with no keys, which still has the function libraries.
+pub fn save_empty(keyspace: &Keyspace, options: &SaveOptions, file: &File) -> io::Result<()> {
+    let cut = Cut { libraries: keyspace.libraries(), ..Cut::default() };
+    Output::begin(&cut, options, file, &SaveProgress::default())?.finish()
 }
 
 /// Hands over steps of the sweep until it is finished or abandoned.
@@ -136,6 +138,8 @@ impl<'a> Output<'a> {
         rdb::write_header(&mut head, Version::Common);
         file.write_all(&std::mem::take(&mut head))?;
         options.aux.iter().for_each(|(name, value)| rdb::write_aux(&mut head, name, value));
+        cut.libraries.iter().for_each(|code| rdb::write_library(&mut head, code));
+        let least = if cut.libraries.is_empty() { Version::Common } else { Version::Redis70 };
         for (&database, &(keys, expiring)) in &cut.sizes {
             rdb::write_select(&mut head, database);
             rdb::write_sizes(&mut head, keys, expiring);
@@ -144,13 +148,7 @@ impl<'a> Output<'a> {
         body.append(&head)?;
         let (version, compression) = (options.field_ttls.version(), options.compression);
         let encoding = rdb::Options { version, compression, now: cut.at };
-        Ok(Self {
-            body: Mutex::new(body),
-            options,
-            encoding,
-            version: Mutex::new(Version::Common),
-            progress,
-        })
+        Ok(Self { body: Mutex::new(body), options, encoding, version: Mutex::new(least), progress })
     }
 
     /// `buffer` is empty, and is left so.

@@ -116,6 +116,16 @@ impl Server {
     /// Waits for the load, and then lets clients in. Cancelling it changes nothing.
     pub async fn finish_loading(&self, loading: &mut Loading) -> io::Result<()> {
         let outcome = (&mut loading.outcome).await.expect("the load answers");
+        let outcome = outcome.and_then(|mut faults| {
+            for _ in self.snapshots.load.libraries.lock().drain(..) {
+                let fault = LoadError::Library("functions are not supported".into());
+                if !self.settings().snapshots.load_partial {
+                    return Err(fault);
+                }
+                faults.push(fault);
+            }
+            Ok(faults)
+        });
         let faults = outcome.map_err(|error| {
             let remedy = ". Move the file away to start empty, or set rdb-load-partial yes";
             let remedy = if error.can_be_skipped() { remedy } else { "" };

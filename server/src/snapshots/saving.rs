@@ -194,7 +194,11 @@ impl Server {
         }
         let started = Instant::now();
         let saved = folder.draft(EMPTY_DRAFT).and_then(|draft| {
-            snapshot::save_empty(&self.options(&Purpose::Save), &draft.file)?;
+            snapshot::save_empty(
+                &self.engine.keyspace,
+                &self.options(&Purpose::Save),
+                &draft.file,
+            )?;
             folder.publish(draft, || Ok(()))
         });
         self.record(&saved, started, self.changes());

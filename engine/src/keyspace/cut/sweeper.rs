@@ -1,6 +1,7 @@
 //! Takes a cut, and hands its keys over step by step.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::state::Cuts;
@@ -24,6 +25,7 @@ pub struct Cut {
     pub at: u64,
     /// For each database that had keys: their number, and that of those with a deadline.
     pub sizes: BTreeMap<usize, (usize, usize)>,
+    pub libraries: Vec<Arc<[u8]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +76,8 @@ impl Sweeper<'_> {
             0 => usize::MAX,
             maxmemory => limit + (maxmemory / OVERSHOOT_DIVISOR).max(OVERSHOOT_MIN),
         });
-        let mut cut = Cut { at: self.keyspace.clock.now_ms(), ..Cut::default() };
+        let (at, libraries) = (self.keyspace.clock.now_ms(), self.keyspace.libraries());
+        let mut cut = Cut { at, libraries, ..Cut::default() };
         for shard in 0..self.keyspace.shard_count() {
             let databases = guard.shard_mut(shard).databases_mut();
             for (number, database) in databases.filter(|(_, database)| database.len() > 0) {

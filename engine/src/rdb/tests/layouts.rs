@@ -109,7 +109,6 @@ fn what_ebbcache_lacks_is_stepped_over_and_named() {
     ];
     let loaded = load_body(Version::Redis, &body);
     let expected = [
-        "at offset 9: it is a library of functions",
         "at offset 15: it is a module's own data",
         "at offset 48, key \"m\": it is a module's type",
         "at offset 83, key \"a\": it is an array",
