@@ -5,6 +5,7 @@ mod common;
 mod database;
 mod deadline;
 mod dump;
+mod geo;
 mod hash;
 mod hyperloglog;
 mod key;
@@ -47,6 +48,7 @@ pub static FAMILIES: &[Family] = &[
     list::FAMILY,
     sort::FAMILY,
     sorted_set::FAMILY,
+    geo::FAMILY,
     hash::FAMILY,
     set::FAMILY,
     transaction::FAMILY,

@@ -101,6 +101,10 @@ impl<'a> Episode<'a> {
                 let key = request.word(if name == "zrangestore" { 2 } else { 1 });
                 outside_transaction && self.has_equal_scores(key)
             }
+            name if name.starts_with("geo") && request.has("count") && !request.has("any") => {
+                let key = request.word(if name == "geosearchstore" { 2 } else { 1 });
+                outside_transaction && self.has_scattered_places(key)
+            }
             _ => true,
         }
     }
@@ -117,6 +121,15 @@ impl<'a> Episode<'a> {
             flattened(&without_negative_zero(&reply)).pop()
         });
         lowest == highest
+    }
+
+    /// Which of the members at one distance a `COUNT` keeps is left open. Small scores, and those
+    /// off the map, crowd into its corners.
+    fn has_scattered_places(&mut self, key: &str) -> bool {
+        let rows = flattened(&self.probe(&["zrange", key, "0", "-1", "withscores"]));
+        let scores: Vec<_> = rows.iter().skip(1).step_by(2).map(scanned_score).collect();
+        let is_place = |score: &Frame| matches!(score, Frame::Double(1e6..1e17));
+        scores.iter().all(is_place) && scores.windows(2).all(|pair| pair[0] != pair[1])
     }
 
     /// `SORT BY` leaves open the order of an unsorted set, and of texts that tie under `ALPHA`.

@@ -26,8 +26,8 @@ use syntax::{Syntax, data_commands, items};
 
 const DEFAULT_SEEDS: Range<u64> = 0..100;
 const DIFFERENCES_SHOWN: usize = 30;
-/// It needs an LFU policy.
-const ALWAYS_REFUSED: [&str; 1] = ["object|freq"];
+/// The first needs an LFU policy, and the second is Valkey's.
+const REFUSED_BY_REDIS: [&str; 2] = ["object|freq", "delifeq"];
 
 fn seeds() -> Range<u64> {
     let Ok(range) = env::var("EBBCACHE_SEEDS") else { return DEFAULT_SEEDS };
@@ -53,7 +53,7 @@ fn compare_random_requests(resp3: bool) {
     let listed = names(data_commands(&mut pair.ours.inspector));
     let mut commands = data_commands(&mut pair.theirs.inspector);
     commands.retain(|command| listed.contains(&command.name));
-    let mut succeeded = BTreeSet::from(ALWAYS_REFUSED.map(String::from));
+    let mut succeeded = BTreeSet::from(REFUSED_BY_REDIS.map(String::from));
     let differences = seeds().filter_map(|number| {
         let seed = 2 * number + u64::from(resp3);
         let mut episode = Episode::new(&mut pair, seed, false);

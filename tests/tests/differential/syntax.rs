@@ -2,13 +2,14 @@
 
 use ebbcache_tests::{Client, Frame, text};
 
-const DATA_GROUPS: [&str; 9] = [
+const DATA_GROUPS: &[&str] = &[
     "string",
     "generic",
     "hash",
     "list",
     "set",
     "sorted-set",
+    "geo",
     "bitmap",
     "hyperloglog",
     "transactions",

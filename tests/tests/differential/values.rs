@@ -8,7 +8,7 @@ use crate::request::Words;
 use crate::syntax::{Argument, Syntax};
 
 /// Keys by the group of commands that fills them.
-pub const KEYS: [(&str, &[&str]); 7] = [
+pub const KEYS: &[(&str, &[&str])] = &[
     ("string", &["text", "number", "float"]),
     ("bitmap", &["bits", "text"]),
     ("hyperloglog", &["hll1", "hll2"]),
@@ -16,6 +16,7 @@ pub const KEYS: [(&str, &[&str]); 7] = [
     ("list", &["list1", "list2", "numbers"]),
     ("set", &["set1", "set2", "integers"]),
     ("sorted-set", &["zset1", "zset2", "names"]),
+    ("geo", &["geo1", "geo2"]),
 ];
 const LONG: &str = "a member that is longer than the sixty-four bytes that may be packed";
 const TEXTS: &[&str] = &["a", "b", "c", "d", "e", "ab", "B", "", "é\r\n", "007", "1.5", LONG];
@@ -86,6 +87,27 @@ fn float(rng: &mut SmallRng) -> String {
     if rng.random_bool(0.5) { integer(rng) } else { pick(rng, FLOATS) }
 }
 
+/// Mostly near the equator and the first meridian, so that searches find something, and otherwise
+/// near or on the edges of the map.
+fn degrees(rng: &mut SmallRng, max: f64) -> String {
+    let sign = if rng.random() { 1.0 } else { -1.0 };
+    let degrees = match rng.random_range(0..30) {
+        0 => max,
+        1..5 => max - rng.random_range(0.0..3.0),
+        5..9 => rng.random_range(0.0..max),
+        _ => rng.random_range(0.0..3.0),
+    };
+    (sign * degrees).to_string()
+}
+
+fn longitude(rng: &mut SmallRng) -> String {
+    degrees(rng, 180.0)
+}
+
+fn latitude(rng: &mut SmallRng) -> String {
+    degrees(rng, 85.051_128_78)
+}
+
 fn key(rng: &mut SmallRng, group: &str) -> String {
     let own = KEYS.iter().find(|(owner, _)| *owner == group).filter(|_| rng.random_bool(0.88));
     let (_, keys) = own.or(KEYS.choose(rng)).expect("some keys");
@@ -114,6 +136,11 @@ pub fn value(rng: &mut SmallRng, command: &Syntax, argument: &Argument, bounds: 
     match (&*command.group, &*argument.name, &*argument.kind) {
         (group, _, "key") => key(rng, group),
         (_, _, "integer" | "double" | "unix-time") if rng.random_bool(0.06) => edge(rng),
+        ("geo", "longitude", _) => longitude(rng),
+        ("geo", "latitude", _) => latitude(rng),
+        ("geo", "radius" | "width" | "height", _) => {
+            10_f64.powf(rng.random_range(1.5..7.0)).to_string()
+        }
         ("sorted-set", "min" | "max", "double") => bound(rng, Bounds::Scores),
         ("sorted-set", "min" | "max", _) if command.name.contains("lex") => {
             bound(rng, Bounds::Names)
@@ -150,7 +177,7 @@ pub fn value(rng: &mut SmallRng, command: &Syntax, argument: &Argument, bounds: 
 pub fn starting_data(rng: &mut SmallRng) -> Vec<Words> {
     type Make = fn(&mut SmallRng) -> String;
     let (whole, zero): (Make, Make) = (|rng| pick(rng, INTEGERS), |_| "0".to_owned());
-    let collections: [(&str, &[&str], &[Make]); 8] = [
+    let collections: [(&str, &[&str], &[Make]); _] = [
         ("pfadd", &["hll1", "hll2"], &[integer, integer]),
         ("hset", &["hash1", "hash2"], &[element, element]),
         ("rpush", &["list1", "list2"], &[element]),
@@ -159,6 +186,7 @@ pub fn starting_data(rng: &mut SmallRng) -> Vec<Words> {
         ("sadd", &["integers"], &[whole]),
         ("zadd", &["zset1", "zset2"], &[float, element]),
         ("zadd", &["names"], &[zero, element]),
+        ("geoadd", &["geo1", "geo2"], &[longitude, latitude, element]),
     ];
     let mut requests = vec![Words::of(&["mset", "text", "a", "number", "7", "float", "0.1"])];
     requests.push(Words::of(&["set", "bits", "\0é\x7F\0 bits"]));

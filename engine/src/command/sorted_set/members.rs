@@ -13,14 +13,14 @@ use crate::value::View;
 use crate::value::element::Element;
 use crate::value::sorted_set::{Direction, SortedSet};
 
-/// The options of `ZADD`.
+/// The options of `ZADD` and `GEOADD`.
 #[derive(Clone, Copy, Default)]
-struct Adding {
-    only_new: bool,
-    only_existing: bool,
+pub struct Adding {
+    pub only_new: bool,
+    pub only_existing: bool,
     only_greater: bool,
     only_less: bool,
-    counts_changed: bool,
+    pub counts_changed: bool,
     increments: bool,
 }
 
@@ -64,6 +64,45 @@ impl Adding {
             self.only_new || (self.only_greater && new <= old) || (self.only_less && new >= old);
         (!refused).then_some(new)
     }
+
+    /// Gives each score to the member that ends its row, and replies.
+    #[inline]
+    pub fn add<const N: usize>(
+        self,
+        cx: &mut Context,
+        key: &[u8],
+        rows: &[[&[u8]; N]],
+        scores: &[f64],
+        reply: &mut Reply,
+    ) -> Result {
+        let event = Event::sorted_set(if self.increments { "zincr" } else { "zadd" });
+        let (mut count, mut last) = (0, None);
+        cx.upsert::<SortedSet, _>(key, event, |set, _| {
+            let mut scores = scores.iter();
+            set.add_each(
+                rows,
+                |row| row[N - 1],
+                |set, row| {
+                    let &given = scores.next().expect("each row has a score");
+                    set.put(row[N - 1], |old| {
+                        last = self.decide(old, given);
+                        let counts = old.is_none() || (self.counts_changed && old != last);
+                        count += usize::from(last.is_some() && counts);
+                        last.filter(|score| !score.is_nan())
+                    });
+                },
+            );
+            Ok(())
+        })?;
+        match last {
+            _ if !self.increments => reply.count(count),
+            Some(score) if score.is_nan() => {
+                return Err(CommandError::new("ERR resulting score is not a number (NaN)"));
+            }
+            score => reply_score(score, reply),
+        }
+        Ok(())
+    }
 }
 
 #[inline]
@@ -75,33 +114,7 @@ fn add(cx: &mut Context, mut args: Args, reply: &mut Reply, options: Adding) -> 
     for [score, _] in pairs {
         scores.push(parse_f64(score).ok_or(CommandError::NOT_A_FLOAT)?);
     }
-    let event = Event::sorted_set(if options.increments { "zincr" } else { "zadd" });
-    let (mut count, mut last) = (0, None);
-    cx.upsert::<SortedSet, _>(key, event, |set, _| {
-        let mut scores = scores.iter();
-        set.add_each(
-            pairs,
-            |[_, member]| member,
-            |set, [_, member]| {
-                let &given = scores.next().expect("each pair has a score");
-                set.put(member, |old| {
-                    last = options.decide(old, given);
-                    let counts = old.is_none() || (options.counts_changed && old != last);
-                    count += usize::from(last.is_some() && counts);
-                    last.filter(|score| !score.is_nan())
-                });
-            },
-        );
-        Ok(())
-    })?;
-    match last {
-        _ if !options.increments => reply.count(count),
-        Some(score) if score.is_nan() => {
-            return Err(CommandError::new("ERR resulting score is not a number (NaN)"));
-        }
-        score => reply_score(score, reply),
-    }
-    Ok(())
+    options.add(cx, key, pairs, &scores, reply)
 }
 
 #[inline]

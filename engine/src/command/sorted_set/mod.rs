@@ -10,6 +10,8 @@ mod ranges;
 #[cfg(test)]
 mod tests;
 
+pub(super) use self::members::Adding;
+pub(super) use self::output::store;
 use super::prelude::*;
 
 pub const FAMILY: Family = Family {

@@ -56,6 +56,11 @@ pub const FAMILY: Family = Family {
                  PXAT unix-time-milliseconds | PERSIST]",
                 "Gives a key's string and changes its deadline.",
             ),
+        Command::write("delifeq", whole::delifeq)
+            .arity(Exactly(3))
+            .fast()
+            .key(Access::DROP)
+            .doc("key value", "Deletes a key if it holds this string. It is Valkey's command."),
         Command::write("delex", whole::delex)
             .arity(AtLeast(2))
             .fast()

@@ -104,6 +104,17 @@ fn delex_deletes_only_when_its_condition_holds() {
 }
 
 #[test]
+fn delifeq_deletes_only_an_equal_string() {
+    let mut cache = TestCache::new(Resp::V2);
+    cache.check("SET k 2", OK);
+    cache.check("DELIFEQ k 02", ":0\r\n");
+    cache.check("DELIFEQ k 2", ":1\r\n");
+    cache.check("DELIFEQ k 2", ":0\r\n");
+    cache.check("RPUSH k 2", ":1\r\n");
+    cache.check("DELIFEQ k 2", WRONG_TYPE);
+}
+
+#[test]
 fn another_type_is_refused_unless_the_command_replaces_it() {
     let mut cache = TestCache::new(Resp::V2);
     cache.check("RPUSH k x", ":1\r\n");

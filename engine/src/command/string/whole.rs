@@ -84,6 +84,14 @@ pub fn delex(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
+pub fn delifeq(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
+    let (key, expected) = (args.bytes()?, args.bytes()?);
+    let value = cx.entry(key, Lookup::STAMP).map(|it| it.value().typed::<ByteString>());
+    let is_equal = value.transpose()?.is_some_and(|value| value.bytes() == expected);
+    reply.integer((is_equal && cx.remove(key)).into());
+    Ok(())
+}
+
 fn may_delete(cx: &mut Context, key: &[u8], condition: &[u8], operand: &[u8]) -> Result<bool> {
     let not_a_string =
         CommandError::new("ERR Key should be of string type if conditions are specified");

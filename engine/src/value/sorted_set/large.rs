@@ -82,6 +82,18 @@ impl SortedSet {
         self.order.count_passing(|keys| keys.handles().partition_point(passes))
     }
 
+    /// In order, from the first whose score is at least `lowest`.
+    #[inline]
+    pub(super) fn keys_from(&self, lowest: f64) -> impl Iterator<Item = Key> {
+        let mut ranks = self.count_scores(|score| score < lowest)..self.map.len();
+        let runs = std::iter::from_fn(move || {
+            let (leaf, run) = self.order.run_at(ranks.clone().next()?, &ranks);
+            ranks.start += run.len();
+            Some(run.map(|index| leaf.get(index)))
+        });
+        runs.flatten()
+    }
+
     /// Adds a member that is absent.
     pub(super) fn insert(&mut self, hash: KeyHash, member: &[u8], score: f64) {
         self.insert_at(self.place_for(member, score), hash, member, score);

@@ -13,13 +13,14 @@ mod tests;
 mod tree;
 
 use std::cmp::Ordering;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use smallvec::SmallVec;
 
 use super::element::{Element, Text};
 use super::lookahead::Mapped;
 use super::{Editor, View};
+use crate::memory::Handle;
 use crate::table::{ByteMap, KeyHash};
 pub use builder::SortedSetBuilder;
 pub use large::SortedSet;
@@ -83,6 +84,33 @@ impl Scored<'_> {
     /// About what it takes up in a large set.
     pub fn stored_bytes(&self) -> usize {
         self.member.len() + 32
+    }
+}
+
+/// A member that has been found by its score. Reading it may miss the cache.
+#[derive(Clone, Copy)]
+pub struct Unread<'a>(Found<'a>);
+
+#[derive(Clone, Copy)]
+enum Found<'a> {
+    Packed(packed::Entry<'a>),
+    Large(&'a ByteMap, Handle),
+}
+
+impl<'a> Unread<'a> {
+    #[inline]
+    pub fn prefetch(self) {
+        if let Found::Large(map, handle) = self.0 {
+            map.prefetch(handle);
+        }
+    }
+
+    #[inline]
+    pub fn read(self) -> Element<'a> {
+        match self.0 {
+            Found::Packed(entry) => entry.member(),
+            Found::Large(map, handle) => Element::Bytes(map.entry(handle).0),
+        }
     }
 }
 
@@ -194,6 +222,26 @@ impl<'a> View<'a, SortedSet> {
                 Walk::Backward(set, entries.map(|it| set.offset_of(Some(it)) as u16).collect())
             }
         })
+    }
+
+    /// Visits a range of scores from the lowest, for a caller that will read few of the members.
+    #[inline]
+    pub fn visit_scores(
+        self,
+        scores: Range<f64>,
+        mut visit: impl FnMut(f64, Unread<'a>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        match self {
+            Self::Packed(bytes) => (Packed(bytes).entries())
+                .map(|entry| (entry.score(), entry))
+                .skip_while(|&(score, _)| score < scores.start)
+                .take_while(|&(score, _)| score < scores.end)
+                .try_for_each(|(score, entry)| visit(score, Unread(Found::Packed(entry)))),
+            Self::Large(set) => set
+                .keys_from(scores.start)
+                .take_while(|key| key.score < scores.end)
+                .try_for_each(|key| visit(key.score, Unread(Found::Large(&set.map, key.handle)))),
+        }
     }
 
     /// Every member, lowest first.

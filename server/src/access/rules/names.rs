@@ -64,9 +64,10 @@ const COMMAND_NAMES: &str = "\
     cluster|shards cluster|slaves cluster|slot-stats cluster|slots cluster|syncslots command \
     command|count command|docs command|getkeys command|getkeysandflags command|help command|info \
     command|list config config|get config|help config|resetstat config|rewrite config|set copy \
-    dbsize debug decr decrby del delex digest discard dump echo eval eval_ro evalsha evalsha_ro \
-    exec exists expire expireat expiretime failover fcall fcall_ro flushall flushdb function \
-    function|delete function|dump function|flush function|help function|kill function|list \
+    dbsize debug decr decrby del delex delifeq digest discard dump echo eval eval_ro evalsha \
+    evalsha_ro exec exists expire expireat expiretime failover fcall fcall_ro flushall flushdb \
+    function function|delete function|dump function|flush function|help function|kill \
+    function|list \
     function|load function|restore function|stats geoadd geodist geohash geopos georadius \
     georadius_ro georadiusbymember georadiusbymember_ro geosearch geosearchstore get getbit getdel \
     getex getrange getset hdel hello hexists hexpire hexpireat hexpiretime hget hgetall hgetdel \

@@ -1,4 +1,4 @@
-//! Shapes for hashes, lists, sets, sorted sets, bitmaps and HyperLogLogs.
+//! Shapes for hashes, lists, sets, sorted sets, places, bitmaps and HyperLogLogs.
 
 use super::{COLLECTION_SIZES, Group, STRING_SIZES, shape, size};
 
@@ -177,6 +177,24 @@ pub const GROUPS: &[Group] = &[
         shape("ZRANGEBYLEX $k [$m + LIMIT 0 10"),
         shape("ZREVRANGEBYLEX $k [$m - LIMIT 0 10"),
         shape("ZREMRANGEBYLEX $k [$m [$M; ZADD $K 0 $M"),
+    ]},
+    // Places are scattered over 60 by 100 km, so a circle of 5 km holds one in eighty.
+    Group { name: "collections/geo", sizes: COLLECTION_SIZES, fill: "GEOADD $s $all",
+            each: "13.{1000..9999} 52.{1000..9999} item.#", length: "ZCARD $0", shapes: &[
+        shape("GEOADD $k 13.{1000..9999} 52.{1000..9999} $m").or_zero(),
+        shape("GEOPOS $k $m"),
+        shape("GEOHASH $k $m"),
+        shape("GEODIST $k $m $m km"),
+        shape("GEOSEARCH $k FROMMEMBER $m BYRADIUS 5 km"),
+        shape("GEOSEARCH $k FROMMEMBER $m BYRADIUS 5 km ASC WITHDIST WITHCOORD").variant("details"),
+        shape("GEOSEARCH $k FROMLONLAT 13.{1000..9999} 52.{1000..9999} BYRADIUS 30 km ASC COUNT 10 WITHDIST")
+            .variant("nearest").or_empty(),
+        shape("GEOSEARCH $k FROMMEMBER $m BYBOX 10 6 km").variant("box"),
+        shape("GEOSEARCHSTORE $t $k FROMMEMBER $m BYRADIUS 5 km"),
+        shape("GEORADIUS $k 13.5 52.5 5 km WITHDIST").or_empty(),
+        shape("GEORADIUS_RO $k 13.5 52.5 5 km").or_empty(),
+        shape("GEORADIUSBYMEMBER $k $m 5 km STOREDIST $t"),
+        shape("GEORADIUSBYMEMBER_RO $k $m 30 km COUNT 5 ANY"),
     ]},
     // Zeros and then a letter, so that a search has the whole length to cover.
     Group { name: "collections/bitmap", sizes: STRING_SIZES,

@@ -20,6 +20,7 @@ pub const GROUPS: &[Group] = &[
         shape("APPEND $k $e; SET $K $v"),
         shape("GETDEL $k; SET $K $v"),
         shape("DELEX $k IFEQ $v; SET $K $v"),
+        shape("DELIFEQ $k $v; SET $K $v"),
         shape("DEL $k; SETNX $K $v"),
         shape("DEL $k; MSETNX $K $v"),
     ]},
