@@ -10,7 +10,11 @@ pub enum CommandError {
     NeedsRoom(usize),
     /// Never shown: the command has yet to do what it was asked, and runs again after others.
     NotYet,
+    /// The command changed nothing, and runs again if its reply can be given this many bytes.
+    LongReply(usize),
 }
+
+const REPLY_TOO_LARGE: &str = "OOM the reply would be larger than memory allows";
 
 pub type Result<T = (), E = CommandError> = std::result::Result<T, E>;
 
@@ -30,7 +34,7 @@ impl CommandError {
     pub const VALUE_FULL: Self = Self::new("OOM the value has reached its greatest size");
     pub const STRING_TOO_LONG: Self =
         Self::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
-    pub const REPLY_TOO_LARGE: Self = Self::new("OOM the reply would be larger than memory allows");
+    pub const REPLY_TOO_LARGE: Self = Self::new(REPLY_TOO_LARGE);
 
     pub const fn new(text: &'static str) -> Self {
         Self::Text(Cow::Borrowed(text.as_bytes()))
@@ -59,6 +63,7 @@ impl CommandError {
             Self::Text(text) => text,
             Self::NeedsRoom(_) => b"OOM the command needs more room",
             Self::NotYet => b"ERR the command cannot run yet",
+            Self::LongReply(_) => REPLY_TOO_LARGE.as_bytes(),
         }
     }
 }

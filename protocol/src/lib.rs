@@ -13,5 +13,5 @@ mod token;
 
 pub use frame::Frame;
 pub use reply::{Deferred, Reply, Resp};
-pub use request::{Limits, Parsed, ProtocolError, RequestParser, encode_request};
+pub use request::{AwaitedArgument, Limits, Parsed, ProtocolError, RequestParser, encode_request};
 pub use token::{MalformedReply, Token};

@@ -11,11 +11,14 @@ pub(crate) struct Output {
     pub loans: Loans,
     pub limit: usize,
     pub overflowed: bool,
+    /// The length of the writes that did not fit.
+    pub dropped: usize,
 }
 
 impl Default for Output {
     fn default() -> Self {
-        Self { bytes: Vec::new(), loans: Loans::default(), limit: usize::MAX, overflowed: false }
+        let (bytes, loans) = Default::default();
+        Self { bytes, loans, limit: usize::MAX, overflowed: false, dropped: 0 }
     }
 }
 
@@ -48,7 +51,7 @@ impl Output {
         let needed = self.bytes.len().saturating_add(added);
         let limit = self.limit.saturating_sub(self.loans.bytes);
         if needed > limit {
-            self.overflowed = true;
+            (self.overflowed, self.dropped) = (true, self.dropped.saturating_add(added));
             return false;
         }
         let capacity = (self.bytes.capacity() * 2).max(Self::FIRST_CAPACITY);

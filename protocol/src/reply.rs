@@ -107,7 +107,7 @@ impl Reply {
     pub fn truncate(&mut self, len: usize) {
         let offset = if self.has_loans() { self.output.loans.truncate(len) } else { len };
         self.output.bytes.truncate(offset);
-        self.output.overflowed = false;
+        (self.output.overflowed, self.output.dropped) = (false, 0);
     }
 
     /// The bytes themselves. What is written here bypasses the limit.
@@ -126,6 +126,18 @@ impl Reply {
     #[inline]
     pub fn overflowed(&self) -> bool {
         self.output.overflowed
+    }
+
+    /// Its length if no write had been dropped.
+    #[inline]
+    pub fn wanted_len(&self) -> usize {
+        self.len().saturating_add(self.output.dropped)
+    }
+
+    /// The memory that it keeps alive: its whole buffer, and what it has borrowed.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        self.output.bytes.capacity() + self.output.loans.bytes
     }
 
     /// Appends bytes that are already encoded.

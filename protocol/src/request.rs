@@ -7,6 +7,7 @@
 //! Cost: linear in the request however it is split, and no memory for a declared length.
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::number::parse_i64;
 use crate::quoting::{self, split_words};
@@ -94,6 +95,18 @@ pub struct RequestParser {
     missing_arguments: usize,
     /// The unfinished line has no end before this offset.
     searched: usize,
+    /// Of the whole array.
+    arguments: usize,
+    /// Where the first missing argument's bytes go, once its length has arrived.
+    awaited: Option<Range<usize>>,
+}
+
+/// An argument whose length has arrived, but not all of its bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AwaitedArgument {
+    /// Where the line with its length starts.
+    pub start: usize,
+    pub bytes: Range<usize>,
 }
 
 /// Why reading stopped short of a request's end.
@@ -137,6 +150,17 @@ impl RequestParser {
         }
     }
 
+    /// After [`Parsed::Incomplete`]. The caller may put another argument in its place in the input.
+    pub fn awaited_argument(&self) -> Option<AwaitedArgument> {
+        self.awaited.clone().map(|bytes| AwaitedArgument { start: self.checked, bytes })
+    }
+
+    /// The number of arguments that have arrived of an incomplete request.
+    #[inline]
+    pub fn arguments_seen(&self) -> usize {
+        self.arguments.saturating_sub(self.missing_arguments)
+    }
+
     #[inline(always)]
     fn array<'a>(
         &mut self,
@@ -157,13 +181,15 @@ impl RequestParser {
         if count > UNAUTHENTICATED_ARGUMENTS_MAX && !limits.authenticated {
             return Err(ProtocolError::UnauthenticatedArrayLength.into());
         }
-        let consumed = self.arguments(input, start, count, limits, |arg| args.push(arg))?;
+        let consumed = self.arguments(input, start, count, limits, |arg| args.push(arg));
+        let consumed = consumed.inspect_err(|_| self.arguments = count)?;
         Ok(Parsed::Complete { consumed })
     }
 
     /// Succeeds once the arguments that were missing have all arrived.
     #[cold]
     fn resume(&mut self, input: &[u8], limits: &Limits) -> Result<usize, Stop> {
+        self.awaited = None;
         self.arguments(input, self.checked, self.missing_arguments, limits, |_| {})
     }
 
@@ -214,7 +240,10 @@ impl RequestParser {
         match input.get(start..end) {
             Some([argument @ .., b'\r', b'\n']) => Ok((argument, end)),
             Some(_) => Err(ProtocolError::ExpectedCrlf.into()),
-            None => Err(Stop::Wanted(end)),
+            None => {
+                (self.awaited, self.searched) = (Some(start..end - 2), 0);
+                Err(Stop::Wanted(end))
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! What a handler is given: the accessor, the session, the host, and the limit on its reply.
+//! What a handler is given: the accessor, the session and the host.
 
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
@@ -6,13 +6,10 @@ use std::ops::{Deref, DerefMut};
 use ebbcache_protocol::Reply;
 
 use super::named_slots::NamedSlots;
+use super::queue::Restart;
 use super::{Host, Origin, Registry, Session, Stop};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{Db, Driver};
-
-/// What a reply may hold beyond its bytes in memory, for framing.
-const REPLY_ALLOWANCE: usize = 16 << 20;
-const REPLY_LIMIT_WITHOUT_MAXMEMORY: usize = 1 << 30;
 
 pub struct Context<'a> {
     pub(super) db: Driver<'a>,
@@ -32,6 +29,7 @@ pub struct Context<'a> {
     pub(super) reply_start: usize,
     /// What the earlier commands of the running transaction have replied.
     pub(super) replied: usize,
+    pub(super) restart: Restart,
     /// Ends the batch after this command.
     pub(super) stop: Option<Stop>,
 }
@@ -58,23 +56,6 @@ impl Drop for Context<'_> {
     }
 }
 
-/// Fails if `write` would add more than `bytes_max` to the reply. A command that changes what it
-/// returns writes its reply through this first.
-#[inline(always)]
-pub fn reply_within<R>(
-    bytes_max: usize,
-    reply: &mut Reply,
-    write: impl FnOnce(&mut Reply) -> R,
-) -> Result<R> {
-    let limit = reply.len().saturating_add(bytes_max);
-    reply.set_limit(limit);
-    let outcome = write(reply);
-    reply.set_limit(usize::MAX);
-    // The limit stops only growth, and the buffer may have had more room than that.
-    let too_large = reply.overflowed() || reply.len() > limit;
-    if too_large { Err(CommandError::REPLY_TOO_LARGE) } else { Ok(outcome) }
-}
-
 impl<'a> Context<'a> {
     pub(super) fn new(
         mut db: Driver<'a>,
@@ -96,6 +77,7 @@ impl<'a> Context<'a> {
             script_keeps_to_slot: false,
             reply_start: 0,
             replied: 0,
+            restart: Restart::Impossible,
             stop: None,
         }
     }
@@ -149,27 +131,5 @@ impl<'a> Context<'a> {
         reply.buffer_mut().extend_from_slice(pushes);
         reply.move_end_to(self.reply_start, pushes.len());
         self.reply_start += pushes.len();
-    }
-
-    /// The most that the running command may reply. A transaction's commands share one limit.
-    #[inline]
-    pub fn reply_limit(&self) -> usize {
-        self.longest_useful_reply().min(self.session.reply_budget).saturating_sub(self.replied)
-    }
-
-    /// No reply need be longer than this for whatever is stored to be read.
-    #[inline]
-    fn longest_useful_reply(&self) -> usize {
-        let limit = match self.config().maxmemory {
-            0 => REPLY_LIMIT_WITHOUT_MAXMEMORY,
-            maxmemory => maxmemory,
-        };
-        limit.max(self.keyspace().used_memory()).saturating_add(REPLY_ALLOWANCE)
-    }
-
-    /// Refuses, before it is built, a reply of `count` parts of at least `bytes_each`.
-    pub fn check_reply_size(&self, count: usize, bytes_each: usize) -> Result {
-        let fits = count.checked_mul(bytes_each).is_some_and(|bytes| bytes <= self.reply_limit());
-        if fits { Ok(()) } else { Err(CommandError::REPLY_TOO_LARGE) }
     }
 }

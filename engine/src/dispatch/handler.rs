@@ -62,7 +62,7 @@ impl Context<'_> {
         // Moving a whole `Result` of which success wrote one word stalls the processor, so only a
         // failure is moved.
         let bytes_max = command.is(Flags::READONLY).then(|| self.reply_limit());
-        let mut failure = None;
+        let (start, mut failure) = (reply.len(), None);
         let mut run = |reply: &mut Reply| {
             if let Err(error) = handler(self, args, reply) {
                 std::hint::cold_path();
@@ -71,10 +71,20 @@ impl Context<'_> {
         };
         // Only a read can be taken back once its reply turns out too large.
         match bytes_max {
-            Some(bytes_max) => reply_within(bytes_max, reply, run)?,
+            Some(bytes_max) => {
+                if let Err(error) = reply_within(bytes_max, reply, run) {
+                    failure = Some(error);
+                }
+            }
             None => run(reply),
         }
-        failure.map_or(Ok(()), Err)
+        match failure {
+            None => Ok(()),
+            Some(CommandError::LongReply(bytes)) => {
+                self.run_with_longer_reply(command, request, (start, bytes), reply)
+            }
+            Some(error) => Err(error),
+        }
     }
 
     /// Refuses a request without running it.

@@ -35,6 +35,23 @@ pub enum Admission {
     Defer,
 }
 
+/// Memory that a request wants outside `maxmemory`, until its batch ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Bytes that the client will go on to hold, such as a reply.
+    Buffer(usize),
+    /// Bytes that are freed, or have become data, by the time that the command ends.
+    Work(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grant {
+    Given,
+    /// The batch stops before this request with `Stop::Retry`, and the host knows when to go on.
+    Later,
+    Never,
+}
+
 /// One client's connection. The server's own handlers get it back with `Context::host`.
 pub trait Host: Observer + Any {
     /// Asked, in place of `admit`, before a request is redirected.
@@ -51,6 +68,11 @@ pub trait Host: Observer + Any {
     /// If not, the request is deferred.
     fn may_wait_for_shards(&self) -> bool {
         true
+    }
+
+    /// Never answers `Later` unless the request `may_wait`.
+    fn ask_for(&self, need: Need, _may_wait: bool) -> Grant {
+        if let Need::Work(_) = need { Grant::Given } else { Grant::Never }
     }
 
     /// Told after a command has run, while its shards are still held, with the database that it

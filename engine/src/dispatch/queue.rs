@@ -3,17 +3,29 @@
 use smallvec::SmallVec;
 
 use super::named_slots::NamedSlots;
-use super::{Command, Flags};
+use super::{Command, Flags, Upload};
 use crate::keyspace::Wanted;
 
 /// Most transactions have no more words than this.
 const USUAL_WORDS: usize = 32;
+
+/// Whether the running transaction can be taken back, to wait for memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Restart {
+    Impossible,
+    /// It has only read so far.
+    Possible,
+    Wanted,
+}
 
 #[derive(Default)]
 pub struct Transaction {
     /// The words of all queued requests, end to end.
     text: Vec<u8>,
     word_ends: Vec<usize>,
+    /// The words that are not in `text`, each with its index in `word_ends`.
+    uploads: Vec<(usize, Upload)>,
+    upload_bytes: usize,
     /// Each command, with where its words end in `word_ends`.
     commands: Vec<(&'static Command, usize)>,
     pub(super) wanted: Wanted,
@@ -22,6 +34,8 @@ pub struct Transaction {
     pub(super) flags: Flags,
     /// The room that the queued commands need.
     pub(super) need: usize,
+    /// The part of that which uploads take already.
+    pub(super) kept_bytes: usize,
     /// Whether a command was refused, so that `EXEC` must be too.
     pub(super) doomed: bool,
 }
@@ -41,9 +55,20 @@ impl Transaction {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, command: &'static Command, request: &[&[u8]]) {
+    pub(super) fn push(
+        &mut self,
+        command: &'static Command,
+        request: &[&[u8]],
+        uploads: &[Upload],
+    ) {
         for word in request {
-            self.text.extend_from_slice(word);
+            match Upload::behind(word, uploads) {
+                Some(upload) => {
+                    self.uploads.push((self.word_ends.len(), upload.clone()));
+                    self.upload_bytes += word.len();
+                }
+                None => self.text.extend_from_slice(word),
+            }
             self.word_ends.push(self.text.len());
         }
         self.commands.push((command, self.word_ends.len()));
@@ -54,14 +79,20 @@ impl Transaction {
     }
 
     pub fn bytes(&self) -> usize {
-        self.text.len() + size_of_val(&self.word_ends[..]) + size_of_val(&self.commands[..])
+        let lists = size_of_val(&self.word_ends[..]) + size_of_val(&self.commands[..]);
+        self.text.len() + self.upload_bytes + lists
+    }
+
+    pub(super) fn uploads(&self) -> impl Iterator<Item = &Upload> {
+        self.uploads.iter().map(|(_, upload)| upload)
     }
 
     #[inline]
     pub(super) fn for_each_request(&self, mut visit: impl FnMut(&'static Command, &[&[u8]])) {
         let mut start = 0;
         let word = |&end: &usize| &self.text[std::mem::replace(&mut start, end)..end];
-        let words: SmallVec<[&[u8]; USUAL_WORDS]> = self.word_ends.iter().map(word).collect();
+        let mut words: SmallVec<[&[u8]; USUAL_WORDS]> = self.word_ends.iter().map(word).collect();
+        self.uploads.iter().for_each(|(index, upload)| words[*index] = upload.bytes());
         let mut first = 0;
         for &(command, end) in &self.commands {
             visit(command, &words[std::mem::replace(&mut first, end)..end]);

@@ -1,6 +1,6 @@
 //! How much room a request needs, and what becomes of it when there is none.
 
-use super::{Access, Call, Context, Flags, Origin};
+use super::{Access, Call, Context, Flags, Origin, UNASKED_WORK_MAX};
 use crate::error::{CommandError, Result};
 use crate::keyspace::Room;
 
@@ -24,6 +24,9 @@ impl Context<'_> {
             None if call.command.is(Flags::RUNS_SCRIPT) => bytes_to_store(&call.request[2..]),
             None => bytes_to_store(call.request).max(self.session.reserving),
         };
+        if need > UNASKED_WORK_MAX && !self.affords_storing(call, need)? {
+            return Ok(false);
+        }
         self.script_lacks_room = false;
         let room = &mut self.session.room;
         if self.db.has_room(need) || (need > 0 && room.granted >= need) {
@@ -56,6 +59,7 @@ impl Context<'_> {
     /// stopped here and run again from the start.
     #[inline]
     pub fn reserve(&mut self, bytes: usize) -> Result {
+        self.afford_data(bytes)?;
         if bytes <= self.session.room.granted || self.db.has_room(bytes) {
             Ok(())
         } else if self.origin == Origin::Client {

@@ -3,9 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Blocked;
-use super::Engine;
 use super::queue::Transaction;
+use super::{Blocked, Engine, Group, Upload};
 use crate::keyspace::{Interest, RoomClaim, Ticket};
 use crate::shard::Watch;
 
@@ -27,8 +26,10 @@ pub struct Session {
     pub replies: Replies,
     /// Asks for `Host::answered`.
     pub receives_pushes: bool,
-    /// The most that the host will hold of one reply.
+    /// The most that the host will hold of one reply without being asked.
     pub reply_budget: usize,
+    /// Those that the batch's words are borrowed from. The host clears them after it.
+    pub uploads: Vec<Upload>,
     pub(super) transaction: Option<Box<Transaction>>,
     pub(super) watch: Option<Arc<Watch>>,
     pub(super) watched: Vec<Interest>,
@@ -51,6 +52,7 @@ impl Session {
             replies: Replies::On,
             receives_pushes: false,
             reply_budget: usize::MAX,
+            uploads: Vec::new(),
             transaction: None,
             watch: None,
             watched: Vec::new(),
@@ -77,6 +79,17 @@ impl Session {
     #[inline]
     pub fn held_bytes(&self) -> usize {
         self.watched_bytes + self.queued().map_or(0, |(_, bytes)| bytes)
+    }
+
+    /// The bytes of uploads that a request stores with no copy. The commands that edit a string
+    /// do copy them, but `reserve` that for themselves.
+    #[inline]
+    pub(super) fn bytes_kept_by(&self, group: Group, request: &[&[u8]]) -> usize {
+        if self.uploads.is_empty() || group != Group::String {
+            return 0;
+        }
+        let kept = request.iter().filter(|word| Upload::behind(word, &self.uploads).is_some());
+        kept.map(|word| word.len()).sum()
     }
 
     pub fn watched_keys(&self) -> usize {

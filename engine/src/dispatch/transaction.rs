@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebbcache_protocol::Reply;
 
-use super::queue::Transaction;
+use super::queue::{Restart, Transaction};
 use super::reservation::bytes_to_store;
 use super::routing::is_misrouted;
 use super::{Call, Command, Context, Flags, Locking, Origin};
@@ -27,12 +27,14 @@ impl Context<'_> {
         let mut wanted = self.locks_for(call, shards);
         // By the time that it runs, an earlier command may have loaded another script.
         wanted.token |= command.is(Flags::RUNS_SCRIPT);
+        let kept_bytes = self.session.bytes_kept_by(command.group, call.request);
         let transaction = self.session.transaction.as_mut().expect("only queued inside MULTI");
         reply.raw(b"+QUEUED\r\n");
         if transaction.doomed {
             return Ok(());
         }
-        transaction.push(command, call.request);
+        transaction.push(command, call.request, &self.session.uploads);
+        transaction.kept_bytes += kept_bytes;
         transaction.wanted.shards = transaction.wanted.shards.union(wanted.shards);
         transaction.wanted.token |= wanted.token;
         transaction.flags |= command.flags;
@@ -105,6 +107,9 @@ impl Context<'_> {
         let no_multi = CommandError::new("ERR EXEC without MULTI");
         let transaction = self.session.transaction.take().ok_or(no_multi)?;
         self.session.watched.iter().for_each(|interest| self.db.interests().check_expiry(interest));
+        // Once its watches have ended, a second attempt would not know of a change.
+        let restart =
+            if self.session.watch.is_none() { Restart::Possible } else { Restart::Impossible };
         let spoiled = self.session.watch.as_ref().is_some_and(|watch| watch.is_spoiled());
         self.unwatch();
         if transaction.doomed {
@@ -117,8 +122,14 @@ impl Context<'_> {
             return Ok(());
         }
         reply.array(transaction.len());
+        self.session.uploads.extend(transaction.uploads().cloned());
+        self.restart = restart;
         transaction.for_each_request(|command, request| self.call_queued(command, request, reply));
         self.replied = 0;
+        if std::mem::replace(&mut self.restart, Restart::Impossible) == Restart::Wanted {
+            self.session.transaction = Some(transaction);
+            return Err(CommandError::NotYet);
+        }
         Ok(())
     }
 
@@ -126,11 +137,17 @@ impl Context<'_> {
     /// to be whole, so it can only lose its reply.
     #[inline]
     fn call_queued(&mut self, command: &'static Command, request: &[&[u8]], reply: &mut Reply) {
+        match self.restart {
+            Restart::Wanted => return,
+            _ if !command.is(Flags::READONLY) => self.restart = Restart::Impossible,
+            _ => {}
+        }
         // Measured from the start, which pushes that are put ahead may move.
         self.replied = reply.len() - self.reply_start;
         self.call_command(Some(command), request, Origin::Exec, reply);
         let start = self.reply_start + self.replied;
-        if reply.len() - start > SHORT_REPLY_MAX && reply.len() - start > self.reply_limit() {
+        let len = reply.len() - start;
+        if len > SHORT_REPLY_MAX && len > self.reply_limit() && !self.keeps_long_reply(len) {
             reply.truncate(start);
             self.write_error(&REPLY_DROPPED, reply);
         }

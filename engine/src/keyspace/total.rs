@@ -102,6 +102,11 @@ impl Keyspace {
         fits
     }
 
+    /// Frees `garbage`, which takes up `bytes` that are not data, without holding up the caller.
+    pub(crate) fn free_in_background(&self, garbage: Box<dyn Send>, bytes: usize) {
+        self.budget.free(garbage, bytes);
+    }
+
     /// Told now and then what the process really has resident. What is held may not have been
     /// touched yet, so the estimate of the rest moves only as far as the measurement forces it to.
     pub fn note_resident(&self, bytes: usize) {

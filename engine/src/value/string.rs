@@ -78,6 +78,11 @@ impl<'a> Value<'a> {
         };
         Self { kind: Kind::String, body }
     }
+
+    /// The first `len` bytes of a block that has been filled already.
+    pub fn shared_string(block: Arc<Block>, len: usize) -> Self {
+        Self { kind: Kind::String, body: Body::Large(Box::new(ByteString { block, len })) }
+    }
 }
 
 impl<'a> View<'a, ByteString> {

@@ -31,12 +31,15 @@ thread_local! {
 
 fn dump(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let compression = cx.config().rdb_compression;
-    let payload = cx.entry(args.bytes()?, Lookup::READ).map(|entry| {
-        let mut payload = Vec::new();
-        write_payload(&mut payload, entry.value(), compression);
-        payload
-    });
-    reply.optional_bulk(payload.as_deref());
+    let key = args.bytes()?;
+    let Some(bytes) = cx.entry(key, Lookup::READ).map(|entry| entry.bytes()) else {
+        reply.null();
+        return Ok(());
+    };
+    cx.afford(bytes)?;
+    let (entry, mut payload) = (cx.again(key).expect("it has just been found"), Vec::new());
+    write_payload(&mut payload, entry.value(), compression);
+    reply.bulk(payload);
     Ok(())
 }
 

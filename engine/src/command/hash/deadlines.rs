@@ -143,11 +143,12 @@ pub fn hgetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 /// times can make it so. The values are measured first, unless no such reply is possible.
 pub(super) fn check_values_fit(hash: &Editor<Hash>, fields: Words, limit: usize) -> Result {
     let hash = hash.view();
+    if fields.len().saturating_mul(hash.stored_bytes()) <= limit {
+        return Ok(());
+    }
     let value_len = |name| hash.get(name).map_or(0, |value| value.text().len());
-    let fits = fields.len().saturating_mul(hash.stored_bytes()) <= limit
-        || fields.len() == 1
-        || hash.prefetching(fields).map(value_len).sum::<usize>() <= limit;
-    if fits { Ok(()) } else { Err(CommandError::REPLY_TOO_LARGE) }
+    let bytes = hash.prefetching(fields).map(value_len).sum();
+    if bytes <= limit { Ok(()) } else { Err(CommandError::LongReply(bytes)) }
 }
 
 pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {

@@ -22,6 +22,8 @@ use crate::value::set::{Set, SetBuilder};
 const MEMBER_OVERHEAD: usize = 12;
 /// How many times larger a packed set can become as a table: a one-byte integer and its overhead.
 const UNPACKING_FACTOR: usize = 16;
+/// A slot of `Seen`, in a table that is partly empty.
+const SEEN_BYTES_PER_MEMBER: usize = 2 * size_of::<Element>();
 /// Adding a member to a set costs about as much as this many lookups.
 const LOOKUPS_PER_INSERT: usize = 3;
 
@@ -183,9 +185,19 @@ impl Operation {
         }
     }
 
+    /// About the most that `run` spends on the members that it has met.
+    fn work_bytes(self, sets: &[View<Set>]) -> usize {
+        if self == Self::Intersection || sets.len() <= 2 {
+            return 0;
+        }
+        let lens = || sets.iter().map(|set| set.len());
+        (lens().sum::<usize>() - lens().max().unwrap_or(0)) * SEEN_BYTES_PER_MEMBER
+    }
+
     pub fn reply(self, cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         look_up(cx, args.rest())?;
         let mut sets = sets_of(cx, args.rest());
+        cx.afford(self.work_bytes(&sets))?;
         let (members, mut count) = (reply.defer(), 0);
         _ = self.run(&mut sets, |batch| {
             batch.iter().for_each(|member| member.reply(reply));
@@ -222,7 +234,8 @@ impl Operation {
     /// inputs neither evicts nor is refused.
     fn reserve_result(self, cx: &mut Context, keys: &[&[u8]]) -> Result {
         let most = look_up(cx, keys)?;
-        if cx.has_room(most) {
+        cx.afford(self.work_bytes(&sets_of(cx, keys)))?;
+        if cx.has_room(most) && cx.keyspace().can_survive(most) {
             return Ok(());
         }
         let mut bytes = 0;

@@ -81,8 +81,8 @@ pub fn reply_members(set: View<Set>, reply: &mut Reply) {
 
 /// Members leave as they are drawn, so their size is judged beforehand, by the set's average.
 fn check_share_fits(set: &Editor<Set>, count: usize, limit: usize) -> Result {
-    let fits = set.view().stored_bytes() / set.view().len() * count <= limit;
-    if fits { Ok(()) } else { Err(CommandError::REPLY_TOO_LARGE) }
+    let bytes = set.view().stored_bytes() / set.view().len() * count;
+    if bytes <= limit { Ok(()) } else { Err(CommandError::LongReply(bytes)) }
 }
 
 pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {

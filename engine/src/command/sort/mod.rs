@@ -11,15 +11,19 @@ use std::ops::Range;
 use super::prelude::*;
 use crate::dispatch::Categories;
 use crate::dispatch::Origin;
+use crate::keyspace::Entry;
 use crate::slots::slot_of;
 use crate::value::element::Element;
 use crate::value::list::{ELEMENT_BYTES_MAX, End, List};
 use crate::value::set::Set;
 use crate::value::sorted_set::{Direction, SortedSet};
-use crate::value::{AnyView, Kind, Value};
+use crate::value::{Kind, Value};
 pub use options::sort_option_needing_all_keys;
 use options::{Options, destination_position, reaches_other_keys};
 use pattern::Pattern;
+
+/// What the lists that are made while sorting spend on an element, beside its text.
+const WORK_BYTES_PER_ELEMENT: usize = 96;
 
 /// Elements copied out of their value, since following a pattern may change the keyspace.
 #[derive(Default)]
@@ -62,28 +66,38 @@ impl Copied {
 
 /// Copies what has to be sorted, and gives the window of it that `LIMIT` leaves. If the value's
 /// own order will do, only that window is copied.
-fn copy_source(value: AnyView, options: &Options, copied: &mut Copied) -> Result<Range<usize>> {
+fn copy_source(
+    cx: &Context,
+    entry: Entry,
+    options: &Options,
+    copied: &mut Copied,
+) -> Result<Range<usize>> {
     let in_order = matches!(options.by, Pattern::Nothing);
     let window =
         |len: usize| options.skip.min(len)..options.skip.saturating_add(options.most).min(len);
-    let wanted = |len| if in_order { window(len) } else { 0..len };
+    let value = entry.value();
+    let wanted = |len: usize| {
+        let range = if in_order { window(len) } else { 0..len };
+        let bytes_each = entry.bytes() / len.max(1) + WORK_BYTES_PER_ELEMENT;
+        cx.afford(range.len() * bytes_each).map(|()| range)
+    };
     let backwards = in_order && options.descending;
     match value.kind {
         Kind::List => {
             let list = value.typed::<List>()?;
             let end = if backwards { End::Back } else { End::Front };
-            let range = copied.expect(wanted(list.len()));
+            let range = copied.expect(wanted(list.len())?);
             list.walk(end).take(range.end).skip(range.start).for_each(|it| copied.push(it));
         }
         Kind::Set => {
             let set = value.typed::<Set>()?;
-            let range = copied.expect(wanted(set.len()));
+            let range = copied.expect(wanted(set.len())?);
             set.iter().take(range.end).skip(range.start).for_each(|it| copied.push(it));
         }
         Kind::SortedSet => {
             let set = value.typed::<SortedSet>()?;
             let direction = if backwards { Direction::Descending } else { Direction::Ascending };
-            let range = copied.expect(wanted(set.len()));
+            let range = copied.expect(wanted(set.len())?);
             let ranks = direction.window(0..set.len(), range.start, range.len());
             set.range(ranks, direction).for_each(|(member, _)| copied.push(member));
         }
@@ -98,11 +112,12 @@ fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply, may_store: bool) ->
     let mut options = Options::parse(args.request(), may_store, slot)?;
     let must_be_repeatable = options.destination.is_some() || cx.origin() == Origin::Script;
     let (mut copied, mut window) = (Copied::default(), 0..0);
-    if let Some(value) = cx.entry(key, Lookup::READ).map(|entry| entry.value()) {
-        if must_be_repeatable && value.kind == Kind::Set && matches!(options.by, Pattern::Nothing) {
+    if let Some(kind) = cx.entry(key, Lookup::READ).map(|entry| entry.value().kind) {
+        if must_be_repeatable && kind == Kind::Set && matches!(options.by, Pattern::Nothing) {
             (options.by, options.alphabetic) = (Pattern::Element, true);
         }
-        window = copy_source(value, &options, &mut copied)?;
+        let entry = cx.again(key).expect("it has just been found");
+        window = copy_source(cx, entry, &options, &mut copied)?;
     }
     let elements = match options.by {
         Pattern::Nothing => copied.elements(),
@@ -116,16 +131,14 @@ fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply, may_store: bool) ->
         return Ok(());
     }
     cx.check_reply_size(len, "_\r\n".len())?;
-    let end_max = reply.len().saturating_add(cx.reply_limit());
+    let start = reply.len();
     reply.array(len);
     for (pattern, element) in outputs {
         match pattern.follow(cx, element, Lookup::READ) {
             Some(value) => value.reply(reply),
             None => reply.null(),
         }
-        if reply.len() > end_max {
-            return Err(CommandError::REPLY_TOO_LARGE);
-        }
+        cx.check_reply_size(1, reply.len() - start)?;
     }
     Ok(())
 }

@@ -9,6 +9,9 @@ use crate::keyspace::Db;
 use crate::value::element::Element;
 use crate::value::sorted_set::Scored;
 
+/// What the list of a result, its index and its sorting spend on a member.
+const WORK_BYTES_PER_MEMBER: usize = 64;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
     Union,
@@ -42,8 +45,15 @@ impl<'a> Formula<'a> {
         wanted: Wanted,
     ) -> Result<Self> {
         let keys = take_keys(&mut args)?;
+        let mut most_members = None;
         for key in keys {
-            Source::new(cx.entry(key, Lookup::READ).map(|entry| entry.value()))?;
+            let len = Source::new(cx.entry(key, Lookup::READ).map(|entry| entry.value()))?.len();
+            most_members = Some(match (most_members, operation) {
+                (None, _) => len,
+                (Some(most), Operation::Union) => most + len,
+                (Some(most), Operation::Intersection) => len.min(most),
+                (Some(most), Operation::Difference) => most,
+            });
         }
         let (mut weights, mut aggregate) = (Vec::new(), Aggregate::Sum);
         let (mut with_scores, mut limit) = (false, usize::MAX);
@@ -62,6 +72,9 @@ impl<'a> Formula<'a> {
                 }
                 _ => return Err(CommandError::SYNTAX),
             }
+        }
+        if wanted != Wanted::Count {
+            cx.afford(most_members.unwrap_or(0) * WORK_BYTES_PER_MEMBER)?;
         }
         Ok(Self { operation, keys, weights, aggregate, with_scores, limit })
     }

@@ -49,7 +49,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    fn len(self) -> usize {
+    pub fn len(self) -> usize {
         match self {
             Self::Sorted(set) => set.len(),
             Self::Plain(set) => set.len(),

@@ -5,8 +5,8 @@ use crate::command::deadline::TimeForm;
 use crate::command::prelude::*;
 use crate::dispatch::{Keyword, reply_within};
 use crate::stats::Count;
+use crate::value::View;
 use crate::value::string::ByteString;
-use crate::value::{Value, View};
 
 const SET: Event = Event::string("set");
 
@@ -111,7 +111,8 @@ fn store(cx: &mut Context, key: &[u8], value: &[u8], ttl: Ttl) {
     if matches!(ttl, Ttl::Until(deadline) if deadline <= cx.now()) {
         return expire_unwritten(cx, key);
     }
-    cx.set(key, Value::string(value), ttl, SET);
+    let value = cx.string_of(value);
+    cx.set(key, value, ttl, SET);
     if let Ttl::Until(_) = ttl {
         cx.announce(Event::EXPIRE, key);
     }
@@ -175,7 +176,8 @@ fn store_all(cx: &mut Context, pairs: &[Pair], must_exist: Option<bool>, ttl: Tt
     for [key, value] in pairs {
         if let Ttl::Until(_) = ttl {
             // Unlike `SET`, Redis's `MSETEX` announces the deadline first, and keeps a past one.
-            cx.set(key, Value::string(value), ttl, Event::EXPIRE);
+            let value = cx.string_of(value);
+            cx.set(key, value, ttl, Event::EXPIRE);
             cx.announce(SET, key);
         } else {
             store(cx, key, value, ttl);
