@@ -4,6 +4,7 @@
 //! listpack  | bytes: u32 | count: u16 | encoding, data, own length backwards | ... | 0xFF |
 //! ziplist   | bytes: u32 | tail: u32 | count: u16 | previous length, encoding, data | ... | 0xFF |
 //! intset    | width: u32 | count: u32 | ascending integers |
+//! zipmap    | pairs: u8 | length, name, length, spare: u8, value, spare bytes | ... | 0xFF |
 //! ```
 //! They are only walked forwards, so what serves to walk backwards is passed over.
 
@@ -15,6 +16,8 @@ use crate::value::element::Element;
 const END: u8 = 0xFF;
 /// A count that stands for "this many or more".
 const UNCOUNTED: u16 = u16::MAX;
+/// In a zipmap it stands for an unknown count, or comes before a length of four bytes.
+const ZIPMAP_LARGE: u8 = 254;
 
 pub struct Elements<'a> {
     container: Container,
@@ -24,12 +27,21 @@ pub struct Elements<'a> {
     /// Of an intset's integers, and the last one read.
     width: u64,
     previous: Option<i64>,
+    /// In a zipmap, whether a name was the last to be read.
+    is_at_value: bool,
 }
 
 impl<'a> Elements<'a> {
     #[inline]
     pub fn new(container: Container, bytes: &'a [u8]) -> Result<Self> {
-        let mut elements = Self { container, rest: bytes, left: None, width: 0, previous: None };
+        let mut elements = Self {
+            container,
+            rest: bytes,
+            left: None,
+            width: 0,
+            previous: None,
+            is_at_value: false,
+        };
         match elements.read_header(bytes.len()) {
             Ok(true) => Ok(elements),
             _ => Err(elements.malformed()),
@@ -39,6 +51,11 @@ impl<'a> Elements<'a> {
     /// Says whether the header agrees with the container's length.
     #[inline]
     fn read_header(&mut self, len: usize) -> Result<bool> {
+        if self.container == Container::Zipmap {
+            let pairs = self.rest.byte()?;
+            self.left = (pairs < ZIPMAP_LARGE).then_some(2 * u32::from(pairs));
+            return Ok(self.rest.split_off_last() == Some(&END));
+        }
         let first = u32::from_le_bytes(self.rest.array()?);
         if self.container == Container::Intset {
             (self.width, self.left) = (first.into(), Some(u32::from_le_bytes(self.rest.array()?)));
@@ -57,6 +74,7 @@ impl<'a> Elements<'a> {
         Cause::Corrupt(match self.container {
             Container::Intset => "an intset is malformed",
             Container::Ziplist => "a ziplist is malformed",
+            Container::Zipmap => "a zipmap is malformed",
             _ => "a listpack is malformed",
         })
     }
@@ -78,9 +96,22 @@ impl<'a> Elements<'a> {
         let element = match self.container {
             Container::Intset => self.intset_entry(),
             Container::Ziplist => ziplist_entry(&mut self.rest),
+            Container::Zipmap => self.zipmap_entry(),
             _ => listpack_entry(&mut self.rest),
         };
         element.ok_or_else(|| self.malformed())
+    }
+
+    fn zipmap_entry(&mut self) -> Option<Element<'a>> {
+        let len = match self.rest.byte().ok()? {
+            END => return None,
+            ZIPMAP_LARGE => u32::from_le_bytes(self.rest.array().ok()?),
+            len => len.into(),
+        };
+        let spare = if self.is_at_value { self.rest.byte().ok()? } else { 0 };
+        self.is_at_value = !self.is_at_value;
+        let element = text(&mut self.rest, len)?;
+        take(&mut self.rest, spare.into()).ok().map(|_| element)
     }
 
     fn intset_entry(&mut self) -> Option<Element<'a>> {

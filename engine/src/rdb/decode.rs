@@ -8,6 +8,7 @@ use super::compact::Elements;
 use super::error::{Cause, Error, Result};
 use super::format::{Container, Deadlines, Layout};
 use super::input::{Input, STRING_BYTES_MAX, Strings, take};
+use super::templates::{Names, Templates};
 use super::walk::SCORE_NOT_FINITE;
 use super::{Attributes, RawEntry};
 use crate::config::Packing;
@@ -76,7 +77,8 @@ impl Decoder {
             return Ok(None);
         }
         let key = self.keys.text(&mut input)?;
-        let value = self.values.decode(Layout::of(code, raw.dialect)?, input, now)?;
+        let value =
+            self.values.decode(Layout::of(code, raw.dialect)?, input, raw.templates, now)?;
         Ok((!value.view().is_emptied()).then_some(Entry { key, attributes, value }))
     }
 
@@ -87,7 +89,7 @@ impl Decoder {
         input: &'a [u8],
         now: u64,
     ) -> Result<Value<'a>> {
-        self.values.decode(layout, input, now)
+        self.values.decode(layout, input, &Templates::default(), now)
     }
 }
 
@@ -97,10 +99,16 @@ impl Values {
         &'a mut self,
         layout: Layout,
         mut input: &'a [u8],
+        templates: &Templates,
         now: u64,
     ) -> Result<Value<'a>> {
         match layout {
             Layout::String => self.reader.strings.text(&mut input).map(Value::string),
+            Layout::HashWithTemplate(_) | Layout::HashByTemplate(_) => {
+                let mut hash = HashBuilder::new(&self.packing, &mut self.workspace);
+                self.reader.templated_hash(layout, &mut input, templates, &mut hash)?;
+                Ok(hash.finish()?)
+            }
             _ => self.collection(layout, &mut input, now),
         }
     }
@@ -239,6 +247,40 @@ impl Reader {
             visit(name, value, deadline)?;
         }
         Ok(())
+    }
+
+    fn templated_hash(
+        &mut self,
+        layout: Layout,
+        input: &mut &[u8],
+        templates: &Templates,
+        hash: &mut HashBuilder,
+    ) -> Result {
+        let own = matches!(layout, Layout::HashWithTemplate(_)).then(|| self.own_names(input));
+        let own = own.transpose()?;
+        let mut push =
+            |name: &[u8], value: Element| Ok(hash.push(Element::Bytes(name), value, NEVER)?);
+        if let Layout::HashWithTemplate(Container::Plain)
+        | Layout::HashByTemplate(Container::Plain) = layout
+        {
+            let names = own.map_or_else(|| templates.names(input.length()?), Ok)?;
+            return names.iter().try_for_each(|name| push(name, self.strings.element(input)?));
+        }
+        let misfit = Cause::Corrupt("a hash does not fit its template");
+        let mut values = Elements::new(Container::Listpack, self.strings.text(input)?)?;
+        let Element::Integer(id) = values.required()? else { return Err(misfit) };
+        let names = own.map_or_else(|| templates.names(id as u64), Ok)?;
+        names.iter().try_for_each(|name| push(name, values.required()?))?;
+        values.next()?.map_or(Ok(()), |_| Err(misfit))
+    }
+
+    fn own_names(&mut self, input: &mut &[u8]) -> Result<Names> {
+        let mut names = Vec::new();
+        self.each(input.names_container()?, input, |name| {
+            names.push(name.text().to_vec());
+            Ok(())
+        })?;
+        Ok(names.into())
     }
 }
 

@@ -4,8 +4,8 @@ use crc_fast::{CrcAlgorithm, Digest};
 
 use super::error::{Cause, Result};
 
-/// That of Redis 8.8.
-const REDIS_VERSION_MAX: u16 = 14;
+/// That of Redis 8.10.
+const REDIS_VERSION_MAX: u16 = 15;
 
 /// The versions that can be written. A file or payload gets the lowest that holds its contents,
 /// since a server refuses any version above its own.
@@ -39,6 +39,8 @@ impl Dialect {
 }
 
 pub mod opcode {
+    /// In Redis only.
+    pub const HASH_TEMPLATE: u8 = 242;
     /// A module's data about the next key in Redis, and a slot migration in Valkey.
     pub const KEY_METADATA_OR_IMPORT: u8 = 243;
     pub const SLOT_SIZES: u8 = 244;
@@ -81,10 +83,11 @@ pub mod code {
 pub enum Container {
     /// A count, and then each as a string.
     Plain,
-    /// All in one string, as are the next two.
+    /// All in one string, as are the rest.
     Ziplist,
     Listpack,
     Intset,
+    Zipmap,
 }
 
 /// Where the fields of a hash have their deadlines.
@@ -112,7 +115,11 @@ pub enum Layout {
     SortedSet(Container),
     SortedSetWithTextScores,
     Hash(Container, Deadlines),
-    Zipmap,
+    /// A hash's names, and then its values in a listpack after a template's ID, or as strings.
+    /// Payloads have this form.
+    HashWithTemplate(Container),
+    /// A template's ID and a hash's values, in a listpack or as strings. Files have this form.
+    HashByTemplate(Container),
     /// With its revision, from 1.
     Stream(u8),
     Module,
@@ -122,7 +129,7 @@ pub enum Layout {
 impl Layout {
     #[inline]
     pub fn of(code: u8, dialect: Dialect) -> Result<Self> {
-        use Container::{Intset, Listpack, Plain, Ziplist};
+        use Container::{Intset, Listpack, Plain, Ziplist, Zipmap};
         Ok(match (code, dialect) {
             (code::STRING, _) => Self::String,
             (code::LIST, _) => Self::List(Plain),
@@ -131,7 +138,7 @@ impl Layout {
             (code::HASH, _) => Self::Hash(Plain, Deadlines::None),
             (code::SORTED_SET, _) => Self::SortedSet(Plain),
             (7, _) => Self::Module,
-            (9, _) => Self::Zipmap,
+            (9, _) => Self::Hash(Zipmap, Deadlines::None),
             (10, _) => Self::List(Ziplist),
             (11, _) => Self::Set(Intset),
             (12, _) => Self::SortedSet(Ziplist),
@@ -152,6 +159,10 @@ impl Layout {
             (26, Dialect::Redis) => Self::Stream(4),
             (27, Dialect::Redis) => Self::Stream(5),
             (28, Dialect::Redis) => Self::Array,
+            (29, Dialect::Redis) => Self::HashWithTemplate(Listpack),
+            (30, Dialect::Redis) => Self::HashByTemplate(Listpack),
+            (31, Dialect::Redis) => Self::HashWithTemplate(Plain),
+            (32, Dialect::Redis) => Self::HashByTemplate(Plain),
             _ => return Err(Cause::UnknownType(code)),
         })
     }
@@ -160,7 +171,6 @@ impl Layout {
     #[inline]
     pub fn unsupported(self) -> Option<&'static str> {
         match self {
-            Self::Zipmap => Some("a hash in the encoding of Redis 2.4"),
             Self::Stream(_) => Some("a stream"),
             Self::Module => Some("a module's type"),
             Self::Array => Some("an array"),

@@ -2,7 +2,7 @@
 //! attributes before a key.
 
 use super::error::{Cause, Result};
-use super::format::{opcode, prefix};
+use super::format::{Container, opcode, prefix};
 use super::{Attributes, lzf};
 use crate::value::element::Element;
 
@@ -65,6 +65,15 @@ pub trait Input {
     fn deadline(&mut self) -> Result<Option<u64>> {
         let ms = i64::from_le_bytes(self.array()?);
         Ok((ms != -1).then_some(ms.max(0) as u64))
+    }
+
+    /// How the names of a hash's own template are stored.
+    fn names_container(&mut self) -> Result<Container> {
+        match self.length()? {
+            0 => Ok(Container::Listpack),
+            1 => Ok(Container::Plain),
+            _ => Err(Cause::Corrupt("a template is malformed")),
+        }
     }
 
     /// Reads up to the next type or other opcode, and gives that too.

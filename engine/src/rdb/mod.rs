@@ -27,6 +27,7 @@ mod libraries;
 mod lzf;
 mod payload;
 mod split;
+mod templates;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]
@@ -35,7 +36,7 @@ mod walk;
 mod write;
 
 pub use decode::{Decoder, Entry};
-pub use error::{Cause, Error};
+pub use error::{Cause, Error, ModuleType};
 pub use format::{Checksum, Version};
 pub use libraries::{read_libraries_payload, write_libraries_payload};
 pub use payload::{Payload, write_payload};

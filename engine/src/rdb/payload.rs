@@ -4,6 +4,7 @@ use super::Decoder;
 use super::error::{Cause, Result};
 use super::format::{Checksum, Deadlines, Dialect, Layout, Version};
 use super::input::Input;
+use super::templates::Templates;
 use super::walk::Walker;
 use super::write::{version_needed, write_value};
 use crate::value::{AnyView, Value};
@@ -52,8 +53,12 @@ impl<'a> Payload<'a> {
         if let Some(what) = layout.unsupported() {
             return Err(Cause::Unsupported(what));
         }
-        let mut walker =
-            Walker { input: &mut input, expanded: 0, checked_bytes_max: Some(string_bytes_max) };
+        let mut walker = Walker {
+            input: &mut input,
+            templates: &Templates::default(),
+            expanded: 0,
+            checked_bytes_max: Some(string_bytes_max),
+        };
         walker.value(layout)?;
         Ok(walker.expanded as usize)
     }

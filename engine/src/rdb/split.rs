@@ -6,11 +6,13 @@
 use std::borrow::Cow;
 use std::io::Read;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Attributes;
-use super::error::{Cause, Error, Result};
+use super::error::{Cause, Error, ModuleType, Result};
 use super::format::{Checksum, Dialect, Layout, opcode};
 use super::input::{Head, Input, STRING_BYTES_MAX, Strings, take};
+use super::templates::Templates;
 use super::walk::Walker;
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -45,11 +47,14 @@ pub struct Batch {
     pub sizes: Vec<DatabaseSize>,
     /// The code of function libraries.
     pub libraries: Vec<Vec<u8>>,
-    /// What was stepped over, each with `Cause::Unsupported`.
+    /// The modules whose own data, which belongs to no key, was stepped over.
+    pub modules: Vec<ModuleType>,
+    /// The keys that were stepped over, each with what `Cause::lacked` names.
     pub unsupported: Vec<Error>,
     /// Where in the file it lies.
     pub offsets: Range<u64>,
     dialect: Dialect,
+    templates: Arc<Templates>,
     bytes: Vec<u8>,
     spans: Vec<Span>,
 }
@@ -63,6 +68,7 @@ pub struct RawEntry<'a> {
     /// What its strings say that they expand to. Decoding allocates in proportion to this at most.
     pub expanded_bytes: u64,
     pub(super) dialect: Dialect,
+    pub(super) templates: &'a Templates,
     pub(super) bytes: &'a [u8],
 }
 
@@ -83,6 +89,7 @@ impl Batch {
             database: span.database,
             expanded_bytes: span.expanded,
             dialect: self.dialect,
+            templates: &self.templates,
             bytes: &self.bytes[span.bytes.clone()],
         }
     }
@@ -108,6 +115,7 @@ impl<'a> RawEntry<'a> {
             let layout = Layout::of(code, self.dialect)?;
             let mut walker = Walker {
                 input: &mut input,
+                templates: self.templates,
                 expanded: 0,
                 checked_bytes_max: Some(STRING_BYTES_MAX),
             };
@@ -204,6 +212,9 @@ pub struct Splitter<R> {
     window: Window<R>,
     version: u16,
     dialect: Dialect,
+    templates: Arc<Templates>,
+    /// Of the longest template's names, which a hash may add to its own bytes.
+    template_bytes_max: u64,
     database: u64,
     checksum: Checksum,
     /// Where in the window the key of the entry being walked begins.
@@ -221,7 +232,17 @@ impl<R: Read> Splitter<R> {
         });
         let (version, dialect) = header.map_err(|cause| Error { offset: 0, key: None, cause })?;
         let (checksum, state) = (Checksum::default(), State::Reading);
-        Ok(Self { window, version, dialect, database: 0, checksum, key_at: None, state })
+        Ok(Self {
+            window,
+            version,
+            dialect,
+            templates: Arc::default(),
+            template_bytes_max: 0,
+            database: 0,
+            checksum,
+            key_at: None,
+            state,
+        })
     }
 
     /// Walks one entry, or one of the things between entries.
@@ -233,12 +254,14 @@ impl<R: Read> Splitter<R> {
             (_, opcode::KEY_METADATA_OR_IMPORT) if self.dialect == Dialect::Redis => {
                 self.walker().key_metadata()?;
                 let code = self.window.byte()?;
-                self.key_and_value(code)?;
-                batch.unsupported.push(self.unsupported(start, "a key with a module's metadata"));
+                _ = self.key_and_value(code)?;
+                let cause = Cause::Unsupported("a key with a module's metadata");
+                batch.unsupported.push(self.error(start, cause));
             }
+            (_, opcode::HASH_TEMPLATE) if self.dialect == Dialect::Redis => self.template()?,
             (_, code @ ..opcode::KEY_METADATA_OR_IMPORT) => match self.key_and_value(code)? {
-                (Some(what), _) => batch.unsupported.push(self.unsupported(start, what)),
-                (None, expanded) => {
+                Err(lack) => batch.unsupported.push(self.error(start, lack)),
+                Ok(expanded) => {
                     let (bytes, database) = (start..self.window.at, self.database);
                     batch.spans.push(Span { bytes, database, expanded });
                 }
@@ -251,17 +274,38 @@ impl<R: Read> Splitter<R> {
         Ok(())
     }
 
-    /// Gives the name of the type if it is unsupported, and the length of the strings.
+    /// Gives the length of the strings, or else what ebbcache lacks to load them.
     #[inline(always)]
-    fn key_and_value(&mut self, code: u8) -> Result<(Option<&'static str>, u64)> {
+    fn key_and_value(&mut self, code: u8) -> Result<Result<u64>> {
         self.key_at = Some(self.window.at);
         let layout = Layout::of(code, self.dialect);
         let mut walker = self.walker();
         let key = walker.string();
         let layout = layout?;
         key?;
+        if layout == Layout::Module {
+            return Ok(Err(Cause::Module(walker.module()?)));
+        }
         walker.value(layout)?;
-        Ok((layout.unsupported(), walker.expanded))
+        let expanded = walker.expanded;
+        Ok(match (layout, layout.unsupported()) {
+            (_, Some(what)) => Err(Cause::Unsupported(what)),
+            (Layout::HashByTemplate(_), _) => Ok(expanded.saturating_add(self.template_bytes_max)),
+            _ => Ok(expanded),
+        })
+    }
+
+    #[cold]
+    fn template(&mut self) -> Result {
+        let (id, count) = (self.window.length()?, self.window.length()?);
+        let start = self.window.at;
+        let mut walker = self.walker();
+        walker.strings(count)?;
+        self.template_bytes_max = walker.expanded.max(self.template_bytes_max);
+        let (mut input, mut strings) =
+            (&self.window.bytes[start..], Strings::new(STRING_BYTES_MAX));
+        let names = (0..count).map(|_| strings.text(&mut input).map(<[u8]>::to_vec));
+        self.templates.add(id, names.collect::<Result<_>>()?)
     }
 
     fn between_entries(&mut self, code: u8, start: usize, batch: &mut Batch) -> Result {
@@ -284,10 +328,7 @@ impl<R: Read> Splitter<R> {
                 let code = string_at(&self.window.bytes[start + 1..], LIBRARY_BYTES_MAX)?;
                 batch.libraries.push(code.into_owned());
             }
-            opcode::MODULE_AUX => {
-                self.walker().module()?;
-                batch.unsupported.push(self.unsupported(start, "a module's own data"));
-            }
+            opcode::MODULE_AUX => batch.modules.push(self.walker().module()?),
             opcode::END => self.end()?,
             _ => return Err(Cause::UnknownType(code)),
         }
@@ -314,11 +355,12 @@ impl<R: Read> Splitter<R> {
 
     #[inline(always)]
     fn walker(&mut self) -> Walker<'_, Window<R>> {
-        Walker { input: &mut self.window, expanded: 0, checked_bytes_max: None }
-    }
-
-    fn unsupported(&self, start: usize, what: &'static str) -> Error {
-        self.error(start, Cause::Unsupported(what))
+        Walker {
+            input: &mut self.window,
+            templates: &self.templates,
+            expanded: 0,
+            checked_bytes_max: None,
+        }
     }
 
     #[cold]
@@ -341,9 +383,11 @@ impl<R: Read> Iterator for Splitter<R> {
             aux: Vec::new(),
             sizes: Vec::new(),
             libraries: Vec::new(),
+            modules: Vec::new(),
             unsupported: Vec::new(),
             offsets: self.window.offset..self.window.offset,
             dialect: self.dialect,
+            templates: Arc::clone(&self.templates),
             bytes: Vec::new(),
             spans: Vec::new(),
         };

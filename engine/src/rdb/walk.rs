@@ -2,18 +2,23 @@
 //!
 //! Every turn of every loop consumes a byte, so a false count ends with the input.
 
-use super::error::{Cause, Result};
+use super::compact::Elements;
+use super::error::{Cause, ModuleType, Result};
 use super::format::{Container, Deadlines, Layout};
 use super::input::{Head, Input};
 use super::lzf;
+use super::templates::Templates;
 
 const STREAM_ID_BYTES: u64 = 16;
 const TIME_BYTES: u64 = 8;
+/// A template's names are expanded to be counted, before any room is made for them.
+const NAMES_BYTES_MAX: u64 = 16 << 20;
 /// From here on the length of a score's text stands for NaN or an infinity.
 pub const SCORE_NOT_FINITE: u8 = 253;
 
 pub struct Walker<'a, I> {
     pub input: &'a mut I,
+    pub templates: &'a Templates,
     /// The total length of the strings passed, once they are expanded.
     pub expanded: u64,
     /// If set, each compressed string must really expand to what it says, and to no more than this.
@@ -78,10 +83,43 @@ impl<I: Input> Walker<'_, I> {
             }),
             Layout::Hash(Plain, deadlines) => self.each(|it| it.field(deadlines)),
             Layout::Stream(revision) => self.stream(revision),
-            Layout::Module => self.module(),
+            Layout::HashWithTemplate(values) => match (self.own_names()?, values) {
+                (count, Plain) => self.strings(count),
+                _ => self.string(),
+            },
+            Layout::HashByTemplate(Plain) => {
+                let names = self.templates.names(self.input.length()?)?;
+                self.strings(names.len() as u64)
+            }
+            Layout::Module => self.module().map(drop),
             Layout::Array => self.array(),
             _ => self.string(),
         }
+    }
+
+    pub fn strings(&mut self, count: u64) -> Result {
+        (0..count).try_for_each(|_| self.string())
+    }
+
+    /// Gives their number.
+    fn own_names(&mut self) -> Result<u64> {
+        if self.input.names_container()? == Container::Plain {
+            let count = self.input.length()?;
+            return self.strings(count).map(|()| count);
+        }
+        let mut buffer = Vec::new();
+        let listpack = match self.input.head()? {
+            Head::Plain(len) => self.input.bytes(len)?,
+            Head::Compressed { stored, expanded: expanded @ ..=NAMES_BYTES_MAX } => {
+                lzf::expand(self.input.bytes(stored)?, expanded as usize, &mut buffer)?
+            }
+            Head::Compressed { .. } => return Err(Cause::TooLarge),
+            Head::Integer(_) => &[],
+        };
+        self.expanded = self.expanded.saturating_add(listpack.len() as u64);
+        let mut names = Elements::new(Container::Listpack, listpack)?;
+        std::iter::from_fn(|| names.next().transpose())
+            .try_fold(0, |count, it| it.and(Ok(count + 1)))
     }
 
     #[inline(always)]
@@ -141,9 +179,9 @@ impl<I: Input> Walker<'_, I> {
     }
 
     /// A module's ID and data, whether of a key or its own.
-    pub fn module(&mut self) -> Result {
-        self.lengths(1)?;
-        self.module_data()
+    pub fn module(&mut self) -> Result<ModuleType> {
+        let id = self.input.length()?;
+        self.module_data().map(|()| ModuleType(id))
     }
 
     /// What modules have attached to the key that follows.

@@ -1,7 +1,7 @@
 //! Fills the keyspace from a file. Each thread takes the next batch, sorts it by shard, and stores
 //! each shard's keys under one lock with their cache misses overlapped.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs::File;
 use std::iter::Peekable;
@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
+use super::lacking::Lacking;
 use super::{Aux, on_threads};
 use crate::dispatch::{Engine, Worker};
 use crate::keyspace::{Filler, Observer};
-use crate::rdb::{self, Attributes, Batch, Cause, Decoder, Entry, RawEntry, Splitter};
+use crate::rdb::{self, Attributes, Batch, Cause, Decoder, Entry, ModuleType, RawEntry, Splitter};
 use crate::stats::Count;
 use crate::table::KeyHash;
 
@@ -42,11 +43,14 @@ pub struct LoadProgress {
     pub skipped_bytes: AtomicU64,
     /// The code of the file's function libraries, which is the server's to compile.
     pub libraries: Mutex<Vec<Vec<u8>>>,
+    /// Those whose own data was passed over. It belongs to no key, so that is no fault.
+    pub modules: Mutex<BTreeSet<ModuleType>>,
 }
 
 #[derive(Debug)]
 pub enum LoadError {
     Format(rdb::Error),
+    Lacks(Lacking),
     NoSuchDatabase {
         number: u64,
         key: Vec<u8>,
@@ -67,6 +71,7 @@ impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Format(error) => error.fmt(f),
+            Self::Lacks(lacking) => lacking.fmt(f),
             Self::Library(reason) => write!(f, "a library of functions is refused: {reason}"),
             Self::NoSuchDatabase { number, key } => write!(
                 f,
@@ -112,8 +117,14 @@ impl Source {
     ) -> Result<Vec<LoadError>, LoadError> {
         let Self { batches, len, options, .. } = self;
         let (batches, has_failed) = (Mutex::new(batches), AtomicBool::new(false));
-        let load =
-            Load { options, len, progress, faults: Mutex::default(), sizes: Mutex::default() };
+        let load = Load {
+            options,
+            len,
+            progress,
+            faults: Mutex::default(),
+            lacking: Mutex::default(),
+            sizes: Mutex::default(),
+        };
         on_threads(options.threads, || {
             let mut worker = Worker::new(Arc::clone(engine));
             let mut loader = Loader {
@@ -132,6 +143,10 @@ impl Source {
             outcome.inspect_err(|_| has_failed.store(true, Relaxed))
         })?;
         Worker::new(Arc::clone(engine)).driver(&Unobserved).filler().trim_tables();
+        let lacking = std::mem::take(&mut *load.lacking.lock());
+        if let keys @ 1.. = lacking.keys() {
+            load.pass_over(LoadError::Lacks(lacking), keys)?;
+        }
         Ok(load.faults.into_inner())
     }
 }
@@ -147,6 +162,7 @@ struct Load<'a> {
     len: Option<u64>,
     progress: &'a LoadProgress,
     faults: Mutex<Vec<LoadError>>,
+    lacking: Mutex<Lacking>,
     /// The keys that the file has announced, by database.
     sizes: Mutex<BTreeMap<u64, u64>>,
 }
@@ -159,10 +175,18 @@ impl Load<'_> {
         }
         self.progress.skipped_keys.fetch_add(keys, Relaxed);
         let mut faults = self.faults.lock();
-        if faults.len() < FAULTS_KEPT {
+        if faults.len() < FAULTS_KEPT || matches!(fault, LoadError::Lacks(_)) {
             faults.push(fault);
         }
         Ok(())
+    }
+
+    /// Counts the keys that a batch stepped over. False once such keys have doomed the load, which
+    /// then reads on only to count the rest.
+    fn goes_on_without(&self, keys: Vec<rdb::Error>) -> bool {
+        let mut lacking = self.lacking.lock();
+        keys.into_iter().for_each(|key| lacking.add(key));
+        self.options.partial || lacking.is_empty()
     }
 
     fn end_early(&self, error: rdb::Error) -> Result<(), LoadError> {
@@ -194,9 +218,9 @@ impl Loader<'_> {
         let sizes = batch.sizes.iter().filter(|size| size.database < databases);
         self.load.sizes.lock().extend(sizes.map(|size| (size.database, size.keys)));
         self.load.progress.libraries.lock().append(&mut batch.libraries);
-        for error in std::mem::take(&mut batch.unsupported) {
-            let keys = error.key.is_some().into();
-            self.load.pass_over(error.into(), keys)?;
+        self.load.progress.modules.lock().extend(&batch.modules);
+        if !self.load.goes_on_without(std::mem::take(&mut batch.unsupported)) {
+            return Ok(());
         }
         for (index, raw) in batch.entries().enumerate() {
             self.route(db, index, raw).or_else(|fault| self.load.pass_over(fault, 1))?;

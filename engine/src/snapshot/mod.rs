@@ -2,6 +2,7 @@
 //! threads as it is given. Which file, and when, is the server's business.
 
 mod body;
+mod lacking;
 mod load;
 mod save;
 #[cfg(test)]

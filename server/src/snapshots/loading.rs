@@ -132,6 +132,9 @@ impl Server {
             self.cannot_load(format_args!("{error}{remedy}"))
         })?;
         let (folder, progress) = (&self.snapshots.folder, &self.snapshots.load);
+        for module in progress.modules.lock().iter() {
+            tracing::warn!("passed over the data that module {module} keeps apart from its keys");
+        }
         if !faults.is_empty() {
             faults.iter().for_each(|fault| tracing::warn!("passed over: {fault}"));
             let (keys, bytes) = (&progress.skipped_keys, &progress.skipped_bytes);

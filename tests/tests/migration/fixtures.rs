@@ -27,5 +27,5 @@ fn a_stream_stops_start_up_and_is_named() {
     let folder = folder_with(&fixture("redis-8.8.rdb"));
     let started = launch_in(&folder, Product::Ebbcache, &[]).try_start();
     let exit = started.map_or_else(|exit| exit, |mut server| server.wait());
-    assert!(!exit.status.success() && exit.log.contains("it is a stream"), "{}", exit.log);
+    assert!(!exit.status.success() && exit.log.contains("a stream ("), "{}", exit.log);
 }

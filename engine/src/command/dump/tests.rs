@@ -97,7 +97,7 @@ fn restore_refuses_in_the_order_that_redis_does_and_changes_nothing() {
         ("-1 x REPLACE", "ERR Invalid TTL value, must be >= 0"),
         ("0 x REPLACE", ending),
         (&format!("0 {} REPLACE", good.replacen('w', "y", 1)), ending),
-        (&format!("0 {} REPLACE", quote(&payload_of(b"\0\x01w", 15))), ending),
+        (&format!("0 {} REPLACE", quote(&payload_of(b"\0\x01w", 16))), ending),
         (&format!("{} {good} REPLACE", i64::MAX), "ERR invalid expire time in 'restore' command"),
         (
             &format!("0 {} REPLACE", payload(b"\x15")),

@@ -9,7 +9,7 @@ const TWICE: &str = "a member or field occurs twice";
 #[test]
 fn what_would_break_a_value_is_refused_with_the_offset_the_key_and_the_cause() {
     let nan = f64::NAN.to_le_bytes();
-    let cases: [(u8, &[u8], &str); 15] = [
+    let cases: [(u8, &[u8], &str); _] = [
         (2, b"\x02\x01a\x01a", TWICE),
         (2, b"\x02\x017\xC0\x07", TWICE),
         (2, b"\x04\x01a\x017\x01b\xC0\x07", TWICE),
@@ -19,6 +19,16 @@ fn what_would_break_a_value_is_refused_with_the_offset_the_key_and_the_cause() {
         (17, &listpack(&[b"\x81a", b"\x83nan"]), "a score is not a number"),
         (11, &short(b"\x02\0\0\0\x02\0\0\0\x02\0\x01\0"), "an intset is malformed"),
         (11, &short(b"\x02\0\0\0\xFF\xFF\xFF\xFF\x01\0"), "an intset is malformed"),
+        (9, &short(b"\x01\x01a\x01\x09v\xFF"), "a zipmap is malformed"),
+        (9, &short(b"\x02\x01a\x01\0v\x01a\x01\0w\xFF"), TWICE),
+        (30, &listpack(&[b"\x05", b"\x01"]), "a hash's template is missing"),
+        (32, b"\x05\x01v", "a hash's template is missing"),
+        (
+            29,
+            &[b"\x01\x01\x01a", &listpack(&[b"\0", b"\x01", b"\x02"])[..]].concat(),
+            "a hash does not fit its template",
+        ),
+        (31, b"\x01\x02\x01a\x01a\x01v\x01w", TWICE),
         (16, &listpack(&[b"\x81a"]), "a listpack is malformed"),
         (20, &short(b"\x09\0\0\0\x00\0\x01\x01\xFF"), "a listpack is malformed"),
         (23, &listpack(&[b"\x01", b"\x01", b"\x81x"]), "a field's deadline is not a time"),
@@ -55,7 +65,7 @@ fn claimed_lengths_and_counts_are_not_believed() {
 fn a_file_that_is_foreign_newer_or_altered_says_so() {
     let refusal = |file: &[u8]| message(load(file, Packing::default(), NOW));
     assert_eq!(refusal(b"*3\r\n$3\r\nSET\r\n"), "at offset 0: it is not an RDB file");
-    assert_eq!(refusal(b"REDIS0015\xFF"), "at offset 0: RDB version 15 is not supported");
+    assert_eq!(refusal(b"REDIS0016\xFF"), "at offset 0: RDB version 16 is not supported");
     assert_eq!(refusal(b"VALKEY081\xFF"), "at offset 0: RDB version 81 is not supported");
     assert_eq!(refusal(b"REDIS0011\x63\x01k"), "at offset 9, key \"k\": type 99 is unknown");
     let mut file = file_of(Version::Common, |out| out.extend(b"\0\x01k\x01v"));
@@ -89,6 +99,11 @@ fn mutated_entries_are_refused_or_give_sound_values() {
     let compact = compact.into_iter().chain([10, 12, 13].map(|code| (code, &ziplist)));
     let mut samples: Vec<_> =
         compact.map(|(code, it)| [&[code, 1, b'k'], &it[..]].concat()).collect();
+    samples.push([b"\x09\x01k", &short(b"\x02\x01a\x01\x01v_\x01b\x01\0w\xFF")[..]].concat());
+    samples.push(
+        [b"\xF2\0\x02\x01a\x01b\x1E\x01k", &listpack(&[b"\0", b"\x01", b"\x02"])[..]].concat(),
+    );
+    samples.push([b"\x1F\x01k\0", &listpack(&[b"\x81a", b"\x01"])[..], b"\x01v\x01w"].concat());
     for kind in Kind::ALL.repeat(4) {
         let mut sample = Vec::new();
         write_entry(&mut sample, entry(b"k", &random_value(rng, kind, 4, &TIGHT)), OPTIONS);

@@ -72,6 +72,41 @@ fn every_layout_of_field_deadlines_gives_the_same_hash() {
     }
 }
 
+fn hash(fields: &[(&str, &str)]) -> Contents {
+    Contents::Hash(fields.iter().map(|&(name, value)| (name.into(), value.into(), NEVER)).collect())
+}
+
+#[test]
+fn a_zipmap_may_have_spare_bytes_long_lengths_and_no_count() {
+    for count in [2, 254] {
+        let zipmap = short(&[&[count], &b"\x01a\x01\x027__\xFE\x01\0\0\0b\0\0\xFF"[..]].concat());
+        let loaded = load_body(Version::Common, &[b"\x09\x01k", &zipmap]);
+        assert_eq!(only(loaded), hash(&[("a", "7"), ("b", "")]));
+    }
+}
+
+#[test]
+fn every_layout_of_a_template_gives_the_same_hash() {
+    let (names, values): (&[u8], &[u8]) = (b"\x02\xC0\x07\x04name", b"\xC0\x01\x03Ada");
+    let packed_names = listpack(&[b"\x07", b"\x84name"]);
+    let packed_values = listpack(&[b"\x03", b"\x01", b"\x83Ada"]);
+    let bodies: [&[&[u8]]; 6] = [
+        &[b"\x1D\x01k\0", &packed_names, &packed_values],
+        &[b"\x1D\x01k\x01", names, &packed_values],
+        &[b"\x1F\x01k\0", &packed_names, values],
+        &[b"\x1F\x01k\x01", names, values],
+        &[b"\xF2\0\x01\x01x\xF2\x03", names, b"\x1E\x01k", &packed_values],
+        &[b"\xF2\x03", names, b"\x20\x01k\x03", values],
+    ];
+    for body in bodies {
+        let file = [b"REDIS0015", &body.concat()[..], b"\xFF", &[0; 8]].concat();
+        assert_eq!(
+            only(load(&file, Packing::default(), NOW)),
+            hash(&[("7", "1"), ("name", "Ada")])
+        );
+    }
+}
+
 #[test]
 fn slot_records_empty_collections_and_expired_keys_are_passed_over() {
     let body: [&[u8]; 5] = [
@@ -109,8 +144,7 @@ fn what_ebbcache_lacks_is_stepped_over_and_named() {
     ];
     let loaded = load_body(Version::Redis, &body);
     let expected = [
-        "at offset 15: it is a module's own data",
-        "at offset 48, key \"m\": it is a module's type",
+        "at offset 48, key \"m\": it has the module type bW9kdWxla",
         "at offset 83, key \"a\": it is an array",
         "at offset 103, key \"s\": it is a stream",
         "at offset 128, key \"t\": it is a key with a module's metadata",

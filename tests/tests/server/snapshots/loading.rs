@@ -108,6 +108,39 @@ fn on_request_the_rest_of_a_damaged_file_is_loaded_and_no_save_destroys_it() {
     }
 }
 
+/// The ID of RedisJSON's type, and no data.
+const JSON: &[u8] = b"\x81\x45\xE2\x52\x38\xDF\x91\x2C\x03\0";
+
+fn folder_with(entries: &[&[u8]]) -> Folder {
+    let folder = Folder::new();
+    fs::write(folder.file(), [b"REDIS0015", &entries.concat()[..], b"\xFF", &[0; 8]].concat())
+        .unwrap();
+    folder
+}
+
+#[test]
+fn all_the_types_that_ebbcache_lacks_are_named_at_once() {
+    // The string fills a batch, so the last keys are met well after the first.
+    let long = [&b"\0\x01s\x80\0\x10\0\0"[..], &[b'v'; 1 << 20]].concat();
+    let folder = folder_with(&[b"\x07\x01j", JSON, &long, b"\x1C\x01a\0\0\x07\x01k", JSON]);
+    let expected = "it holds types that ebbcache lacks: an array (1 key, \"a\"), \
+                    the module type ReJSON-RL (2 keys, such as \"j\")";
+    let log = folder.refusal(&[]);
+    assert!(log.contains(expected), "{log}");
+    let (server, mut client) = folder.start(&PARTIAL);
+    client.check("KEYS *", "*1\r\n$1\r\ns\r\n");
+    assert_eq!(client.info_number("rdb_last_load_keys_skipped"), 3);
+    assert!(server.log().contains(expected));
+}
+
+#[test]
+fn the_data_of_a_module_that_has_no_keys_is_passed_over_and_logged() {
+    let folder = folder_with(&[b"\xF7", JSON, b"\0\x01k\x01v"]);
+    let (server, mut client) = folder.start(&[]);
+    client.check("GET k", "$1\r\nv\r\n");
+    assert!(server.log().contains("passed over the data that module ReJSON-RL keeps"));
+}
+
 #[test]
 fn keys_of_a_database_that_the_server_lacks_stop_start_up_or_are_counted() {
     let folder = Folder::new();
