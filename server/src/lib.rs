@@ -31,7 +31,10 @@ mod worker;
 #[doc(hidden)]
 pub use commands::{REGISTRY, syntax};
 pub use lifecycle::serve;
-pub use server::VERSION;
 /// For the fuzz targets.
 #[doc(hidden)]
 pub use worker::{run as run_worker, run_outside};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The Redis release whose behaviour is followed. Clients choose features by it.
+pub const REDIS_VERSION: &str = "8.8.0";

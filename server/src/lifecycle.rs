@@ -14,11 +14,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
 
+use crate::VERSION;
 use crate::client::ClientFlags;
+use crate::figures::Traffic;
 use crate::listener::{self, Arrival, Listener};
 use crate::oversight::{self, LatencyEvent};
 use crate::process::Process;
-use crate::server::{Server, VERSION};
+use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshots::Folder;
 use crate::{commands, metrics, worker};
@@ -31,6 +33,8 @@ const STOP_PATIENCE: Duration = Duration::from_secs(5);
 const LOAD_PATIENCE: Duration = Duration::from_millis(250);
 /// How often housekeeping looks whether `CLIENT PAUSE` is over.
 const PAUSE_CHECK_PERIOD: Duration = Duration::from_millis(20);
+/// How often a stop looks for busy scripts.
+const SCRIPT_CHECK_PERIOD: Duration = Duration::from_millis(100);
 /// Descriptors for listeners, event loops, scrapes and files.
 const DESCRIPTORS_KEPT: u64 = 32;
 
@@ -85,8 +89,8 @@ async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
     tokio::select! {
         biased;
         failure = serving => started = failure,
-        _ = terminate.recv() => server.stop_with(server.settings().snapshots.on_sigterm),
-        _ = interrupt.recv() => server.stop_with(server.settings().snapshots.on_sigint),
+        _ = terminate.recv() => server.stop(server.settings().snapshots.on_sigterm),
+        _ = interrupt.recv() => server.stop(server.settings().snapshots.on_sigint),
         () = server.stopped() => {}
     }
     listening.shutdown().await;
@@ -95,8 +99,10 @@ async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
         started?;
         tracing::info!("stopping");
         process.report_stopping();
+        tokio::spawn(kill_scripts(server));
         finish_clients(server).await;
-        tokio::task::spawn_blocking(|| server.save_at_stop()).await?
+        let is_busy = || server.busy_scripts.load(Relaxed) > 0;
+        tokio::task::spawn_blocking(move || server.snapshots.save_at_stop(is_busy)).await?
     };
     let outcome = outcome.await;
     server.snapshots.folder.release();
@@ -109,12 +115,13 @@ async fn start(
     (sockets, metrics_socket): (Vec<Listener>, Option<Listener>),
     listening: &mut JoinSet<()>,
 ) -> io::Result<()> {
-    server.load_users(None).map_err(io::Error::other)?;
+    server.access.load_users(None).map_err(io::Error::other)?;
     let workers = (0..server.workers.len()).map(|index| start_worker(server, index));
     let workers = workers.collect::<io::Result<Vec<_>>>()?;
-    let mut loading = server.start_loading()?;
+    let mut loading = server.snapshots.start_loading()?;
     if let Some(load) = &mut loading
-        && let Ok(outcome) = tokio::time::timeout(LOAD_PATIENCE, server.finish_loading(load)).await
+        && let Ok(outcome) =
+            tokio::time::timeout(LOAD_PATIENCE, server.snapshots.finish_loading(load)).await
     {
         outcome?;
         loading = None;
@@ -125,14 +132,20 @@ async fn start(
     if let Some(socket) = metrics_socket {
         tokio::spawn(metrics::accept_scrapers(server, socket));
     }
-    tokio::spawn(server.keep_history());
+    tokio::spawn(server.history.keep(|| read_usage(server)));
     tokio::spawn(server.keep_clients_within_budget());
-    tokio::spawn(server.tend_snapshots());
-    tokio::spawn(oversight::end_pauses(server));
+    tokio::spawn(server.snapshots.tend());
+    tokio::spawn(server.oversight.pause.end_when_due());
     match &mut loading {
-        Some(load) => server.finish_loading(load).await,
+        Some(load) => server.snapshots.finish_loading(load).await,
         None => Ok(()),
     }
+}
+
+fn read_usage(server: &Server) -> (usize, Traffic) {
+    let commands = server.engine.totals().calls();
+    let traffic = Traffic { commands, bytes_in: server.bytes_in(), bytes_out: server.bytes_out() };
+    (server.engine.keyspace.used_memory(), traffic)
 }
 
 fn start_worker(server: &'static Server, index: usize) -> io::Result<UnboundedSender<Arrival>> {
@@ -156,7 +169,7 @@ async fn keep_house(server: &'static Server, index: usize) {
         Maintenance::new(index, server.workers.len(), engine.keyspace.shard_count());
     loop {
         let pause = maintain(server, &mut maintenance);
-        match if server.trim_tracking_table() { Duration::ZERO } else { pause } {
+        match if server.messaging.tracking.trim() { Duration::ZERO } else { pause } {
             Duration::ZERO => tokio::task::yield_now().await,
             pause => tokio::time::sleep(pause).await,
         }
@@ -170,13 +183,21 @@ async fn keep_house(server: &'static Server, index: usize) {
 
 /// Does a slice of housekeeping unless clients are paused. Gives the time until the next.
 fn maintain(server: &Server, maintenance: &mut Maintenance) -> Duration {
-    if server.is_paused() {
+    if server.oversight.pause.is_on() {
         return PAUSE_CHECK_PERIOD;
     }
     let started = Instant::now();
     let rest = worker::with_engine(&server.engine, |worker| worker.maintain(maintenance, server));
-    server.note_latency(LatencyEvent::ExpireCycle, started.elapsed());
+    server.oversight.note_latency(LatencyEvent::ExpireCycle, started.elapsed());
     rest
+}
+
+/// A busy script that has not written must not cost the last snapshot. There may be none.
+async fn kill_scripts(server: &Server) {
+    loop {
+        tokio::time::sleep(SCRIPT_CHECK_PERIOD).await;
+        _ = server.scripts.kill();
+    }
 }
 
 async fn finish_clients(server: &Server) {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use ebbcache_engine::dispatch::Origin;
 
+use super::UserTable;
 use crate::client::{Client, Description};
 
 /// A refusal joins an equal one among this many of the latest, if that is as recent as this.
@@ -97,15 +98,15 @@ impl Denials {
     }
 }
 
-impl Client {
+impl UserTable {
     /// `command` is the one that the client is running.
-    pub(super) fn record_refusal(&self, refusal: Refusal, command: &str) {
-        let now_ms = self.server.engine.keyspace.clock().now_ms();
-        let mut client = String::new();
-        Description { client: self, now_ms, running: Some(command) }.add_to(&mut client);
-        let capacity = self.server.settings().acllog_max_len;
-        let mut denials = self.server.access.denials.lock();
-        denials.add(refusal, clipped(client.trim_end().as_bytes(), DESCRIPTION_BYTES_MAX), now_ms);
+    pub(super) fn record_refusal(&self, client: &Client, refusal: Refusal, command: &str) {
+        let now_ms = client.server.engine.keyspace.clock().now_ms();
+        let mut line = String::new();
+        Description { client, now_ms, running: Some(command) }.add_to(&mut line);
+        let capacity = self.settings.get().acllog_max_len;
+        let mut denials = self.denials.lock();
+        denials.add(refusal, clipped(line.trim_end().as_bytes(), DESCRIPTION_BYTES_MAX), now_ms);
         denials.entries.truncate(capacity);
     }
 }

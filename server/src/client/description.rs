@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Client, ClientFlags};
-use crate::messaging::{Topic, TrackingMode};
+use crate::messaging::{Topic, TrackingMode, tracking_redirect};
 
 const USUAL_LINE_BYTES: usize = 384;
 
@@ -68,7 +68,7 @@ impl Description<'_> {
         let held = client.holdings.charged().max(input + queued + output);
         let commands = client.server.engine.registry.commands();
         let last_command = activity.last_command_id().map_or("NULL", |id| commands[id].name);
-        let account = client.account();
+        let account = client.identity.account();
         lines.reserve(USUAL_LINE_BYTES);
         let mut line = Line(lines);
         line.number("id", client.id);
@@ -80,9 +80,9 @@ impl Description<'_> {
         line.number("idle", seconds_since(activity.last_ms.load(Relaxed)));
         line.text("flags", &self.flags());
         line.number("db", activity.database.load(Relaxed));
-        line.number("sub", client.subscription_count(Topic::Channel));
-        line.number("psub", client.subscription_count(Topic::Pattern));
-        line.number("ssub", client.subscription_count(Topic::ShardChannel));
+        line.number("sub", client.subscriptions.count(Topic::Channel));
+        line.number("psub", client.subscriptions.count(Topic::Pattern));
+        line.number("ssub", client.subscriptions.count(Topic::ShardChannel));
         line.number("multi", activity.queued().map_or(-1, |count| count as i64));
         line.number("watch", activity.watched_keys.load(Relaxed));
         line.number("qbuf", input);
@@ -98,7 +98,7 @@ impl Description<'_> {
         line.text("events", if output > 0 { "rw" } else { "r" });
         line.text("cmd", self.running.unwrap_or(last_command));
         line.text("user", &String::from_utf8_lossy(&account.name));
-        line.number("redir", client.tracking_redirect());
+        line.number("redir", tracking_redirect(client));
         line.number("resp", if client.is(ClientFlags::RESP3) { 3 } else { 2 });
         line.text("lib-name", &String::from_utf8_lossy(&labels.library));
         line.text("lib-ver", &String::from_utf8_lossy(&labels.library_version));

@@ -167,7 +167,7 @@ impl Server {
         if !memory.is_exceeded() {
             return;
         }
-        let mut holders = self.clients_where(|client| client.holdings.charged() > 0);
+        let mut holders = self.clients.matching(|client| client.holdings.charged() > 0);
         holders.sort_by_cached_key(|client| Reverse(client.holdings.charged()));
         for client in holders.iter().take_while(|_| memory.is_exceeded()) {
             let bytes = client.holdings.charged();

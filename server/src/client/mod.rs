@@ -24,9 +24,10 @@ use crate::messaging::{Subscriptions, Tracker};
 use crate::server::Server;
 pub use description::Description;
 pub use memory::EVICTED;
+pub use roster::Roster;
 
 bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct ClientFlags: u32 {
         const UNAUTHENTICATED = 1;
         const RESP3 = 1 << 1;
@@ -93,7 +94,7 @@ pub struct Client {
     flags: AtomicU32,
     pub(crate) identity: Identity,
     pub mailbox: Mailbox,
-    pub(crate) subscriptions: Mutex<Subscriptions>,
+    pub(crate) subscriptions: Subscriptions,
     pub tracker: Tracker,
     pub labels: Mutex<Labels>,
     pub activity: Activity,
@@ -117,9 +118,9 @@ impl Client {
             worker,
             connected_ms,
             flags: AtomicU32::new(0),
-            identity: Identity::new(&server.access),
+            identity: server.access.anonymous(),
             mailbox: Mailbox::default(),
-            subscriptions: Mutex::default(),
+            subscriptions: Subscriptions::default(),
             tracker: Tracker::default(),
             labels: Mutex::default(),
             activity: Activity::since(connected_ms),
@@ -127,15 +128,15 @@ impl Client {
             waiter: Mutex::default(),
         });
         // Listed first, so that it misses no change to the default user.
-        server.enrol(Arc::clone(&client));
-        client.log_out();
+        server.clients.enrol(Arc::clone(&client));
+        server.access.log_out(&client);
         client
     }
 
     pub fn unregister(&self) {
-        self.stop_monitoring();
+        self.server.oversight.monitors.remove(self);
         self.server.workers[self.worker].connections.fetch_sub(1, Relaxed);
-        self.server.clients.remove(&self.id);
+        self.server.clients.remove(self);
     }
 
     #[inline]
@@ -169,6 +170,51 @@ impl Client {
     pub fn signal(&self, flags: ClientFlags) {
         self.set(flags, true);
         self.mailbox.ring();
+    }
+
+    /// Whether it is a RESP2 subscriber, which could not tell an ordinary reply from a message.
+    #[inline]
+    pub fn only_listens(&self) -> bool {
+        self.flags() & (ClientFlags::SUBSCRIBED | ClientFlags::RESP3) == ClientFlags::SUBSCRIBED
+    }
+
+    /// Whether it has yet to give a password that is still required.
+    #[inline]
+    pub fn must_authenticate(&self) -> bool {
+        self.is(ClientFlags::UNAUTHENTICATED) && !self.server.access.is_open()
+    }
+
+    /// Closes it from any thread. From here on it is given no element.
+    pub fn kill(&self) {
+        self.signal(ClientFlags::KILLED);
+        let waiter = self.waiter.lock().clone();
+        waiter.inspect(|waiter| _ = waiter.answer_with(|_| {}));
+    }
+
+    /// Whether it waits in a blocking command, or for a pause to end.
+    pub fn is_blocked(&self) -> bool {
+        self.is(ClientFlags::POSTPONED) || self.waiter.lock().is_some()
+    }
+
+    /// The path that it connected to, unless it is on TCP.
+    pub fn unix_socket(&self) -> Option<String> {
+        let Endpoints::Unix = self.endpoints else { return None };
+        Some(self.server.settings().unixsocket.as_ref()?.display().to_string())
+    }
+
+    /// The peer's `ip:port`, or `path:0` on a Unix socket.
+    pub fn address(&self) -> String {
+        match self.endpoints {
+            Endpoints::Tcp { peer, .. } => peer.to_string(),
+            Endpoints::Unix => self.local_address(),
+        }
+    }
+
+    pub fn local_address(&self) -> String {
+        match self.endpoints {
+            Endpoints::Tcp { local, .. } => local.to_string(),
+            Endpoints::Unix => self.unix_socket().unwrap_or_default() + ":0",
+        }
     }
 }
 

@@ -1,19 +1,52 @@
-//! The connected clients, as operators find them, name them and close them.
+//! The connected clients.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Client, ClientFlags, Endpoints};
-use crate::server::Server;
+use dashmap::DashMap;
+use parking_lot::Mutex;
 
-impl Server {
-    pub(crate) fn enrol(&self, client: Arc<Client>) {
+use super::{Client, ClientFlags};
+
+#[derive(Default)]
+pub struct Roster {
+    clients: DashMap<u64, Arc<Client>, ahash::RandomState>,
+    /// The flags that every client carries, new ones too.
+    common_flags: Mutex<ClientFlags>,
+}
+
+impl Roster {
+    pub(super) fn enrol(&self, client: Arc<Client>) {
         let common = self.common_flags.lock();
         client.set(*common, true);
         self.clients.insert(client.id, client);
     }
 
+    pub(super) fn remove(&self, client: &Client) {
+        self.clients.remove(&client.id);
+    }
+
+    pub fn len(&self) -> usize {
+        self.clients.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.clients.is_empty()
+    }
+
+    /// Those that have been killed are included. Each item locks a part of the roster.
+    pub fn iter(&self) -> impl Iterator<Item = impl Deref<Target = Arc<Client>>> {
+        self.clients.iter()
+    }
+
+    /// For a client's own command, during which another thread may have killed it.
+    pub fn share(&self, client: &Client) -> Arc<Client> {
+        let listed = self.clients.get(&client.id);
+        Arc::clone(&listed.expect("a client is listed until its connection has ended"))
+    }
+
     /// Those who connect later are included.
-    pub(crate) fn set_on_all_clients(&self, flags: ClientFlags, on: bool) {
+    pub fn set_on_all(&self, flags: ClientFlags, on: bool) {
         let mut common = self.common_flags.lock();
         if common.contains(flags) != on {
             common.set(flags, on);
@@ -22,51 +55,16 @@ impl Server {
     }
 
     /// A client that has been killed is gone already, though its socket may still be open.
-    pub fn client(&self, id: i64) -> Option<Arc<Client>> {
+    pub fn find(&self, id: i64) -> Option<Arc<Client>> {
         let client = Arc::clone(&*self.clients.get(&id.try_into().ok()?)?);
         (!client.is(ClientFlags::KILLED)).then_some(client)
     }
 
     /// Oldest first.
-    pub fn clients_where(&self, wanted: impl Fn(&Client) -> bool) -> Vec<Arc<Client>> {
+    pub fn matching(&self, wanted: impl Fn(&Client) -> bool) -> Vec<Arc<Client>> {
         let mut clients: Vec<_> = self.clients.iter().map(|client| Arc::clone(&client)).collect();
         clients.retain(|client| !client.is(ClientFlags::KILLED) && wanted(client));
         clients.sort_unstable_by_key(|client| client.id);
         clients
-    }
-}
-
-impl Client {
-    /// Closes it from any thread. From here on it is given no element.
-    pub fn kill(&self) {
-        self.signal(ClientFlags::KILLED);
-        let waiter = self.waiter.lock().clone();
-        waiter.inspect(|waiter| _ = waiter.answer_with(|_| {}));
-    }
-
-    /// Whether it waits in a blocking command, or for a pause to end.
-    pub fn is_blocked(&self) -> bool {
-        self.is(ClientFlags::POSTPONED) || self.waiter.lock().is_some()
-    }
-
-    /// The path that it connected to, unless it is on TCP.
-    pub fn unix_socket(&self) -> Option<String> {
-        let Endpoints::Unix = self.endpoints else { return None };
-        Some(self.server.settings().unixsocket.as_ref()?.display().to_string())
-    }
-
-    /// The peer's `ip:port`, or `path:0` on a Unix socket.
-    pub fn address(&self) -> String {
-        match self.endpoints {
-            Endpoints::Tcp { peer, .. } => peer.to_string(),
-            Endpoints::Unix => self.local_address(),
-        }
-    }
-
-    pub fn local_address(&self) -> String {
-        match self.endpoints {
-            Endpoints::Tcp { local, .. } => local.to_string(),
-            Endpoints::Unix => self.unix_socket().unwrap_or_default() + ":0",
-        }
     }
 }

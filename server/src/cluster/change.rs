@@ -33,7 +33,7 @@ pub fn run(cx: &mut Context, changes: &[(&[u8], &[u8])]) -> Result {
         return apply();
     }
     cx.prepare_for_layout(&layout)?;
-    server.outdate_snapshots()?;
+    server.snapshots.outdate()?;
     apply()?;
     let kept = layout.own_slots().filter(|&slot| cx.keyspace().serves(slot)).count();
     let (lost, gained) = (old.own_slots().count() - kept, layout.own_slots().count() - kept);
@@ -48,14 +48,14 @@ pub fn run(cx: &mut Context, changes: &[(&[u8], &[u8])]) -> Result {
 fn end_lost_subscriptions(server: &Server) {
     let subscribers = server.clients.iter().filter(|client| client.is(ClientFlags::SUBSCRIBED));
     for client in subscribers.map(|client| Arc::clone(&client)).collect::<Vec<_>>() {
-        let channels = client.subscribed_to(Topic::ShardChannel);
+        let channels = client.subscriptions.names(Topic::ShardChannel);
         for channel in channels.iter().filter(|it| !server.engine.keyspace.serves_key(it)) {
-            client.unsubscribe(Topic::ShardChannel, channel);
+            server.messaging.channels.unsubscribe(&client, Topic::ShardChannel, channel);
             with_encoder(|push| {
                 push.push(3);
                 push.bulk("sunsubscribe");
                 push.bulk(channel);
-                push.count(client.subscription_count(Topic::ShardChannel));
+                push.count(client.subscriptions.count(Topic::ShardChannel));
                 client.post(push.as_bytes());
             });
         }

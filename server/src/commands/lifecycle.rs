@@ -34,7 +34,7 @@ fn shutdown(cx: &mut Context, mut args: Args, _: &mut Reply) -> Result {
         unsafe { libc::dup(client.fd) };
     }
     client.set(ClientFlags::CLOSING, true);
-    server.stop_with(stop);
+    server.stop(stop);
     cx.end_batch();
     Ok(())
 }

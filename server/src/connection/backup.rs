@@ -24,7 +24,7 @@ static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 pub async fn send(stream: &mut (impl AsyncWrite + Unpin), client: &Client) -> io::Result<()> {
     let _turn = keep_alive(stream, client, TURN.lock()).await?;
     let server = client.server;
-    let taking = spawn_blocking(|| server.take_backup());
+    let taking = spawn_blocking(|| server.snapshots.take_backup());
     let file = match keep_alive(stream, client, taking).await?? {
         Ok(file) => Arc::new(file),
         Err(error) => {

@@ -97,7 +97,7 @@ async fn converse(
     connection.waiting = Waiting::No;
     let dismissed = pipeline.dismissed;
     drop(pipeline);
-    client.stop_listening();
+    client.server.messaging.forget(&client);
     if ending.is_ok() && !dismissed && client.is(ClientFlags::WANTS_BACKUP) {
         ending = Box::pin(backup::send(&mut connection.stream, &client)).await;
     }
@@ -210,7 +210,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Ends a wait that is over, and takes in mail behind its reply.
     fn check_waiting(&mut self, pipeline: &mut Pipeline, task: &mut Context) {
         let rung = pipeline.client.mailbox.answer();
-        pipeline.client.follow_user_change();
+        pipeline.client.server.access.follow_change(&pipeline.client);
         match &mut self.waiting {
             Waiting::Deferred if rung => self.waiting = Waiting::No,
             Waiting::Blocked(wait) => {

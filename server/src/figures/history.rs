@@ -11,8 +11,6 @@ use ahash::HashMap;
 use ebbcache_engine::stats::{CommandTotals, Distribution, Totals};
 use parking_lot::Mutex;
 
-use crate::server::Server;
-
 const READING_PERIOD: Duration = Duration::from_millis(100);
 const READINGS_KEPT: usize = 16;
 
@@ -108,29 +106,19 @@ impl History {
     pub fn peak_memory(&self, used: usize) -> usize {
         self.peak_memory.fetch_max(used, Relaxed).max(used)
     }
-}
 
-impl Server {
-    pub fn bytes_in(&self) -> u64 {
-        self.workers.iter().map(|worker| worker.bytes_in.get()).sum()
-    }
-
-    pub fn bytes_out(&self) -> u64 {
-        self.workers.iter().map(|worker| worker.bytes_out.get()).sum()
-    }
-
-    pub async fn keep_history(&self) {
+    /// Runs for ever. `read` gives the memory in use, and the traffic.
+    pub async fn keep(&self, read: impl Fn() -> (usize, Traffic)) {
         loop {
-            self.take_reading();
+            let (used_memory, traffic) = read();
+            self.peak_memory(used_memory);
+            self.add_reading(traffic);
             tokio::time::sleep(READING_PERIOD).await;
         }
     }
 
-    fn take_reading(&self) {
-        self.history.peak_memory(self.engine.keyspace.used_memory());
-        let commands = self.engine.totals().calls();
-        let traffic = Traffic { commands, bytes_in: self.bytes_in(), bytes_out: self.bytes_out() };
-        let mut readings = self.history.readings.lock();
+    fn add_reading(&self, traffic: Traffic) {
+        let mut readings = self.readings.lock();
         if readings.len() == READINGS_KEPT {
             readings.pop_front();
         }

@@ -5,10 +5,11 @@
 
 mod history;
 mod info;
+mod rows;
 mod sample;
 mod table;
 
-pub use history::{Baseline, History};
+pub use history::{Baseline, History, Traffic};
 pub use info::{render_info, reset_statistics};
 pub use sample::Sample;
 

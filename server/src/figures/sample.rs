@@ -28,7 +28,7 @@ pub struct Sample<'a> {
     pub used_memory: usize,
     pub now_micros: u64,
     /// Whether it is taken on a thread that holds no shard and may wait for one.
-    pub is_for_http: bool,
+    is_for_http: bool,
     /// Where `CONFIG RESETSTAT` found the counts.
     pub(super) baseline: Arc<Baseline>,
     /// Since the start.
@@ -51,7 +51,7 @@ pub struct ClientCounts {
 impl ClientCounts {
     fn of(server: &Server) -> Self {
         let mut counts = Self::default();
-        for client in &server.clients {
+        for client in server.clients.iter() {
             let activity = &client.activity;
             counts.connected += usize::from(!client.is(ClientFlags::KILLED));
             counts.blocked += usize::from(client.is_blocked());
@@ -89,7 +89,9 @@ impl<'a> Sample<'a> {
     }
 
     pub fn insight(&self) -> &Insight {
-        self.insight.get_or_init(|| Insight::of(self))
+        self.insight.get_or_init(|| {
+            Insight::of(&self.server.engine, &self.settings, &self.totals, self.is_for_http)
+        })
     }
 
     pub fn count(&self, count: Count) -> u64 {

@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use ebbcache_engine::stats::Count;
 use nix::sys::resource::Usage;
 
-use super::info::{command_rows, error_rows, human_bytes, keyspace_rows, latency_rows};
+use super::rows::{command_rows, error_rows, human_bytes, keyspace_rows, latency_rows};
 use super::{Figure, Section, counter, gauge, ratio, seconds, text};
 use crate::access::Reason;
 use crate::messaging::Topic;
-use crate::server::{REDIS_VERSION, VERSION};
+use crate::{REDIS_VERSION, VERSION};
 use crate::{insight, snapshots};
 
 pub static SECTIONS: &[Section] = &[

@@ -30,7 +30,7 @@ fn write_row(label: &str, name: &[u8], figures: &[(&str, u64)], reply: &mut Repl
 fn hot_keys(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let count = rows_wanted(cx, args, HOT_KEYS_SHOWN_BY_DEFAULT)?;
     let (permissions, mut keys) =
-        (&cx.host::<Client>().account().permissions, cx.keyspace().estimates().hot_keys());
+        (&cx.host::<Client>().identity.account().permissions, cx.keyspace().estimates().hot_keys());
     keys.retain(|key| match key.is_truncated {
         true => permissions.may_read_all_under(&key.name),
         false => permissions.may_read(&key.name),
@@ -50,7 +50,8 @@ fn hot_keys(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 
 fn prefixes(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let count = rows_wanted(cx, args, usize::MAX)?;
-    let (permissions, mut prefixes) = (&cx.host::<Client>().account().permissions, cx.prefixes());
+    let (permissions, mut prefixes) =
+        (&cx.host::<Client>().identity.account().permissions, cx.prefixes());
     prefixes.retain(|usage| permissions.may_read_all_under(&usage.prefix));
     prefixes.truncate(count);
     reply.array(prefixes.len());

@@ -1,75 +1,9 @@
-//! What explains the hit ratio, as one plain value for `INFO`, the metrics and the status page.
+//! The `Insight` section of `INFO`.
 
-use ebbcache_engine::insight::{HotKey, MEMORY_FACTORS, MissReason, PrefixUsage};
-use ebbcache_engine::stats::{Count, Distribution};
+use ebbcache_engine::stats::Count;
 
+use super::summary::{Insight, Prediction};
 use crate::figures::{Figure, Sample, Section, counter, gauge};
-
-/// Few, since each is a series for as long as it is hot.
-const HOT_KEYS_OVER_HTTP: usize = 10;
-
-pub struct Insight {
-    /// Since the start. They add up to the sample's count of misses.
-    pub misses: [(MissReason, u64); 4],
-    /// By ascending factor, for those that can be told: none before the first read or with
-    /// `insight no`, and none below 1 without `maxmemory`.
-    pub predictions: Vec<Prediction>,
-    /// From a key's last write to its eviction, since the start.
-    pub evicted_age_ms: Distribution,
-    /// Of the keys evicted recently, if any were: those not read since their last write.
-    pub never_read_ratio: Option<f64>,
-    /// Empty unless the sample is `for_http` and `metrics-key-names` is on.
-    pub names: Names,
-}
-
-#[derive(Clone, Copy)]
-pub struct Prediction {
-    /// A multiple of `maxmemory`.
-    pub memory_factor: f64,
-    /// What recent reads would have had; at a factor of 1, what they had.
-    pub hit_ratio: f64,
-}
-
-/// Users' data, as any bytes: show each with `name_as_text`.
-#[derive(Default)]
-pub struct Names {
-    /// The hottest first.
-    pub hot_keys: Vec<HotKey>,
-    /// The largest first.
-    pub prefixes: Vec<PrefixUsage>,
-}
-
-/// Printable ASCII, in which different names stay different. Other bytes, and the quote and
-/// backslash that a label would need escaped, are written as in a URL.
-pub fn name_as_text(name: &[u8]) -> String {
-    const ESCAPED: &percent_encoding::AsciiSet =
-        &percent_encoding::CONTROLS.add(b'%').add(b'"').add(b'\\');
-    percent_encoding::percent_encode(name, ESCAPED).to_string()
-}
-
-impl Insight {
-    pub fn of(sample: &Sample) -> Self {
-        let (forecast, is_on) = (sample.server.engine.forecast(), sample.settings.engine.insight);
-        let known = |(memory_factor, ratio): (f64, Option<f64>)| {
-            Some(Prediction { memory_factor, hit_ratio: ratio.filter(|_| is_on)? })
-        };
-        let mut names = Names::default();
-        if is_on && sample.is_for_http && sample.settings.metrics_key_names {
-            names.hot_keys = sample.keyspace.estimates().hot_keys();
-            names.hot_keys.truncate(HOT_KEYS_OVER_HTTP);
-            names.prefixes = sample.keyspace.estimates().prefixes();
-        }
-        Self {
-            misses: MissReason::ALL.map(|reason| (reason, sample.count(reason.count()))),
-            predictions: (MEMORY_FACTORS.into_iter().zip(forecast.hit_ratios))
-                .filter_map(known)
-                .collect(),
-            evicted_age_ms: forecast.evicted_age_ms,
-            never_read_ratio: forecast.never_read_ratio,
-            names,
-        }
-    }
-}
 
 pub const SECTION: Section = Section { rows, ..Section::new("Insight", FIGURES) };
 

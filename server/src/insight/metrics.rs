@@ -4,7 +4,7 @@ use ebbcache_engine::insight::{HotKey, PrefixUsage};
 
 use super::name_as_text;
 use crate::figures::Sample;
-use crate::metrics::series::{Buckets, Metric, Rows, Source};
+use crate::metrics::metric::{Buckets, Metric, Rows, Source};
 
 /// From a sixteenth of a second to twelve days.
 const AGE: Buckets = Buckets {

@@ -4,5 +4,6 @@
 pub mod commands;
 pub mod figures;
 pub mod metrics;
+mod summary;
 
-pub use figures::{Insight, name_as_text};
+pub use summary::{Insight, name_as_text};

@@ -13,24 +13,9 @@ use ebbcache_protocol::glob;
 use indexmap::IndexSet;
 use parking_lot::RwLock;
 
+use super::subscriptions::Topic;
 use super::{Audience, with_encoder};
 use crate::client::{Client, ClientFlags};
-
-/// What a subscription names.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Topic {
-    Channel,
-    Pattern,
-    ShardChannel,
-}
-
-impl Topic {
-    pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
-}
-
-/// One client's own, by topic.
-#[derive(Default)]
-pub struct Subscriptions([IndexSet<Box<[u8]>, ahash::RandomState>; 3]);
 
 type Registry = DashMap<Box<[u8]>, Audience, ahash::RandomState>;
 
@@ -114,6 +99,35 @@ impl Channels {
     pub fn subscribers(&self, topic: Topic, channel: &[u8]) -> usize {
         self.registry(topic).and_then(|it| it.get(channel)).map_or(0, |audience| audience.0.len())
     }
+
+    /// `confirm` runs once the subscription counts, and before any message can come by it.
+    pub fn subscribe(&self, client: &Client, topic: Topic, name: &[u8], confirm: impl FnOnce()) {
+        let is_new = client.subscriptions.0.lock()[topic as usize].insert(name.into());
+        if !client.is(ClientFlags::SUBSCRIBED) {
+            client.set(ClientFlags::SUBSCRIBED, true);
+            self.clients.fetch_add(1, Relaxed);
+        }
+        confirm();
+        if is_new {
+            client.holdings.add_name(name);
+            self.add(topic, name, client.server.clients.share(client));
+        }
+    }
+
+    pub fn unsubscribe(&self, client: &Client, topic: Topic, name: &[u8]) {
+        let mut subscriptions = client.subscriptions.0.lock();
+        if !subscriptions[topic as usize].swap_remove(name) {
+            return;
+        }
+        if subscriptions.iter().all(IndexSet::is_empty) {
+            *subscriptions = Default::default();
+            client.set(ClientFlags::SUBSCRIBED, false);
+            self.clients.fetch_sub(1, Relaxed);
+        }
+        drop(subscriptions);
+        client.holdings.remove_name(name);
+        self.remove(topic, name, client);
+    }
 }
 
 #[inline]
@@ -124,51 +138,4 @@ fn send<const N: usize>(audience: &Audience, words: [&[u8]; N]) -> usize {
         audience.0.iter().for_each(|client| client.post(push.as_bytes()));
     });
     audience.0.len()
-}
-
-impl Client {
-    /// `confirm` runs once the subscription counts, and before any message can come by it.
-    pub fn subscribe(&self, topic: Topic, name: &[u8], confirm: impl FnOnce()) {
-        let is_new = self.subscriptions.lock().0[topic as usize].insert(name.into());
-        let channels = &self.server.messaging.channels;
-        if !self.is(ClientFlags::SUBSCRIBED) {
-            self.set(ClientFlags::SUBSCRIBED, true);
-            channels.clients.fetch_add(1, Relaxed);
-        }
-        confirm();
-        if is_new {
-            self.holdings.add_name(name);
-            channels.add(topic, name, self.shared());
-        }
-    }
-
-    pub fn unsubscribe(&self, topic: Topic, name: &[u8]) {
-        let mut subscriptions = self.subscriptions.lock();
-        if !subscriptions.0[topic as usize].swap_remove(name) {
-            return;
-        }
-        let channels = &self.server.messaging.channels;
-        if subscriptions.0.iter().all(IndexSet::is_empty) {
-            *subscriptions = Subscriptions::default();
-            self.set(ClientFlags::SUBSCRIBED, false);
-            channels.clients.fetch_sub(1, Relaxed);
-        }
-        drop(subscriptions);
-        self.holdings.remove_name(name);
-        channels.remove(topic, name, self);
-    }
-
-    pub fn subscribed_to(&self, topic: Topic) -> Vec<Box<[u8]>> {
-        self.subscriptions.lock().0[topic as usize].iter().cloned().collect()
-    }
-
-    pub fn subscription_count(&self, topic: Topic) -> usize {
-        self.subscriptions.lock().0[topic as usize].len()
-    }
-
-    /// Whether it is a RESP2 subscriber, which could not tell an ordinary reply from a message.
-    #[inline]
-    pub fn only_listens(&self) -> bool {
-        self.flags() & (ClientFlags::SUBSCRIBED | ClientFlags::RESP3) == ClientFlags::SUBSCRIBED
-    }
 }

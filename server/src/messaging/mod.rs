@@ -4,23 +4,29 @@
 
 mod channels;
 pub mod commands;
+mod invalidation;
 mod notifications;
+mod prefix_map;
 mod prefixes;
 mod read_keys;
+mod subscriptions;
+mod tracker;
 mod tracking;
 
 use std::sync::Arc;
 
 use ebbcache_protocol::{Reply, Resp};
 
-use crate::client::{Client, ClientFlags};
+use crate::client::{Client, ClientFlags, Roster};
 use crate::settings::Settings;
 use crate::worker::buffers;
-pub use channels::{Channels, Subscriptions, Topic};
+pub use channels::Channels;
+pub use invalidation::tracking_redirect;
 use notifications::Notifications;
-pub use tracking::{Tracker, Tracking, TrackingMode};
+pub use subscriptions::{Subscriptions, Topic};
+pub use tracker::{Tracker, TrackingMode};
+pub use tracking::Tracking;
 
-#[derive(Default)]
 pub struct Messaging {
     pub channels: Channels,
     notifications: Notifications,
@@ -28,8 +34,12 @@ pub struct Messaging {
 }
 
 impl Messaging {
-    pub fn new(settings: &Settings) -> Self {
-        let messaging = Self::default();
+    pub fn new(settings: &Settings, clients: &Arc<Roster>) -> Self {
+        let messaging = Self {
+            channels: Channels::default(),
+            notifications: Notifications::default(),
+            tracking: Tracking::new(clients),
+        };
         messaging.configure(settings);
         messaging
     }
@@ -38,23 +48,17 @@ impl Messaging {
         self.notifications.configure(settings);
         self.tracking.read_keys.configure(settings);
     }
-}
 
-impl Client {
-    fn shared(&self) -> Arc<Self> {
-        // Not `Server::client`: another thread may have killed it since its command began.
-        let listed = self.server.clients.get(&self.id);
-        Arc::clone(&listed.expect("a client is listed until its connection has ended"))
-    }
-
-    /// Ends its subscriptions and its tracking.
-    pub fn stop_listening(&self) {
-        if self.is(ClientFlags::SUBSCRIBED) {
+    /// Ends a client's subscriptions and its tracking.
+    pub fn forget(&self, client: &Client) {
+        if client.is(ClientFlags::SUBSCRIBED) {
             for topic in Topic::ALL {
-                self.subscribed_to(topic).iter().for_each(|name| self.unsubscribe(topic, name));
+                for name in client.subscriptions.names(topic) {
+                    self.channels.unsubscribe(client, topic, &name);
+                }
             }
         }
-        self.stop_tracking();
+        self.tracking.stop(client);
     }
 }
 

@@ -2,8 +2,9 @@
 //! thread so that busy workers cannot delay them.
 
 mod browsers;
+pub mod metric;
 mod scrape;
-pub mod series;
+mod series;
 mod status_page;
 
 use std::io;

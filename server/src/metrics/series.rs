@@ -1,40 +1,13 @@
 //! Every metric: the figures that `INFO` shares, and those that have labels or buckets.
 
 use ebbcache_engine::keyspace::{DatabaseCensus, ShardCensus};
-use ebbcache_engine::stats::{CommandTotals, Distribution};
+use ebbcache_engine::stats::CommandTotals;
 
-use crate::figures::{self, Reading, Sample};
-use crate::server::{REDIS_VERSION, VERSION};
+use super::metric::{Buckets, Metric, Rows, Source};
+use crate::figures::{self, Sample};
+use crate::{REDIS_VERSION, VERSION};
 
 pub const PREFIX: &str = "ebbcache_";
-
-/// Each series of a metric: the values of its labels, and its own.
-pub type Rows<T> = Vec<(Vec<String>, T)>;
-
-#[derive(Clone, Copy)]
-pub struct Metric {
-    pub name: &'static str,
-    pub labels: &'static [&'static str],
-    pub help: &'static str,
-    pub source: Source,
-}
-
-#[derive(Clone, Copy)]
-pub enum Source {
-    Figure(Reading),
-    Counters(fn(&Sample) -> Rows<u64>),
-    Gauges(fn(&Sample) -> Rows<f64>),
-    /// Counters of time.
-    Seconds(fn(&Sample) -> Rows<f64>),
-    Histograms(Buckets, fn(&Sample) -> Rows<Distribution>),
-}
-
-/// The bounds are powers of two, where the engine's finer buckets end too, so counts are exact.
-#[derive(Clone, Copy)]
-pub struct Buckets {
-    pub exponents: &'static [u32],
-    pub units_per_second: f64,
-}
 
 /// From a microsecond to a second.
 const LATENCY: Buckets =
@@ -161,22 +134,12 @@ const METRICS: &[Metric] = &[
 mod tests {
     use super::*;
 
-    fn kind(metric: &Metric) -> &'static str {
-        match metric.source {
-            Source::Figure(Reading::Counter(_) | Reading::Seconds(_)) => "counter",
-            Source::Counters(_) | Source::Seconds(_) => "counter",
-            Source::Figure(Reading::Gauge(_) | Reading::Ratio(_)) | Source::Gauges(_) => "gauge",
-            Source::Histograms(..) => "histogram",
-            Source::Figure(Reading::Text(_)) => panic!("{} is not a number", metric.name),
-        }
-    }
-
     #[test]
     fn names_are_distinct_and_only_counters_end_in_total() {
         for metric in all() {
             let name = metric.name;
             assert_eq!(all().filter(|other| other.name == name).count(), 1, "{name}");
-            assert_eq!(name.ends_with("_total"), kind(&metric) == "counter", "{name}");
+            assert_eq!(name.ends_with("_total"), metric.kind() == "counter", "{name}");
         }
     }
 
@@ -189,7 +152,7 @@ mod tests {
             let field = figure.map_or(String::new(), |it| format!("`{}`", it.field));
             let labels = format!("{{{}}}", labels.join(",")).replace("{}", "");
             table +=
-                &format!("| `{PREFIX}{name}{labels}` | {} | {field} | {help} |\n", kind(&metric));
+                &format!("| `{PREFIX}{name}{labels}` | {} | {field} | {help} |\n", metric.kind());
         }
         crate::manual::check_page("metrics", &table);
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use crate::server::Server;
+use super::Oversight;
 use crate::settings::Settings;
 
 const SPIKES_KEPT: usize = 160;
@@ -69,11 +69,11 @@ pub(super) fn threshold(settings: &Settings) -> Option<Duration> {
     Some(Duration::from_millis(settings.latency_monitor_threshold_ms)).filter(|it| !it.is_zero())
 }
 
-impl Server {
+impl Oversight {
     pub fn note_latency(&self, event: LatencyEvent, duration: Duration) {
         let ms = duration.as_millis() as u64;
-        if ms > 0 && threshold(&self.settings()).is_some_and(|least| duration >= least) {
-            let mut log = self.oversight.latency.lock();
+        if ms > 0 && threshold(&self.settings.get()).is_some_and(|least| duration >= least) {
+            let mut log = self.latency.lock();
             log.entry(event)
                 .or_default()
                 .add(Spike { unix_seconds: self.unix_time().as_secs(), ms });

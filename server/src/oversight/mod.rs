@@ -11,51 +11,31 @@ mod pause;
 mod redaction;
 mod slowlog;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ebbcache_engine::dispatch::{Admission, Call, Flags};
+use ebbcache_engine::dispatch::{Admission, Call, Engine, Flags};
 use ebbcache_engine::error::CommandError;
 use parking_lot::Mutex;
 
-use crate::client::{Client, ClientFlags};
-use crate::server::Server;
-use crate::settings::Settings;
+use crate::client::{Client, ClientFlags, Roster};
+use crate::settings::{CurrentSettings, Settings};
 pub use idle::close_idle_clients;
 pub use latency::{LatencyEvent, Spike, Spikes};
-pub use pause::{Paused, end_pauses};
+pub use pause::Paused;
 pub use slowlog::SlowCommand;
 
-#[derive(Default)]
 pub struct Oversight {
+    engine: Arc<Engine>,
+    settings: Arc<CurrentSettings>,
     /// A quicker command concerns neither the slow log nor the latency monitor.
     notable_nanos: AtomicU64,
     pub slowlog: Mutex<slowlog::SlowLog>,
     pub latency: Mutex<latency::LatencyLog>,
-    monitors: monitor::Monitors,
-    pause: pause::Pause,
-}
-
-impl Oversight {
-    pub fn new(settings: &Settings) -> Self {
-        let oversight = Self::default();
-        oversight.configure(settings);
-        oversight
-    }
-
-    pub fn configure(&self, settings: &Settings) {
-        let thresholds = [slowlog::threshold(settings), latency::threshold(settings)];
-        let least = thresholds.into_iter().flatten().min().unwrap_or(Duration::MAX);
-        self.notable_nanos.store(least.as_nanos().try_into().unwrap_or(u64::MAX), Relaxed);
-        self.slowlog.lock().set_capacity(settings.slowlog_max_len);
-    }
-}
-
-impl Server {
-    fn unix_time(&self) -> Duration {
-        Duration::from_nanos(self.engine.keyspace.clock().now_nanos())
-    }
+    pub monitors: monitor::Monitors,
+    pub pause: pause::Pause,
 }
 
 /// Whether the call may change a key or publish a message.
@@ -66,17 +46,48 @@ fn has_effects(call: &Call) -> bool {
         || call.nested_flags.intersects(Flags::WRITE | Flags::RUNS_SCRIPT | Flags::SIDE_EFFECTS)
 }
 
-impl Client {
+impl Oversight {
+    pub fn new(
+        engine: &Arc<Engine>,
+        settings: &Arc<CurrentSettings>,
+        clients: &Arc<Roster>,
+    ) -> Self {
+        let oversight = Self {
+            engine: Arc::clone(engine),
+            settings: Arc::clone(settings),
+            notable_nanos: AtomicU64::default(),
+            slowlog: Mutex::default(),
+            latency: Mutex::default(),
+            monitors: monitor::Monitors::default(),
+            pause: pause::Pause::new(clients),
+        };
+        oversight.configure(&settings.get());
+        oversight
+    }
+
+    pub fn configure(&self, settings: &Settings) {
+        let thresholds = [slowlog::threshold(settings), latency::threshold(settings)];
+        let least = thresholds.into_iter().flatten().min().unwrap_or(Duration::MAX);
+        self.notable_nanos.store(least.as_nanos().try_into().unwrap_or(u64::MAX), Relaxed);
+        self.slowlog.lock().set_capacity(settings.slowlog_max_len);
+    }
+
+    fn unix_time(&self) -> Duration {
+        Duration::from_nanos(self.engine.keyspace.clock().now_nanos())
+    }
+
     /// Why a request from a monitor, or during a pause, does not run now.
     #[inline]
-    pub(crate) fn restraint(&self, call: &Call) -> Option<Admission> {
-        self.is(ClientFlags::MONITOR | ClientFlags::PAUSED).then(|| self.find_restraint(call))?
+    pub fn restraint(&self, client: &Client, call: &Call) -> Option<Admission> {
+        client
+            .is(ClientFlags::MONITOR | ClientFlags::PAUSED)
+            .then(|| self.find_restraint(client, call))?
     }
 
     #[cold]
-    fn find_restraint(&self, call: &Call) -> Option<Admission> {
-        if !self.is(ClientFlags::MONITOR) {
-            return self.postpone(has_effects(call)).then_some(Admission::Defer);
+    fn find_restraint(&self, client: &Client, call: &Call) -> Option<Admission> {
+        if !client.is(ClientFlags::MONITOR) {
+            return self.pause.postpone(client, has_effects(call)).then_some(Admission::Defer);
         }
         // Redis counts a monitor among its replicas, hence the wording.
         let refusal = CommandError::new("ERR Replica can't interact with the keyspace");
@@ -86,20 +97,21 @@ impl Client {
 
     /// Takes note of a command that has run.
     #[inline]
-    pub(crate) fn oversee(&self, call: &Call, nanos: u64, database: usize) {
-        if nanos >= self.server.oversight.notable_nanos.load(Relaxed) {
-            self.note_duration(call, Duration::from_nanos(nanos));
+    pub fn oversee(&self, client: &Client, call: &Call, nanos: u64, database: usize) {
+        if nanos >= self.notable_nanos.load(Relaxed) {
+            self.note_duration(client, call, Duration::from_nanos(nanos));
         }
-        if self.is(ClientFlags::MONITORED) && !call.command.is(Flags::ADMIN | Flags::SKIP_MONITOR) {
-            self.show_monitors(call.request, database, call.origin);
+        if client.is(ClientFlags::MONITORED) && !call.command.is(Flags::ADMIN | Flags::SKIP_MONITOR)
+        {
+            self.monitors.show(client, call.request, database, call.origin);
         }
     }
 
     #[cold]
-    fn note_duration(&self, call: &Call, duration: Duration) {
+    fn note_duration(&self, client: &Client, call: &Call, duration: Duration) {
         let is_fast = call.command.is(Flags::FAST);
         let event = if is_fast { LatencyEvent::FastCommand } else { LatencyEvent::Command };
-        self.server.note_latency(event, duration);
-        self.log_if_slow(call, duration);
+        self.note_latency(event, duration);
+        self.log_if_slow(client, call, duration);
     }
 }

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use super::redaction::redacted;
 use crate::client::{Client, ClientFlags};
 
-pub type Monitors = Mutex<Vec<Arc<Client>>>;
+#[derive(Default)]
+pub struct Monitors(Mutex<Vec<Arc<Client>>>);
 
 /// Of one request, with a byte for each word. Quoting and copying multiply it, outside any budget.
 const SHOWN_BYTES_MAX: usize = 256 << 10;
@@ -28,33 +29,35 @@ fn quoted_words(request: &[&[u8]]) -> String {
     text
 }
 
-impl Client {
-    pub fn start_monitoring(&self) {
-        let mut monitors = self.server.oversight.monitors.lock();
-        self.set(ClientFlags::MONITOR, true);
-        monitors.extend(self.server.client(self.id as i64));
-        self.server.set_on_all_clients(ClientFlags::MONITORED, !monitors.is_empty());
+impl Monitors {
+    pub fn add(&self, client: &Client) {
+        let mut monitors = self.0.lock();
+        client.set(ClientFlags::MONITOR, true);
+        monitors.extend(client.server.clients.find(client.id as i64));
+        client.server.clients.set_on_all(ClientFlags::MONITORED, !monitors.is_empty());
     }
 
-    pub fn stop_monitoring(&self) {
-        if self.is(ClientFlags::MONITOR) {
-            let mut monitors = self.server.oversight.monitors.lock();
-            self.set(ClientFlags::MONITOR, false);
-            monitors.retain(|monitor| monitor.id != self.id);
-            self.server.set_on_all_clients(ClientFlags::MONITORED, !monitors.is_empty());
+    pub fn remove(&self, client: &Client) {
+        if client.is(ClientFlags::MONITOR) {
+            let mut monitors = self.0.lock();
+            client.set(ClientFlags::MONITOR, false);
+            monitors.retain(|monitor| monitor.id != client.id);
+            client.server.clients.set_on_all(ClientFlags::MONITORED, !monitors.is_empty());
         }
     }
 
-    /// Shows one of this client's commands to the monitors.
+    /// Shows one of a client's commands to the monitors.
     #[cold]
-    pub fn show_monitors(&self, request: &[&[u8]], database: usize, origin: Origin) {
+    pub fn show(&self, client: &Client, request: &[&[u8]], database: usize, origin: Origin) {
         let source = match origin {
             Origin::Script => "lua".to_owned(),
-            _ => self.unix_socket().map_or_else(|| self.address(), |path| format!("unix:{path}")),
+            _ => {
+                client.unix_socket().map_or_else(|| client.address(), |path| format!("unix:{path}"))
+            }
         };
         let words = quoted_words(request);
-        let monitors = self.server.oversight.monitors.lock();
-        let now = self.server.unix_time();
+        let monitors = self.0.lock();
+        let now = client.server.oversight.unix_time();
         let (seconds, micros) = (now.as_secs(), now.subsec_micros());
         let line = format!("+{seconds}.{micros:06} [{database} {source}]{words}\r\n");
         monitors.iter().for_each(|monitor| monitor.post(line.as_bytes()));

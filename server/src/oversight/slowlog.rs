@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ebbcache_engine::dispatch::{Call, Flags};
 
+use super::Oversight;
 use super::redaction::redacted;
 use crate::client::Client;
 use crate::settings::Settings;
@@ -73,18 +74,18 @@ fn summary(request: &[&[u8]]) -> Vec<Vec<u8>> {
     words
 }
 
-impl Client {
-    pub(super) fn log_if_slow(&self, call: &Call, duration: Duration) {
-        let is_slow = threshold(&self.server.settings()).is_some_and(|least| duration >= least);
+impl Oversight {
+    pub(super) fn log_if_slow(&self, client: &Client, call: &Call, duration: Duration) {
+        let is_slow = threshold(&self.settings.get()).is_some_and(|least| duration >= least);
         if is_slow && !call.command.is(Flags::SKIP_SLOWLOG) {
             let entry = SlowCommand {
-                unix_seconds: self.server.unix_time().as_secs(),
+                unix_seconds: self.unix_time().as_secs(),
                 duration,
                 words: summary(call.request),
-                address: self.address(),
-                client_name: abridged(&self.labels.lock().name),
+                address: client.address(),
+                client_name: abridged(&client.labels.lock().name),
             };
-            self.server.oversight.slowlog.lock().push(entry);
+            self.slowlog.lock().push(entry);
         }
     }
 }

@@ -11,6 +11,7 @@ use ebbcache_protocol::Reply;
 
 use super::Server;
 use crate::client::{Client, ClientFlags};
+use crate::snapshots::Snapshots;
 use crate::worker;
 
 /// Between two turns of a worker that waits for a busy script.
@@ -48,7 +49,7 @@ impl Observer for Server {
     }
 
     fn key_changed(&self, key: &[u8], _by_command: bool) {
-        self.invalidate_key(key, None);
+        self.messaging.tracking.invalidate_key(key, None);
     }
 
     fn changes_ended(&self) {
@@ -66,7 +67,7 @@ impl Observer for Client {
     }
 
     fn key_changed(&self, key: &[u8], by_command: bool) {
-        self.server.invalidate_key(key, by_command.then_some(self.id));
+        self.server.messaging.tracking.invalidate_key(key, by_command.then_some(self.id));
     }
 
     fn changes_ended(&self) {
@@ -74,11 +75,11 @@ impl Observer for Client {
     }
 
     fn keys_replaced(&self) {
-        self.server.invalidate_all();
+        self.server.messaging.tracking.invalidate_all();
     }
 
     fn flushed_all(&self) {
-        self.server.empty_snapshot();
+        self.server.snapshots.save_empty();
     }
 
     /// The shard may be a busy script's, and `SCRIPT KILL` may be on its way to this very worker.
@@ -95,22 +96,20 @@ impl Observer for Client {
     }
 }
 
-impl Client {
-    /// Whether this is outside the runtime. If not, a deferred request is run there next.
-    fn is_outside_or_asks(&self) -> bool {
-        let is_outside = worker::is_outside();
-        if !is_outside {
-            self.set(ClientFlags::NEEDS_OUTSIDE, true);
-        }
-        is_outside
+/// Whether this is outside the runtime. If not, a deferred request is run there next.
+fn is_outside_or_asks(client: &Client) -> bool {
+    let is_outside = worker::is_outside();
+    if !is_outside {
+        client.set(ClientFlags::NEEDS_OUTSIDE, true);
     }
+    is_outside
 }
 
 impl Host for Client {
     #[inline(always)]
     fn authorize(&self, call: &Call) -> Result<(), CommandError> {
         let is_limited = self.is(ClientFlags::UNAUTHENTICATED | ClientFlags::RESTRICTED);
-        if is_limited { self.check_access(call) } else { Ok(()) }
+        if is_limited { self.server.access.check(self, call) } else { Ok(()) }
     }
 
     fn admit(&self, call: &Call) -> Admission {
@@ -119,7 +118,7 @@ impl Host for Client {
             return Admission::Refuse(refusal);
         }
         if self.is(ClientFlags::LOADING | ClientFlags::WRITES_STOPPED)
-            && let Some(refusal) = self.refusal_for_snapshots(call)
+            && let Some(refusal) = Snapshots::refusal(self, call)
         {
             return Admission::Refuse(refusal);
         }
@@ -132,29 +131,29 @@ impl Host for Client {
         if self.server.busy_scripts.load(Relaxed) > 0 && !runs_while_busy(command) {
             return Admission::Refuse(BUSY);
         }
-        if let Some(restraint) = self.restraint(call) {
+        if let Some(restraint) = self.server.oversight.restraint(self, call) {
             return restraint;
         }
         let runs_script = (command.flags | call.nested_flags).contains(Flags::RUNS_SCRIPT);
-        if runs_script && call.origin == Origin::Client && !self.is_outside_or_asks() {
+        if runs_script && call.origin == Origin::Client && !is_outside_or_asks(self) {
             return Admission::Defer;
         }
         Admission::Run
     }
 
     fn may_wait_for_shards(&self) -> bool {
-        self.server.workers.len() == 1 || self.is_outside_or_asks()
+        self.server.workers.len() == 1 || is_outside_or_asks(self)
     }
 
     fn executed(&self, call: &Call, nanos: u64, database: usize) {
-        self.oversee(call, nanos, database);
+        self.server.oversight.oversee(self, call, nanos, database);
         if self.is(ClientFlags::TRACKING) {
-            self.remember_reads(call);
+            self.server.messaging.tracking.remember_reads(self, call);
         }
     }
 
     fn answered(&self, command: Option<&Command>, session: &Session, reply: &mut Reply) {
-        self.end_caching_exception(command, session);
+        self.tracker.end_caching_exception(command, session);
         self.send_mail_behind(reply);
     }
 }

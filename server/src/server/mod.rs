@@ -8,29 +8,24 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use crossbeam::utils::CachePadded;
-use dashmap::DashMap;
 use ebbcache_engine::clock::Clock;
 use ebbcache_engine::dispatch::{Engine, Registry};
 use ebbcache_engine::keyspace::Keyspace;
 use ebbcache_engine::stats::Counter;
-use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use crate::access::UserTable;
+use crate::client::Roster;
 use crate::client::memory::ClientMemory;
-use crate::client::{Client, ClientFlags};
 use crate::figures::History;
 use crate::log;
 use crate::messaging::Messaging;
 use crate::oversight::Oversight;
 use crate::scripting::scripts::Scripts;
-use crate::settings::Settings;
+use crate::settings::{CurrentSettings, Settings};
 use crate::snapshots::Snapshots;
+use crate::snapshots::settings::Stop;
 pub use host::BUSY;
-
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// The Redis release whose behaviour is followed. Clients choose features by it.
-pub const REDIS_VERSION: &str = "8.8.0";
 
 /// One worker's share of the network.
 #[derive(Default)]
@@ -45,11 +40,8 @@ pub struct WorkerLoad {
 /// Lives as long as the process, so it is passed as `&'static`.
 pub struct Server {
     pub engine: Arc<Engine>,
-    settings: RwLock<Arc<Settings>>,
-    settings_version: AtomicU64,
-    pub clients: DashMap<u64, Arc<Client>, ahash::RandomState>,
-    /// The flags that every client carries, new ones too.
-    pub(crate) common_flags: Mutex<ClientFlags>,
+    settings: Arc<CurrentSettings>,
+    pub clients: Arc<Roster>,
     pub access: UserTable,
     pub client_memory: ClientMemory,
     pub oversight: Oversight,
@@ -76,20 +68,21 @@ impl Server {
         let (threads, databases) = (settings.threads, settings.databases);
         let keyspace = Keyspace::new(threads, databases, settings.engine, Clock::system())
             .in_cluster(settings.cluster.layout.clone());
+        let engine = Engine::new(keyspace, registry, rand::random());
+        let (current, clients) = (Arc::new(CurrentSettings::new(settings)), Arc::default());
+        let settings = current.get();
         Box::leak(Box::new(Self {
-            engine: Engine::new(keyspace, registry, rand::random()),
             mail_limit_floor: settings.client_output_buffer_limit.pubsub.floor().into(),
             input_limit_disconnections: AtomicU64::new(0),
             output_limit_disconnections: AtomicU64::new(0),
-            common_flags: Mutex::new(ClientFlags::empty()),
-            access: UserTable::new(registry),
+            access: UserTable::new(registry, &current, &clients),
             client_memory: ClientMemory::new(&settings),
-            oversight: Oversight::new(&settings),
-            messaging: Messaging::new(&settings),
-            snapshots: Snapshots::new(&settings),
-            settings: RwLock::new(Arc::new(settings)),
-            settings_version: AtomicU64::new(0),
-            clients: DashMap::default(),
+            oversight: Oversight::new(&engine, &current, &clients),
+            messaging: Messaging::new(&settings, &clients),
+            snapshots: Snapshots::new(&engine, &current, &clients),
+            settings: current,
+            engine,
+            clients,
             workers: (0..threads).map(|_| CachePadded::default()).collect(),
             started: Instant::now(),
             history: History::default(),
@@ -103,12 +96,12 @@ impl Server {
 
     /// Takes a shared lock: hot paths keep the result until `settings_version` changes.
     pub fn settings(&self) -> Arc<Settings> {
-        Arc::clone(&self.settings.read())
+        self.settings.get()
     }
 
     #[inline]
     pub fn settings_version(&self) -> u64 {
-        self.settings_version.load(Relaxed)
+        self.settings.version()
     }
 
     /// Puts into effect the settings that `change` makes of the present ones.
@@ -116,25 +109,37 @@ impl Server {
         &self,
         change: impl FnOnce(&Settings) -> Result<Settings, E>,
     ) -> Result<(), E> {
-        let mut settings = self.settings.write();
-        let old = Arc::clone(&settings);
-        *settings = Arc::new(change(&old)?);
-        settings.log_inert(Some(&old));
-        self.messaging.configure(&settings);
-        self.engine.keyspace.configure(settings.engine);
-        self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);
-        self.client_memory.configure(&settings);
-        self.oversight.configure(&settings);
-        log::set_level(settings.loglevel);
-        self.settings_version.fetch_add(1, Relaxed);
-        let has_new_password = settings.requirepass != old.requirepass;
-        // The users are locked before the settings, never after.
-        drop(settings);
-        self.stop_writes_if_unsaved();
+        let mut has_new_password = false;
+        self.settings.replace(|old| {
+            let settings = change(old)?;
+            settings.log_inert(Some(old));
+            self.configure(&settings);
+            has_new_password = settings.requirepass != old.requirepass;
+            Ok(settings)
+        })?;
+        // These two are locked before the settings, never after.
+        self.snapshots.stop_writes_if_unsaved();
         if has_new_password {
-            self.follow_requirepass();
+            self.access.follow_requirepass();
         }
         Ok(())
+    }
+
+    fn configure(&self, settings: &Settings) {
+        self.messaging.configure(settings);
+        self.engine.keyspace.configure(settings.engine);
+        self.mail_limit_floor.store(settings.client_output_buffer_limit.pubsub.floor(), Relaxed);
+        self.client_memory.configure(settings);
+        self.oversight.configure(settings);
+        log::set_level(settings.loglevel);
+    }
+
+    pub fn bytes_in(&self) -> u64 {
+        self.workers.iter().map(|worker| worker.bytes_in.get()).sum()
+    }
+
+    pub fn bytes_out(&self) -> u64 {
+        self.workers.iter().map(|worker| worker.bytes_out.get()).sum()
     }
 
     /// As `HELLO` and `INFO` name it.
@@ -142,7 +147,9 @@ impl Server {
         if self.engine.keyspace.is_clustered() { "cluster" } else { "standalone" }
     }
 
-    pub(crate) fn stop(&self) {
+    /// Begins a clean stop, unless one has begun.
+    pub fn stop(&self, stop: Stop) {
+        self.snapshots.begin_stop(stop);
         self.stopping.send_replace(true);
     }
 

@@ -6,7 +6,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path};
 
 use super::environment::{self, Variables};
-use super::file::{self, Loader};
+use super::errors::COMMAND_LINE;
+use super::file::Loader;
+use super::text;
 use super::{LoadError, Settings, help};
 
 /// What the command line asks for.
@@ -48,7 +50,7 @@ impl Settings {
         let is_action = |words: &&Words| matches!(&words[0][..], b"check-health" | b"reload");
         let (actions, options): (Vec<_>, Vec<_>) = options.iter().partition(is_action);
         for words in options {
-            loader.apply(PLACE, words)?;
+            loader.apply(COMMAND_LINE, words)?;
         }
         match actions.into_iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
             [] => loader.finish_and_read_files().map(Startup::Run),
@@ -58,14 +60,12 @@ impl Settings {
                 Ok(Startup::Reload(loader.finish_and_read_files()?, name.clone()))
             }
             _ => Err(LoadError {
-                place: PLACE.into(),
+                place: COMMAND_LINE.into(),
                 cause: "expected one of --check-health and --reload NAME".into(),
             }),
         }
     }
 }
-
-pub const PLACE: &str = "command line";
 
 type Words = Vec<Vec<u8>>;
 
@@ -100,7 +100,7 @@ fn option_words(option: &[u8]) -> Result<Words, LoadError> {
         return Ok(vec![name, value.into()]);
     }
     let values = ebbcache_protocol::quoting::split_words(value)
-        .map_err(|error| LoadError { place: PLACE.into(), cause: error.to_string() })?;
+        .map_err(|error| LoadError { place: COMMAND_LINE.into(), cause: error.to_string() })?;
     Ok([vec![name], values].concat())
 }
 
@@ -109,11 +109,11 @@ fn load(loader: &mut Loader, path: &Path) -> Result<(), LoadError> {
     let source = if from_stdin { "standard input".into() } else { path.display().to_string() };
     let fail = |error: io::Error| LoadError { place: source.clone(), cause: error.to_string() };
     if from_stdin {
-        return loader.apply_text(&source, &file::read(io::stdin()).map_err(fail)?);
+        return loader.apply_text(&source, &text::read(io::stdin()).map_err(fail)?);
     }
     if loader.settings.config_file.is_some() || path.as_os_str().as_bytes().starts_with(b"-") {
         return Err(fail(io::Error::other("expected one config file, then --name value")));
     }
     loader.settings.config_file = Some(path::absolute(path).map_err(fail)?);
-    loader.apply_text(&source, &file::read_file(path).map_err(fail)?)
+    loader.apply_text(&source, &text::read_file(path).map_err(fail)?)
 }

@@ -2,11 +2,14 @@
 
 use std::{error, fmt, io};
 
+/// The place of what was given as an option.
+pub const COMMAND_LINE: &str = "command line";
+
 /// Stops start-up. Displays as one line: the file and line or the command line, then the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadError {
-    pub(super) place: String,
-    pub(super) cause: String,
+    pub place: String,
+    pub cause: String,
 }
 
 /// Displays as Redis's reply to `CONFIG SET`, without the `ERR`.

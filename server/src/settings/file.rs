@@ -2,21 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use ebbcache_protocol::glob;
-use ebbcache_protocol::quoting::{quote, split_words};
+use ebbcache_protocol::quoting::quote;
 
 use super::table::{self, Setting};
-use super::users::UserLine;
+use super::text::{directive, lines, read_file};
 use super::{LoadError, Settings, unsupported};
+use crate::access::files::UserLine;
 use crate::cluster::settings::{self as cluster, Listening};
 
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-const FILE_BYTES_MAX: usize = 16 << 20;
 const INCLUDES_MAX: usize = 256;
 
 pub struct Loader {
@@ -157,37 +155,6 @@ impl Loader {
         self.open_includes.push(real_path);
         read_file(path)
     }
-}
-
-pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    read(File::open(path)?)
-}
-
-pub fn read(source: impl Read) -> io::Result<Vec<u8>> {
-    let mut text = Vec::new();
-    source.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut text)?;
-    if text.len() > FILE_BYTES_MAX {
-        return Err(io::Error::other(format!("larger than {} MiB", FILE_BYTES_MAX >> 20)));
-    }
-    Ok(text)
-}
-
-/// Each line with its ending: LF, CRLF or CR.
-pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
-}
-
-/// The words of a line; none for a comment.
-pub fn directive(line: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-    if line.contains(&0) {
-        return Err("the line holds a NUL byte; save the file as UTF-8".into());
-    }
-    // Files that were joined together have a mark before more than the first line.
-    let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
-    if line.starts_with(b"#") {
-        return Ok(Vec::new());
-    }
-    split_words(line).map_err(|error| error.to_string())
 }
 
 fn single(values: &[Vec<u8>]) -> Result<&[u8], String> {

@@ -8,6 +8,7 @@ mod arguments;
 mod bind;
 mod buffer_limits;
 mod client_budget;
+mod current;
 mod environment;
 mod errors;
 mod events;
@@ -24,9 +25,9 @@ mod shares;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod text;
 mod tls;
 mod unsupported;
-mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -48,7 +49,8 @@ use buffer_limits::BufferLimits;
 pub use buffer_limits::{OutputLimit, OutputLimits};
 pub use client_budget::ClientBudget;
 use client_budget::MaxMemoryClients;
-pub use errors::{ChangeError, LoadError, RewriteError};
+pub use current::CurrentSettings;
+pub use errors::{COMMAND_LINE, ChangeError, LoadError, RewriteError};
 use events::Events;
 pub use events::{EventLetters, SubkeyChannels};
 use hostnames::Hostnames;
@@ -56,7 +58,6 @@ pub use maxmemory::MachineMemory;
 use maxmemory::MaxMemory;
 pub use process::{Process, Supervised};
 pub use tls::Tls;
-pub use users::write_acl_file;
 
 const THREADS_MAX: usize = 256;
 

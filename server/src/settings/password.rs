@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Settings;
-use super::file::{self, BYTE_ORDER_MARK};
+use super::text::{self, BYTE_ORDER_MARK};
 
 pub const NAMES: [&str; 2] = ["requirepass", "requirepass-file"];
 
@@ -21,7 +21,7 @@ impl Settings {
 
     pub(super) fn read_password_file(&mut self) -> io::Result<()> {
         let Some(path) = &self.requirepass_file else { return Ok(()) };
-        let text = file::read_file(&self.process.resolve(path))?;
+        let text = text::read_file(&self.process.resolve(path))?;
         let mut password = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
         while let [rest @ .., b'\r' | b'\n'] = password {
             password = rest;

@@ -4,22 +4,20 @@
 //! and spellings such as `1gb` stay. Included files are never written, and what came from the
 //! environment or a password file is never copied.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::Path;
+use std::io;
 
 use ebbcache_protocol::quoting::quote;
 
-use super::file::{self, BYTE_ORDER_MARK, Loader};
+use super::file::Loader;
 use super::table::{self, Setting};
+use super::text::{self, BYTE_ORDER_MARK, replace};
 use super::{RewriteError, Settings, password};
 
 impl Settings {
     /// Blocks on the disk. The file is replaced whole or not at all.
     pub fn rewrite(&self) -> Result<(), RewriteError> {
         let path = self.config_file.as_deref().ok_or(RewriteError::NoConfigFile)?;
-        let text = match file::read_file(path) {
+        let text = match text::read_file(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             outcome => outcome.map_err(RewriteError::Write)?,
         };
@@ -64,10 +62,10 @@ struct Draft {
 
 impl Draft {
     fn new(text: &[u8]) -> Self {
-        let name = |line| Some(table::find(file::directive(line).ok()?.first()?)?.1.name);
-        let crlf = file::lines(text).next().is_some_and(|line| line.ends_with(b"\r\n"));
+        let name = |line| Some(table::find(text::directive(line).ok()?.first()?)?.1.name);
+        let crlf = text::lines(text).next().is_some_and(|line| line.ends_with(b"\r\n"));
         Self {
-            lines: file::lines(text).map(|line| (name(line), line.to_vec())).collect(),
+            lines: text::lines(text).map(|line| (name(line), line.to_vec())).collect(),
             line_ending: if crlf { "\r\n" } else { "\n" },
         }
     }
@@ -89,7 +87,7 @@ impl Draft {
     /// Puts these where the first `user` line was, or else at the end, and drops the old ones.
     fn put_users(&mut self, users: Vec<String>) {
         let is_user = |(_, line): &(_, Vec<u8>)| {
-            let words = file::directive(line).unwrap_or_default();
+            let words = text::directive(line).unwrap_or_default();
             words.first().is_some_and(|name| name.eq_ignore_ascii_case(b"user"))
         };
         let at = self.lines.iter().position(is_user).unwrap_or(self.lines.len());
@@ -121,22 +119,4 @@ pub fn as_words(setting: &Setting, value: &[u8]) -> String {
         return String::from_utf8_lossy(value).into();
     }
     quote(value)
-}
-
-/// Without a `mode`, the file keeps its own.
-pub fn replace(path: &Path, text: &[u8], mode: Option<u32>) -> io::Result<()> {
-    // A symbolic link stays one. A file that was deleted has nothing to resolve.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    if let Ok(old) = fs::metadata(&path) {
-        // Only root may give a file away, and only a member may give it to a group.
-        let _ = fchown(&new, None, Some(old.gid()));
-        let _ = fchown(&new, Some(old.uid()), None);
-        new.as_file().set_permissions(mode.map_or(old.permissions(), Permissions::from_mode))?;
-    }
-    new.write_all(text)?;
-    new.as_file().sync_all()?;
-    new.persist(&path)?;
-    File::open(folder)?.sync_all()
 }

@@ -11,9 +11,9 @@ const OPERATORS: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
 /// Only its own client waits.
 fn save(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
-    let job = client.server.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
+    let job = client.server.snapshots.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
     let waiter = cx.suspend(&args, reply).expect("neither a transaction nor a script may call it");
-    client.server.save_in_background(job, Some(cx.cut()), move |saved| {
+    client.server.snapshots.save_in_background(job, Some(cx.cut()), move |saved| {
         waiter.answer_with(|reply| if saved { reply.ok() } else { reply.error("ERR") });
     });
     Ok(())
@@ -24,8 +24,8 @@ fn bgsave(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     args.finish()?;
     let server = cx.host::<Client>().server;
     if cx.origin() == Origin::Client {
-        let job = server.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
-        server.save_in_background(job, Some(cx.cut()), |_| {});
+        let job = server.snapshots.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
+        server.snapshots.save_in_background(job, Some(cx.cut()), |_| {});
         reply.simple("Background saving started");
         return Ok(());
     }

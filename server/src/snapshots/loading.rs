@@ -11,10 +11,10 @@ use std::time::Instant;
 use ebbcache_engine::snapshot::{Aux, LoadError, LoadOptions, Source};
 use tokio::sync::oneshot;
 
+use super::Snapshots;
 use super::marks;
 use super::settings::Save;
 use crate::client::ClientFlags;
-use crate::server::Server;
 
 /// A load that runs on threads of its own.
 pub struct Loading {
@@ -23,16 +23,16 @@ pub struct Loading {
     once: bool,
 }
 
-impl Server {
+impl Snapshots {
     /// Starts to load the snapshot, if there is one to load. Until `finish_loading`, clients get
     /// `LOADING`.
     pub fn start_loading(&'static self) -> io::Result<Option<Loading>> {
         self.claim_folder()?;
-        let file = match File::open(&self.snapshots.folder.file) {
+        let file = match File::open(&self.folder.file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened.map_err(|error| self.cannot_load(error))?,
         };
-        let (settings, bytes) = (self.settings(), file.metadata()?.len());
+        let (settings, bytes) = (self.settings.get(), file.metadata()?.len());
         let options = LoadOptions {
             threads: settings.threads,
             checksum: settings.snapshots.checksum,
@@ -42,18 +42,17 @@ impl Server {
         if !self.is_to_load(&source.aux)? || !self.keep_if_from_here(&source.aux)? {
             return Ok(None);
         }
-        tracing::info!("loading {} ({bytes} bytes)", self.snapshots.folder.file.display());
-        self.snapshots.status().loading = Some((Instant::now(), bytes));
-        self.set_on_all_clients(ClientFlags::LOADING, true);
+        tracing::info!("loading {} ({bytes} bytes)", self.folder.file.display());
+        self.status().loading = Some((Instant::now(), bytes));
+        self.clients.set_on_all(ClientFlags::LOADING, true);
         let (once, (done, outcome)) =
             (marks::load_once_by(&source.aux).is_some(), oneshot::channel());
-        self.snapshots
-            .in_background(move || _ = done.send(source.load(&self.engine, &self.snapshots.load)));
+        self.in_background(move || _ = done.send(source.load(&self.engine, &self.load)));
         Ok(Some(Loading { outcome, once }))
     }
 
     fn claim_folder(&self) -> io::Result<()> {
-        let (folder, save) = (&self.snapshots.folder, &self.settings().snapshots.save);
+        let (folder, save) = (&self.folder, &self.settings.get().snapshots.save);
         if *save == Save::Never || folder.claim().is_ok() {
             return Ok(());
         }
@@ -69,13 +68,13 @@ impl Server {
             return Err(io::Error::other(format!("save points are set, but the server {cause}")));
         }
         tracing::warn!("running without snapshots, so a restart will be empty: {cause}");
-        self.snapshots.status().is_off = true;
+        self.status().is_off = true;
         Ok(())
     }
 
     /// Judges a file by the fields that `marks` gave it. An error stops start-up.
     fn is_to_load(&self, aux: &Aux) -> io::Result<bool> {
-        let folder = &self.snapshots.folder;
+        let folder = &self.folder;
         let Some(owner) = marks::load_once_by(aux) else { return Ok(true) };
         let obstacle = if owner.is_empty() || owner == self.address().as_bytes() {
             let obstacle = folder.claim_patiently().err();
@@ -90,7 +89,7 @@ impl Server {
             folder.release();
             Some("it is another server's; give each its own dir or dbfilename".into())
         };
-        let mut status = self.snapshots.status();
+        let mut status = self.status();
         (status.shares_folder, status.is_off) = (!owner.is_empty(), obstacle.is_some());
         let Some(obstacle) = obstacle else {
             if folder.is_void()? {
@@ -110,16 +109,16 @@ impl Server {
     }
 
     fn cannot_load(&self, cause: impl std::fmt::Display) -> io::Error {
-        io::Error::other(format!("cannot load {}: {cause}", self.snapshots.folder.file.display()))
+        io::Error::other(format!("cannot load {}: {cause}", self.folder.file.display()))
     }
 
     /// Waits for the load, and then lets clients in. Cancelling it changes nothing.
     pub async fn finish_loading(&self, loading: &mut Loading) -> io::Result<()> {
         let outcome = (&mut loading.outcome).await.expect("the load answers");
         let outcome = outcome.and_then(|mut faults| {
-            for _ in self.snapshots.load.libraries.lock().drain(..) {
+            for _ in self.load.libraries.lock().drain(..) {
                 let fault = LoadError::Library("functions are not supported".into());
-                if !self.settings().snapshots.load_partial {
+                if !self.settings.get().snapshots.load_partial {
                     return Err(fault);
                 }
                 faults.push(fault);
@@ -131,7 +130,7 @@ impl Server {
             let remedy = if error.can_be_skipped() { remedy } else { "" };
             self.cannot_load(format_args!("{error}{remedy}"))
         })?;
-        let (folder, progress) = (&self.snapshots.folder, &self.snapshots.load);
+        let (folder, progress) = (&self.folder, &self.load);
         for module in progress.modules.lock().iter() {
             tracing::warn!("passed over the data that module {module} keeps apart from its keys");
         }
@@ -146,10 +145,10 @@ impl Server {
             let about = |error| self.cannot_load(format_args!("it cannot be set aside: {error}"));
             folder.set_aside().map_err(about)?;
         }
-        let (changes, mut status) = (self.changes(), self.snapshots.status());
+        let (changes, mut status) = (self.changes(), self.status());
         let (started, _) = status.loading.take().expect("it was loading");
         status.saved_changes = changes;
-        self.set_on_all_clients(ClientFlags::LOADING, false);
+        self.clients.set_on_all(ClientFlags::LOADING, false);
         let (keys, expired) = (progress.keys.load(Relaxed), progress.expired.load(Relaxed));
         let seconds = started.elapsed().as_secs_f64();
         tracing::info!("loaded {keys} keys in {seconds:.3} seconds; {expired} had expired");
@@ -157,8 +156,8 @@ impl Server {
     }
 
     pub(super) fn log_load_progress(&self) {
-        let Some((_, total)) = self.snapshots.status().loading else { return };
-        let progress = &self.snapshots.load;
+        let Some((_, total)) = self.status().loading else { return };
+        let progress = &self.load;
         let percent = progress.bytes.load(Relaxed) * 100 / total.max(1);
         tracing::info!("loading: {percent}%, {} keys", progress.keys.load(Relaxed));
     }

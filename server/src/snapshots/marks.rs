@@ -2,7 +2,8 @@
 
 use ebbcache_engine::snapshot::Aux;
 
-use crate::server::{REDIS_VERSION, Server, VERSION};
+use super::Snapshots;
+use crate::{REDIS_VERSION, VERSION};
 
 /// On a clean stop's snapshot. Its value names the one server that may load it, or is empty.
 const LOAD_ONCE: &str = "ebbcache-load-once";
@@ -21,7 +22,7 @@ pub fn placement(aux: &Aux) -> Option<&[u8]> {
     field(aux, PLACEMENT)
 }
 
-impl Server {
+impl Snapshots {
     /// The fields of a snapshot that is about to be written.
     pub(super) fn marks(&self, load_once_by: Option<&str>) -> Aux {
         let mut marks = vec![
@@ -36,7 +37,7 @@ impl Server {
 
     /// Where it listens, which tells it from another server in the same folder.
     pub(super) fn address(&self) -> String {
-        let settings = self.settings().get(&["bind", "port", "tls-port", "unixsocket"]);
+        let settings = self.settings.get().get(&["bind", "port", "tls-port", "unixsocket"]);
         let values = settings.iter().map(|(_, value)| value.escape_ascii().to_string());
         values.collect::<Vec<_>>().join(" ")
     }

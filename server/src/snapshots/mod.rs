@@ -17,15 +17,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use ebbcache_engine::dispatch::{Call, Flags, Origin};
+use ebbcache_engine::dispatch::{Call, Engine, Flags, Origin};
 use ebbcache_engine::error::CommandError;
 use ebbcache_engine::snapshot::LoadProgress;
 use ebbcache_engine::stats::Count;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::client::{Client, ClientFlags};
-use crate::server::Server;
-use crate::settings::Settings;
+use crate::client::{Client, ClientFlags, Roster};
+use crate::settings::CurrentSettings;
 use crate::snapshots::settings::{Save, Stop};
 pub use folder::Folder;
 pub use saving::{Job, Purpose};
@@ -40,6 +39,9 @@ const WRITES_STOPPED: CommandError = CommandError::new(
 );
 
 pub struct Snapshots {
+    engine: Arc<Engine>,
+    settings: Arc<CurrentSettings>,
+    clients: Arc<Roster>,
     pub folder: Folder,
     pub load: LoadProgress,
     status: Mutex<Status>,
@@ -75,13 +77,20 @@ pub fn unix_seconds() -> u64 {
 }
 
 impl Snapshots {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(
+        engine: &Arc<Engine>,
+        settings: &Arc<CurrentSettings>,
+        clients: &Arc<Roster>,
+    ) -> Self {
         let (background, work) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         let thread = std::thread::Builder::new().name("snapshot".into());
         thread.spawn(|| work.into_iter().for_each(|work| work())).expect("a thread starts");
         Self {
+            engine: Arc::clone(engine),
+            settings: Arc::clone(settings),
+            clients: Arc::clone(clients),
             background,
-            folder: Folder::new(settings),
+            folder: Folder::new(&settings.get()),
             load: LoadProgress::default(),
             status: Mutex::new(Status { saved_at: unix_seconds(), ..Status::default() }),
         }
@@ -103,35 +112,31 @@ impl Snapshots {
     pub fn is_off(&self) -> bool {
         !self.folder.is_claimed() && self.status().is_off
     }
-}
 
-impl Server {
     fn changes(&self) -> u64 {
         self.engine.totals().get(Count::Changes)
     }
 
     /// Follows `stop-writes-on-bgsave-error`, after a save or a change of settings.
-    pub(crate) fn stop_writes_if_unsaved(&self) {
-        let status = self.snapshots.status();
-        let settings = &self.settings().snapshots;
+    pub fn stop_writes_if_unsaved(&self) {
+        let status = self.status();
+        let settings = &self.settings.get().snapshots;
         let stopped = settings.stop_writes_on_error
             && settings.save != Save::Never
             && status.consecutive_failures > 0;
-        self.set_on_all_clients(ClientFlags::WRITES_STOPPED, stopped);
+        self.clients.set_on_all(ClientFlags::WRITES_STOPPED, stopped);
     }
-}
 
-impl Client {
     /// Why the call cannot run while the server loads, or after a failed save.
     #[cold]
-    pub(crate) fn refusal_for_snapshots(&self, call: &Call) -> Option<CommandError> {
+    pub fn refusal(client: &Client, call: &Call) -> Option<CommandError> {
         let command = call.command;
-        if self.is(ClientFlags::LOADING) {
+        if client.is(ClientFlags::LOADING) {
             return (!command.is(Flags::LOADING)).then_some(LOADING);
         }
         // A transaction that has begun runs whole. `PING` fails so that monitors notice.
         let writes = (command.flags | call.nested_flags).contains(Flags::WRITE);
         let is_refused = (writes || command.name == "ping") && call.origin != Origin::Exec;
-        (is_refused && self.is(ClientFlags::WRITES_STOPPED)).then_some(WRITES_STOPPED)
+        (is_refused && client.is(ClientFlags::WRITES_STOPPED)).then_some(WRITES_STOPPED)
     }
 }

@@ -9,10 +9,10 @@ use std::io;
 use ebbcache_engine::error::{CommandError, Result};
 use ebbcache_engine::snapshot::{Aux, LoadOptions, Source};
 
+use super::Snapshots;
 use super::{LOADING, marks};
-use crate::server::Server;
 
-impl Server {
+impl Snapshots {
     /// Tells one node under one list from every other. `None` outside a cluster.
     pub(super) fn placement(&self) -> Option<String> {
         let layout = self.engine.keyspace.layout()?;
@@ -34,7 +34,7 @@ impl Server {
             (Some(_), false) => "in cluster mode",
             (Some(_), true) => "under another list, or by another node",
         };
-        let folder = &self.snapshots.folder;
+        let folder = &self.folder;
         let fate = match folder.claim() {
             Ok(()) => format!("it is kept as {}", folder.keep_unloaded()?.display()),
             Err(error) => format!("it cannot be moved away: {error}"),
@@ -44,12 +44,12 @@ impl Server {
     }
 
     /// With every shard held, before the layout changes: leaves no snapshot of the old one.
-    pub fn outdate_snapshots(&self) -> Result {
-        if self.snapshots.is_loading() {
+    pub fn outdate(&self) -> Result {
+        if self.is_loading() {
             return Err(LOADING);
         }
         self.cancel_job("the node list changed", |_| true);
-        let folder = &self.snapshots.folder;
+        let folder = &self.folder;
         if !folder.has_file_of_its_own() && !self.has_file_from_here() {
             return Ok(());
         }
@@ -62,7 +62,7 @@ impl Server {
     /// A server that never saves may have loaded a file without claiming its folder.
     fn has_file_from_here(&self) -> bool {
         let options = LoadOptions { threads: 1, checksum: false, partial: false };
-        let file = File::open(&self.snapshots.folder.file).ok();
+        let file = File::open(&self.folder.file).ok();
         let source = file.and_then(|file| Source::open(file, options).ok());
         source.is_some_and(|source| self.is_from_here(&source.aux))
     }

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use ebbcache_engine::keyspace::{Cut, Sweep};
 use ebbcache_engine::snapshot::{self, SaveOptions, SaveProgress};
 
+use super::Snapshots;
 use super::folder::{DRAFT, EMPTY_DRAFT, nameless_file};
 use super::settings::Save;
 use super::unix_seconds;
-use crate::server::Server;
 
 /// A snapshot that gets nowhere for this long is given up, so that its writers wait no longer.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,10 +47,10 @@ impl Job {
     }
 }
 
-impl Server {
+impl Snapshots {
     /// `None` if a snapshot is under way, or the server is stopping.
     pub fn begin_job(&self, purpose: Purpose) -> Option<Arc<Job>> {
-        let mut status = self.snapshots.status();
+        let mut status = self.status();
         let is_late = status.stop.is_some() && !matches!(purpose, Purpose::Stop { .. });
         if status.job.is_some() || is_late {
             return None;
@@ -64,7 +64,7 @@ impl Server {
 
     /// Gives up the snapshot under way, if it is `chosen`. That is no failure.
     pub(super) fn cancel_job(&self, why: &'static str, chosen: impl FnOnce(&Purpose) -> bool) {
-        if let Some(job) = self.snapshots.status().job.as_ref().filter(|it| chosen(&it.purpose)) {
+        if let Some(job) = self.status().job.as_ref().filter(|it| chosen(&it.purpose)) {
             job.given_up.get_or_init(|| (ErrorKind::Interrupted, why));
             self.engine.keyspace.sweeper().abandon();
         }
@@ -78,7 +78,7 @@ impl Server {
         done: impl FnOnce(bool) + Send + 'static,
     ) {
         cut.iter().for_each(|cut| self.note_cut(&job, cut));
-        self.snapshots.in_background(move || done(self.save(&job, cut.as_ref()).is_ok()));
+        self.in_background(move || done(self.save(&job, cut.as_ref()).is_ok()));
     }
 
     fn note_cut(&self, job: &Job, cut: &Cut) {
@@ -86,7 +86,7 @@ impl Server {
     }
 
     pub(super) fn save(&self, job: &Job, cut: Option<&Cut>) -> io::Result<()> {
-        let folder = &self.snapshots.folder;
+        let folder = &self.folder;
         let draft = folder.draft(DRAFT);
         let written = self.write(job, cut, draft.as_ref().ok().map(|draft| &draft.file));
         let saved =
@@ -96,7 +96,7 @@ impl Server {
             let (file, seconds) = (folder.file.display(), job.started.elapsed().as_secs_f64());
             tracing::info!("saved {keys} keys to {file} in {seconds:.3} seconds");
         }
-        self.snapshots.status().job = None;
+        self.status().job = None;
         saved
     }
 
@@ -105,15 +105,15 @@ impl Server {
         let job = loop {
             match self.begin_job(Purpose::Backup) {
                 Some(job) => break job,
-                None if self.is_stopping() => {
+                None if self.status().stop.is_some() => {
                     return Err(io::Error::other("the server is stopping"));
                 }
                 None => std::thread::sleep(10 * POLL_PERIOD),
             }
         };
-        let file = nameless_file(self.snapshots.folder.path());
+        let file = nameless_file(self.folder.path());
         let written = self.write(&job, None, file.as_ref().ok());
-        self.snapshots.status().job = None;
+        self.status().job = None;
         file.and_then(|file| written.map(|()| file))
     }
 
@@ -146,7 +146,7 @@ impl Server {
     }
 
     fn options(&self, purpose: &Purpose) -> SaveOptions {
-        let (settings, folder) = (self.settings(), self.snapshots.folder.path().to_owned());
+        let (settings, folder) = (self.settings.get(), self.folder.path().to_owned());
         SaveOptions {
             spare_file: Box::new(move || nameless_file(&folder)),
             threads: settings.threads,
@@ -161,7 +161,7 @@ impl Server {
     }
 
     fn record(&self, saved: &io::Result<()>, started: Instant, changes: u64) {
-        let (mut status, file) = (self.snapshots.status(), self.snapshots.folder.file.display());
+        let (mut status, file) = (self.status(), self.folder.file.display());
         match saved {
             Ok(()) => {
                 (status.saved_at, status.saved_changes) = (unix_seconds(), changes);
@@ -183,8 +183,8 @@ impl Server {
     }
 
     /// For `FLUSHALL`, which holds every shard: what it has removed must not come back in a crash.
-    pub(crate) fn empty_snapshot(&self) {
-        let (folder, save) = (&self.snapshots.folder, &self.settings().snapshots.save);
+    pub fn save_empty(&self) {
+        let (folder, save) = (&self.folder, &self.settings.get().snapshots.save);
         if *save == Save::Never {
             return;
         }
@@ -212,18 +212,14 @@ impl Server {
     }
 
     /// Runs for ever: starts the saves that are due, and gives up one that has stalled.
-    pub async fn tend_snapshots(&'static self) {
+    pub async fn tend(&'static self) {
         let mut last_advance = (Instant::now(), None);
         for tick in 1.. {
             tokio::time::sleep(TICK).await;
             if tick % TICKS_PER_LOG_LINE == 0 {
                 self.log_load_progress();
             }
-            if self.is_stopping() {
-                // One that has not written must not cost the last snapshot. There may be none.
-                _ = self.scripts.kill();
-            }
-            let job = self.snapshots.status().job.clone();
+            let job = self.status().job.clone();
             let reached = job.map(|job| (job.started, job.progress.steps.load(Relaxed)));
             if reached != last_advance.1 {
                 last_advance = (Instant::now(), reached);
@@ -239,7 +235,7 @@ impl Server {
     }
 
     fn give_up_stalled_job(&self, started: Option<Instant>) {
-        let (status, keyspace) = (self.snapshots.status(), &self.engine.keyspace);
+        let (status, keyspace) = (self.status(), &self.engine.keyspace);
         let Some(job) = status.job.as_ref().filter(|job| Some(job.started) == started) else {
             return;
         };
@@ -256,7 +252,7 @@ impl Server {
     }
 
     fn is_save_due(&self) -> bool {
-        let (settings, status) = (self.settings(), self.snapshots.status());
+        let (settings, status) = (self.settings.get(), self.status());
         let Save::Points(points) = &settings.snapshots.save else { return status.is_scheduled };
         let age = unix_seconds().saturating_sub(status.saved_at);
         let fewest = points.iter().filter(|point| age > point.0).map(|point| point.1).min();

@@ -1,30 +1,28 @@
 //! The snapshot of a clean stop. Its cut ends all writing, so it holds every acknowledged write.
 
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Purpose;
+use super::Snapshots;
 use super::saving::{POLL_PERIOD, STALL_TIMEOUT};
 use super::settings::{Save, Stop};
-use crate::server::Server;
 
-impl Server {
-    /// Begins a clean stop, unless one has begun.
-    pub fn stop_with(&self, stop: Stop) {
-        self.snapshots.status().stop.get_or_insert(stop);
-        self.snapshots.folder.announce_stop();
+impl Snapshots {
+    /// The first stop that is asked for decides.
+    pub fn begin_stop(&self, stop: Stop) {
+        self.status().stop.get_or_insert(stop);
+        self.folder.announce_stop();
         self.cancel_job("the server is stopping", |job| !matches!(job, Purpose::Stop { .. }));
-        self.stop();
     }
 
     /// Blocks until the snapshot is on the disk, if the stop calls for one.
-    pub fn save_at_stop(&self) -> io::Result<()> {
-        let stop = self.snapshots.status().stop.unwrap_or_default();
+    pub fn save_at_stop(&self, is_script_busy: impl Fn() -> bool) -> io::Result<()> {
+        let stop = self.status().stop.unwrap_or_default();
         let Some(purpose) = self.last_snapshot(stop) else { return Ok(()) };
         let started = Instant::now();
         // A script may keep the save before from ending.
-        let is_stuck = || self.busy_scripts.load(Relaxed) > 0 && started.elapsed() > STALL_TIMEOUT;
+        let is_stuck = || is_script_busy() && started.elapsed() > STALL_TIMEOUT;
         let saved = loop {
             match self.begin_job(purpose.clone()) {
                 Some(job) => break self.save(&job, None),
@@ -37,10 +35,10 @@ impl Server {
     }
 
     fn last_snapshot(&self, stop: Stop) -> Option<Purpose> {
-        let (folder, save) = (&self.snapshots.folder, &self.settings().snapshots.save);
+        let (folder, save) = (&self.folder, &self.settings.get().snapshots.save);
         let (address, rivals) = (self.address(), folder.rivals());
         let is_claimed = folder.is_claimed();
-        let status = self.snapshots.status();
+        let status = self.status();
         let by_default = match save {
             Save::Never => false,
             Save::OnStop => is_claimed || !status.is_off,

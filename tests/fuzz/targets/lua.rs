@@ -34,7 +34,7 @@ impl Connection {
             ..Settings::default()
         };
         let server = Server::new(settings, &ebbcache::REGISTRY);
-        server.load_users(None).unwrap();
+        server.access.load_users(None).unwrap();
         Self {
             client: Client::register(server, Endpoints::Unix, -1),
             session: Session::new(Arc::clone(&server.engine)),

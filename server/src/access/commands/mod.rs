@@ -5,9 +5,9 @@ mod reports;
 use ebbcache_protocol::number::parse_i64;
 use parking_lot::Mutex;
 
+use super::files::write_acl_file;
 use super::rules::{self, User};
 use crate::commands::prelude::*;
-use crate::settings::write_acl_file;
 
 const PASSWORD_BITS_MAX: i64 = 4096;
 const NO_FILE: CommandError = CommandError::new(
@@ -41,7 +41,7 @@ fn setuser(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let change = |user: Option<User>| {
         user.unwrap_or_else(|| User::new(channels)).with_rules(args.rest(), channels)
     };
-    let outcome = client.server.change_user(name, Some(client), change);
+    let outcome = client.server.access.change_user(name, Some(client), change);
     outcome.map_err(|error| CommandError::text(error.reply()))?;
     heed_own_change(cx);
     reply.ok();
@@ -50,7 +50,7 @@ fn setuser(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 
 fn deluser(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
-    reply.count(client.server.delete_users(args.rest(), client)?);
+    reply.count(client.server.access.delete_users(args.rest(), client)?);
     heed_own_change(cx);
     Ok(())
 }
@@ -58,7 +58,7 @@ fn deluser(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 fn load(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     let (client, _alone) = (cx.host::<Client>(), FILE.lock());
     client.server.settings().aclfile.as_ref().ok_or(NO_FILE)?;
-    client.server.load_users(Some(client)).map_err(|error| {
+    client.server.access.load_users(Some(client)).map_err(|error| {
         CommandError::text(format!(
             "ERR {error}. WARNING: ACL errors detected, no change to the previously active ACL \
              rules was performed"
@@ -178,6 +178,6 @@ mod tests {
         let names = crate::commands::REGISTRY.commands().iter().map(|command| command.name);
         let missing: Vec<_> =
             names.filter(|it| !crate::access::rules::is_command(it.as_bytes())).collect();
-        assert!(missing.is_empty(), "acl/names.rs lacks {missing:?}");
+        assert!(missing.is_empty(), "access/rules/names.rs lacks {missing:?}");
     }
 }

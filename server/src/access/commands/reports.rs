@@ -27,7 +27,7 @@ pub fn cat(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 }
 
 pub fn whoami(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    reply.bulk(&cx.host::<Client>().account().name);
+    reply.bulk(&cx.host::<Client>().identity.account().name);
     Ok(())
 }
 

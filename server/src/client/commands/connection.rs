@@ -3,9 +3,9 @@
 use ebbcache_engine::dispatch::{Origin, Replies};
 use ebbcache_protocol::Resp;
 
+use crate::REDIS_VERSION;
 use crate::access::rules::DEFAULT_USER;
 use crate::commands::prelude::*;
-use crate::server::REDIS_VERSION;
 
 fn ping(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let as_message = cx.origin() != Origin::Script && cx.host::<Client>().only_listens();
@@ -30,7 +30,7 @@ fn echo(_: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 fn quit(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
     client.set(ClientFlags::CLOSING, true);
-    client.stop_listening();
+    client.server.messaging.forget(client);
     client.send_mail_ahead(cx, reply);
     cx.end_batch();
     reply.ok();
@@ -47,8 +47,12 @@ fn auth(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
                  Are you sure your configuration is correct?",
             ));
         }
-        [password] => client.log_in(DEFAULT_USER, password, "auth", cx.origin())?,
-        [user, password] => client.log_in(user, password, "auth", cx.origin())?,
+        [password] => {
+            client.server.access.log_in(client, DEFAULT_USER, password, "auth", cx.origin())?
+        }
+        [user, password] => {
+            client.server.access.log_in(client, user, password, "auth", cx.origin())?
+        }
         _ => return Err(CommandError::SYNTAX),
     }
     reply.ok();
@@ -97,7 +101,7 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         }
     }
     if let Some((user, password)) = credentials {
-        client.log_in(user, password, "hello", cx.origin())?;
+        client.server.access.log_in(client, user, password, "hello", cx.origin())?;
     }
     if client.must_authenticate() {
         return Err(CommandError::new(
@@ -137,9 +141,9 @@ fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     }
     client.relabel(|labels| labels.name = Vec::new());
     client.set(ClientFlags::NO_EVICT, false);
-    client.stop_monitoring();
-    client.log_out();
-    client.stop_listening();
+    client.server.oversight.monitors.remove(client);
+    client.server.access.log_out(client);
+    client.server.messaging.forget(client);
     set_version(cx, reply, Resp::V2);
     reply.simple("RESET");
     Ok(())

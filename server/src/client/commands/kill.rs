@@ -46,7 +46,7 @@ impl<'a> Filter<'a> {
             && self.kind.is_none_or(|kind| kind == ClientType::of(client))
             && self.address.is_none_or(|it| it == client.address().as_bytes())
             && self.local_address.is_none_or(|it| it == client.local_address().as_bytes())
-            && self.user.is_none_or(|name| name == client.account().name)
+            && self.user.is_none_or(|name| name == client.identity.account().name)
             && now_ms.saturating_sub(client.connected_ms) / 1000 >= self.age_seconds_min
     }
 }
@@ -62,7 +62,7 @@ fn parse_age(args: &mut Args) -> Result<u64> {
 /// Gives the number of clients closed.
 fn close_matching(cx: &mut Context, filter: &Filter) -> usize {
     let (caller, now_ms) = (cx.host::<Client>(), cx.keyspace().clock().now_ms());
-    let victims = caller.server.clients_where(|client| {
+    let victims = caller.server.clients.matching(|client| {
         (filter.includes_caller || client.id != caller.id) && filter.matches(client, now_ms)
     });
     for victim in &victims {

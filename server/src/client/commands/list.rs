@@ -58,15 +58,15 @@ pub fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 pub fn list(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let server = cx.host::<Client>().server;
     let clients = match args.rest() {
-        [] => server.clients_where(|_| true),
+        [] => server.clients.matching(|_| true),
         [option, name] if option.eq_ignore_ascii_case(b"type") => {
             let wanted = ClientType::parse(name)?;
-            server.clients_where(|client| ClientType::of(client) == wanted)
+            server.clients.matching(|client| ClientType::of(client) == wanted)
         }
         [option, ids @ ..] if option.eq_ignore_ascii_case(b"id") && !ids.is_empty() => {
             let ids: Option<Vec<i64>> = ids.iter().map(|id| parse_i64(id)).collect();
             let ids = ids.ok_or(CommandError::new("ERR Invalid client ID"))?;
-            ids.into_iter().filter_map(|id| server.client(id)).collect()
+            ids.into_iter().filter_map(|id| server.clients.find(id)).collect()
         }
         _ => return Err(CommandError::SYNTAX),
     };

@@ -97,7 +97,7 @@ fn unblock(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         }
         _ => return Err(too_many_arguments("CLIENT", &args)),
     };
-    let target = cx.host::<Client>().server.client(args.integer()?);
+    let target = cx.host::<Client>().server.clients.find(args.integer()?);
     let unblocked = target.and_then(|target| target.waiter.lock().clone()).is_some_and(|waiter| {
         if with_error {
             waiter.answer_with(|reply| {

@@ -9,7 +9,7 @@ use crate::messaging::{Topic, with_encoder};
 /// Confirms a change of subscription. It is a push, so `CLIENT REPLY OFF` does not silence it.
 fn confirm(cx: &Context, reply: &mut Reply, topic: Topic, verb: &str, name: Option<&[u8]>) {
     let client = cx.host::<Client>();
-    let count = |topic| client.subscription_count(topic);
+    let count = |topic| client.subscriptions.count(topic);
     let write = |push: &mut Reply| {
         push.push(3);
         push.bulk(verb);
@@ -38,16 +38,20 @@ fn join(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic, verb: &st
     cx.session.receives_pushes = true;
     client.pin_mail(cx);
     for &name in args.rest() {
-        client.subscribe(topic, name, || confirm(cx, reply, topic, verb, Some(name)));
+        client
+            .server
+            .messaging
+            .channels
+            .subscribe(client, topic, name, || confirm(cx, reply, topic, verb, Some(name)));
     }
     Ok(())
 }
 
 fn leave(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic, verb: &str) -> Result {
     let client = cx.host::<Client>();
-    let all = if args.is_empty() { client.subscribed_to(topic) } else { Vec::new() };
+    let all = if args.is_empty() { client.subscriptions.names(topic) } else { Vec::new() };
     for name in args.rest().iter().copied().chain(all.iter().map(|name| &**name)) {
-        client.unsubscribe(topic, name);
+        client.server.messaging.channels.unsubscribe(client, topic, name);
         confirm(cx, reply, topic, verb, Some(name));
     }
     if args.is_empty() && all.is_empty() {

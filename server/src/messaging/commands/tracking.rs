@@ -1,7 +1,7 @@
 //! The `CLIENT` subcommands for client-side caching.
 
 use crate::commands::prelude::*;
-use crate::messaging::TrackingMode as Mode;
+use crate::messaging::{TrackingMode as Mode, tracking_redirect};
 
 const OPTS: Mode = Mode::OPTIN.union(Mode::OPTOUT);
 
@@ -27,7 +27,7 @@ fn parse_options<'a>(client: &Client, args: &mut Args<'a>) -> Result<Options<'a>
             }
             b"redirect" => {
                 let missing = "ERR The client ID you want redirect to does not exist";
-                let target = client.server.client(args.integer()?);
+                let target = client.server.clients.find(args.integer()?);
                 options.redirect = target.ok_or(CommandError::new(missing))?.id;
             }
             _ => return Err(CommandError::SYNTAX),
@@ -68,11 +68,16 @@ fn tracking(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
                 options.prefixes.push(b"");
             }
             cx.session.receives_pushes = true;
-            client.track(options.mode, options.redirect, &options.prefixes);
+            client.server.messaging.tracking.start(
+                client,
+                options.mode,
+                options.redirect,
+                &options.prefixes,
+            );
         }
         b"off" => {
             client.pin_mail(cx);
-            client.stop_tracking();
+            client.server.messaging.tracking.stop(client);
             client.send_mail_ahead(cx, reply);
         }
         _ => return Err(CommandError::SYNTAX),
@@ -111,7 +116,7 @@ fn caching(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 fn getredir(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    reply.integer(cx.host::<Client>().tracking_redirect());
+    reply.integer(tracking_redirect(cx.host::<Client>()));
     Ok(())
 }
 
@@ -134,7 +139,7 @@ fn trackinginfo(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     reply.bulk(if client.is(ClientFlags::TRACKING) { "on" } else { "off" });
     flags.for_each(|(_, name)| reply.bulk(name));
     reply.bulk("redirect");
-    reply.integer(client.tracking_redirect());
+    reply.integer(tracking_redirect(client));
     reply.bulk("prefixes");
     reply.array(prefixes.len());
     prefixes.iter().for_each(|prefix| reply.bulk(prefix));

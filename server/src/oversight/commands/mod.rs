@@ -17,7 +17,7 @@ fn monitor(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
     // Redis does not answer a second request.
     if !client.is(ClientFlags::MONITOR) {
-        client.start_monitoring();
+        client.server.oversight.monitors.add(client);
         reply.ok();
     }
     Ok(())

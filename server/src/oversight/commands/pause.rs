@@ -12,13 +12,13 @@ fn pause(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         _ => return Err(too_many_arguments("CLIENT", &args)),
     };
     let duration = parse_timeout(cx, &mut args)?;
-    cx.host::<Client>().server.pause(what, duration);
+    cx.host::<Client>().server.oversight.pause.begin(what, duration);
     reply.ok();
     Ok(())
 }
 
 fn unpause(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    cx.host::<Client>().server.unpause();
+    cx.host::<Client>().server.oversight.pause.end();
     reply.ok();
     Ok(())
 }

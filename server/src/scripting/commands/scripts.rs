@@ -18,7 +18,7 @@ fn evaluate(cx: &mut Context, mut args: Args, reply: &mut Reply, read_only: bool
     let client = cx.host::<Client>();
     if client.is(ClientFlags::MONITORED) {
         // Shown as it starts, so that it stands before the commands that it calls.
-        client.show_monitors(request, cx.selected(), cx.origin());
+        client.server.oversight.monitors.show(client, request, cx.selected(), cx.origin());
     }
     if let Named::Digest(digest) = script {
         scripting::parse_digest(digest).ok_or(scripting::NO_SCRIPT)?;

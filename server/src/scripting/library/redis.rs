@@ -5,11 +5,11 @@ use ebbcache_protocol::number::DoubleText;
 use smallvec::SmallVec;
 
 use super::{Functions, set_field};
+use crate::REDIS_VERSION;
 use crate::client::Client;
 use crate::scripting::convert::{self, push_reply, push_tagged, until_nul};
 use crate::scripting::lua::{Frame, Halt, Kept, Slot, Stack, Value};
 use crate::scripting::{CHUNK_NAME, digest_of};
-use crate::server::REDIS_VERSION;
 
 const FUNCTIONS: &Functions = &[
     ("call", |lua| call(lua, true)),
@@ -115,7 +115,7 @@ fn call(lua: &mut Frame, raises: bool) -> Slot {
 
 fn acl_check_cmd(lua: &mut Frame) -> Slot {
     let (registry, account) =
-        lua.with_run(|_, run| (run.cx.registry(), run.cx.host::<Client>().account()));
+        lua.with_run(|_, run| (run.cx.registry(), run.cx.host::<Client>().identity.account()));
     // It owns the account, since a Lua error would skip a later drop.
     let check = move |request: &[&[u8]]| match registry.lookup(request) {
         None => Err("ERR Invalid command passed to redis.acl_check_cmd()"),

@@ -14,7 +14,7 @@ use rustls::{RootCertStore, ServerConfig};
 
 use super::sessions::Sessions;
 use super::{AuthClients, Loaded, algorithms};
-use crate::settings::{Settings, file};
+use crate::settings::{Settings, text};
 
 type Certificates = Vec<CertificateDer<'static>>;
 
@@ -105,7 +105,7 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err("not a regular file".into());
     }
-    file::read_file(path).map_err(|error| error.to_string())
+    text::read_file(path).map_err(|error| error.to_string())
 }
 
 // The PEM parser's own errors quote the file, which may be a secret.

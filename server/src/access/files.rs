@@ -5,9 +5,9 @@ use std::path::Path;
 
 use ebbcache_protocol::quoting::quote;
 
-use super::file::{self, BYTE_ORDER_MARK};
-use super::{LoadError, Settings, arguments, rewrite};
-use crate::access::rules::{self, Cause, DEFAULT_USER, User, Users};
+use super::rules::{self, Cause, DEFAULT_USER, User, Users};
+use crate::settings::text::{self, BYTE_ORDER_MARK};
+use crate::settings::{COMMAND_LINE, LoadError, Settings};
 
 const OWNER_ONLY: u32 = 0o600;
 
@@ -49,7 +49,7 @@ impl Settings {
     }
 
     /// As with any setting, the command line overrides the file.
-    pub(super) fn parse_users<'a>(
+    pub(crate) fn parse_users<'a>(
         &self,
         lines: impl IntoIterator<Item = &'a UserLine>,
     ) -> Result<Users, LoadError> {
@@ -59,7 +59,7 @@ impl Settings {
             if self.aclfile.is_some() {
                 return Err(fail("users go either here or in the aclfile, not in both".into()));
             }
-            let users = if place == arguments::PLACE { &mut given } else { &mut filed };
+            let users = if place == COMMAND_LINE { &mut given } else { &mut filed };
             self.add_user(users, words).map_err(fail)?;
         }
         filed.extend(given);
@@ -71,7 +71,7 @@ impl Settings {
         let unreadable =
             |error| LoadError { place: source.to_string(), cause: format!("aclfile: {error}") };
         let mut users = Users::new();
-        for (line, number) in file::lines(&file::read_file(path).map_err(unreadable)?).zip(1..) {
+        for (line, number) in text::lines(&text::read_file(path).map_err(unreadable)?).zip(1..) {
             let words: Vec<_> =
                 rules::words(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).collect();
             let outcome = match &words[..] {
@@ -98,7 +98,7 @@ impl Settings {
     }
 
     /// The `user` lines that a config file needs in place of its own, if those are out of date.
-    pub(super) fn lines_for_users(
+    pub(crate) fn lines_for_users(
         &self,
         on_disk: &[UserLine],
     ) -> Result<Option<Vec<String>>, LoadError> {
@@ -140,5 +140,5 @@ fn quoted(line: &[u8]) -> String {
 /// Blocks on the disk. The file is replaced whole or not at all, and only its owner may read it.
 pub fn write_acl_file(path: &Path, users: &Users) -> io::Result<()> {
     let lines = users.iter().flat_map(|(name, user)| [user.line(name), b"\n".into()]);
-    rewrite::replace(path, &lines.flatten().collect::<Vec<u8>>(), Some(OWNER_ONLY))
+    text::replace(path, &lines.flatten().collect::<Vec<u8>>(), Some(OWNER_ONLY))
 }
