@@ -40,6 +40,8 @@ settings! {
         pub packing: Packing = Packing::default() => Packing::settings();
         /// Bytes; 0 means no limit.
         pub maxmemory: usize = 0;
+        /// Whether the data set is put in huge pages, where the kernel has them.
+        pub huge_pages: bool = true;
         /// The keyspace events that reach the host. Empty when nobody could receive them.
         pub events: EventClasses = EventClasses::empty();
         /// Whether hash events also reach the host with the names of the fields that they touched.

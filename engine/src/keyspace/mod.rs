@@ -29,7 +29,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::insight::Insight;
-use crate::memory::fit_spare_to_limit;
+use crate::memory::configure_pool;
 use crate::shard::Shard;
 use crate::slots::{Layout, Slot, slot_of};
 use crate::stats::Counter;
@@ -52,6 +52,7 @@ pub use probes::census::{Census, DatabaseCensus, ShardCensus};
 pub use probes::estimates::Estimates;
 use reclaim::adaptive::Learner;
 use reclaim::budget::Budget;
+use reclaim::evacuation::Passes;
 pub use reclaim::maintenance::Maintenance;
 pub use reclaim::room::{Room, RoomClaim, reserve_above};
 pub use total::Held;
@@ -64,6 +65,7 @@ const SHARDS_MIN: usize = 8;
 pub struct Keyspace {
     locks: Locks<Shard>,
     budget: Budget,
+    passes: Passes,
     total: Total,
     learner: Arc<Learner>,
     clock: Clock,
@@ -89,12 +91,13 @@ impl Keyspace {
         let shards = (workers.saturating_sub(1) * SHARDS_PER_RIVAL).next_power_of_two();
         let shards = shards.clamp(SHARDS_MIN, SHARDS_MAX);
         let budget = Budget::new(shards * size_of::<Shard>());
-        fit_spare_to_limit(config.maxmemory);
+        configure_pool(config.maxmemory, config.huge_pages);
         Self {
             locks: Locks::new((0..shards).map(|_| Shard::default())),
             cuts: Cuts::new(&budget),
             insight: Insight::new(&config),
             budget,
+            passes: Passes::default(),
             total: Total::default(),
             libraries: Mutex::default(),
             learner: Arc::default(),
@@ -162,7 +165,7 @@ impl Keyspace {
 
     /// Takes effect from each worker's next command.
     pub fn configure(&self, config: Config) {
-        fit_spare_to_limit(config.maxmemory);
+        configure_pool(config.maxmemory, config.huge_pages);
         self.insight.configure(&config);
         *self.config.write() = config;
         self.config_version.fetch_add(1, Ordering::Release);
@@ -204,7 +207,8 @@ impl Keyspace {
             assert!(guard.try_add(shard), "a shard was left locked");
             charged += guard.shard(shard).ghosts.bytes();
             committed += guard.shard(shard).ghosts.bytes();
-            for (_, database) in guard.shard(shard).databases() {
+            for (_, database) in guard.shard_mut(shard).databases_mut() {
+                database.validate_moves();
                 database.validate();
                 charged += database.credit.charged;
                 committed += database.credit.committed;

@@ -9,7 +9,7 @@
 
 use super::free_lists::FreeLists;
 use super::page::{ALIGN, Handle, PAGE_BYTES_MAX, Page};
-use super::{Block, prefetch};
+use super::{Array, Block, movable, prefetch};
 
 const PAGE_BYTES_MIN: usize = 640;
 /// Handles have 16 bits for the page; this leaves over a gigabyte to finish work under way.
@@ -17,15 +17,17 @@ const PAGES_WHEN_FULL: usize = 56_000;
 
 #[derive(Clone, Default)]
 pub struct Arena {
-    pages: Vec<Page>,
+    pages: Array<Page>,
     /// Indexes in `pages` that have no block.
-    vacant: Vec<u16>,
+    vacant: Array<u16>,
     open: Option<u16>,
     free: FreeLists,
     live: usize,
     holes: usize,
     page_bytes: usize,
 }
+
+movable!(Arena { pages, vacant, free } plain { open, live, holes, page_bytes });
 
 impl Arena {
     /// Starts with one page of `len` bytes, which the first record must fit in.
@@ -69,7 +71,10 @@ impl Arena {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.page_bytes + self.pages.capacity() * size_of::<Page>() + self.free.heap_bytes()
+        self.page_bytes
+            + self.pages.heap_bytes()
+            + self.vacant.heap_bytes()
+            + self.free.heap_bytes()
     }
 
     /// Whether handles are running out, which takes 7 GB at the least.

@@ -1,19 +1,16 @@
 //! An owned run of bytes whose length is what it really costs.
 
-use std::alloc::{self, Layout};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::CACHE_LINE;
-use super::pool::{self, GRAIN};
+use super::mover::{Movable, Mover};
+use super::pool;
 
-/// From this length on, a block comes from the pool, which can give it back to the system.
-/// A memory checker sees into the heap alone.
-const POOLED_MIN: usize = if cfg!(feature = "memcheck") { usize::MAX } else { 512 };
 const MOVE_STEP: usize = 1 << 20;
 
 pub type Block = BlockIn<{ pool::VALUES }>;
-pub type TableBlock = BlockIn<{ pool::TABLES }>;
+/// Starts out as zeros.
+pub type TableBlock = BlockIn<{ pool::INDEXES }>;
 
 /// Initialised bytes with unspecified contents; those of whole cache lines start on one.
 pub struct BlockIn<const ZONE: usize> {
@@ -29,23 +26,19 @@ unsafe impl<const ZONE: usize> Sync for BlockIn<ZONE> {}
 impl<const ZONE: usize> BlockIn<ZONE> {
     /// The length of the block that `new(len)` makes.
     pub fn fit(len: usize) -> usize {
-        if len <= 64 {
-            len.next_multiple_of(16)
-        } else {
-            // The heap has four size classes to each doubling.
-            len.next_multiple_of((1 << (len.ilog2() - 2)).min(GRAIN))
-        }
+        pool::fit(len)
     }
 
     pub fn new(len: usize) -> Self {
         let len = Self::fit(len);
-        let start = match len {
-            0 => return Self::default(),
-            POOLED_MIN.. => pool::take(ZONE, len),
-            // SAFETY: the layout's size is not zero.
-            _ => NonNull::new(unsafe { alloc::alloc_zeroed(heap_layout(len)) })
-                .unwrap_or_else(|| alloc::handle_alloc_error(heap_layout(len))),
-        };
+        if len == 0 {
+            return Self::default();
+        }
+        let start = pool::take(ZONE, len);
+        if !pool::is_initialised(ZONE, len) {
+            // SAFETY: these bytes were just taken.
+            unsafe { start.write_bytes(0, len) };
+        }
         Self { start, len }
     }
 
@@ -63,19 +56,16 @@ impl<const ZONE: usize> BlockIn<ZONE> {
 
     /// Gives back what it can of all that lies beyond the first `len` bytes.
     pub fn shrink_towards(&mut self, len: usize) {
-        let len = len.next_multiple_of(GRAIN).max(POOLED_MIN);
-        if len < self.len {
-            // SAFETY: a block longer than `POOLED_MIN` is pooled, both lengths are multiples of
-            // `GRAIN`, and the next line ends all access to the tail.
-            unsafe { pool::give_back(ZONE, self.start.add(len), self.len - len) };
-            self.len = len;
-        }
+        // SAFETY: the block owns the allocation, and ends all access to the tail.
+        self.len = unsafe { pool::shrink(ZONE, self.start, self.len, len) };
     }
 }
 
-fn heap_layout(len: usize) -> Layout {
-    let align = if len.is_multiple_of(CACHE_LINE) { CACHE_LINE } else { 8 };
-    Layout::from_size_align(len, align).expect("heap blocks are small")
+impl<const ZONE: usize> Movable for BlockIn<ZONE> {
+    fn relocate(&mut self, mover: &mut Mover) {
+        // SAFETY: the block owns the allocation, and `&mut self` excludes borrows of it.
+        unsafe { mover.allocation(ZONE, self.start, self.len, |to| self.start = to) };
+    }
 }
 
 impl<const ZONE: usize> Default for BlockIn<ZONE> {
@@ -86,12 +76,9 @@ impl<const ZONE: usize> Default for BlockIn<ZONE> {
 
 impl<const ZONE: usize> Drop for BlockIn<ZONE> {
     fn drop(&mut self) {
-        match self.len {
-            0 => {}
-            // SAFETY: `new` took this run from the pool, and `shrink_towards` keeps it this long.
-            POOLED_MIN.. => unsafe { pool::give_back(ZONE, self.start, self.len) },
-            // SAFETY: `new` made it with this layout; heap blocks never change length.
-            _ => unsafe { alloc::dealloc(self.start.as_ptr(), heap_layout(self.len)) },
+        if self.len > 0 {
+            // SAFETY: the block owns the allocation.
+            unsafe { pool::give_back(ZONE, self.start, self.len) };
         }
     }
 }
@@ -131,6 +118,7 @@ impl<const ZONE: usize> Clone for BlockIn<ZONE> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::CACHE_LINE;
 
     #[test]
     fn blocks_that_share_pages_keep_their_bytes_while_their_neighbours_are_released() {

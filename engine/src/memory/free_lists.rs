@@ -5,7 +5,7 @@
 //! a neighbour or for compaction. The `previous` of a list's head is never read.
 
 use super::page::{ALIGN, Handle, Page};
-use super::prefetch;
+use super::{Array, movable, prefetch};
 
 const NEXT: usize = 4;
 const PREVIOUS: usize = 8;
@@ -15,10 +15,12 @@ const EXACT_MAX: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct FreeLists {
-    heads: Vec<Handle>,
+    heads: Array<Handle>,
     /// A bit for each list that is not empty.
     occupied: [u64; 5],
 }
+
+movable!(FreeLists { heads } plain { occupied });
 
 fn list_for(len: usize) -> usize {
     if len < EXACT_MAX {
@@ -30,7 +32,7 @@ fn list_for(len: usize) -> usize {
 
 impl FreeLists {
     pub fn heap_bytes(&self) -> usize {
-        self.heads.capacity() * size_of::<Handle>()
+        self.heads.heap_bytes()
     }
 
     /// Turns `len` bytes at `hole` into a hole.
@@ -42,7 +44,7 @@ impl FreeLists {
         }
         let list = list_for(len);
         if list >= self.heads.len() {
-            self.heads.resize(list + 1, Handle::NONE);
+            self.heads.extend((self.heads.len()..=list).map(|_| Handle::NONE));
         }
         let next = std::mem::replace(&mut self.heads[list], hole);
         page.set_link(hole.offset() + NEXT, next);

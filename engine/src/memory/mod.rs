@@ -1,20 +1,32 @@
-//! Where the bytes of the data set live: blocks from the system, and arenas of records in them.
+//! Where the bytes of the data set live: a pool, the containers that allocate from it, and arenas
+//! of records in its blocks.
+//!
+//! Whatever is kept for each key uses these containers and never `Vec` or `Box`, because only
+//! memory that can be moved follows `maxmemory`. The `movable!` macro holds a type to that.
 
 mod arena;
+mod array;
 mod block;
+mod boxed;
 mod copy;
 mod free_lists;
+mod mover;
 mod page;
 mod pool;
-mod runs;
+mod shelf;
 #[cfg(test)]
 mod tests;
 
 pub use arena::Arena;
+pub use array::Array;
 pub use block::{Block, TableBlock};
+pub use boxed::{Boxed, Pointee};
 pub use copy::copy_to_store;
+pub(crate) use mover::movable;
+pub use mover::{Movable, Mover, owns_nothing};
 pub use page::{FREE_MARK, Handle};
-pub use pool::{fit_spare_to_limit, stranded_bytes, tend_pages};
+pub use pool::{Survey, configure_pool, gap_bytes, slack_bytes, tend_pages};
+pub use shelf::Shelf;
 
 /// The size of a cache line on the processors that matter here.
 pub const CACHE_LINE: usize = 64;

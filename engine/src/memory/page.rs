@@ -5,7 +5,7 @@
 //! 0                                end      block.len()
 //! ```
 
-use super::Block;
+use super::{Block, movable};
 
 /// Records start on multiples of this, which lets 16 bits address a page.
 pub const ALIGN: usize = 4;
@@ -45,6 +45,9 @@ pub struct Page {
     /// Bytes in records.
     pub live: u32,
 }
+
+movable!(plain Handle);
+movable!(Page { block } plain { end, live });
 
 impl Page {
     pub fn holes(&self) -> usize {

@@ -5,8 +5,6 @@
 //! no later than its earliest deadline; `deadline_sum` and `expiring_bytes` cover the keys with
 //! deadlines of their own.
 
-use slab::Slab;
-
 use super::footprint::{Footprint, HoleAllowance};
 use super::metadata::Metadata;
 use super::outside::Outside;
@@ -14,7 +12,7 @@ use super::record::{self, Draft, Record, Timer, is_far};
 use super::saved::Cut;
 use super::usage::Usage;
 use super::wheel::Wheel;
-use crate::memory::{Arena, Handle, same_bytes};
+use crate::memory::{Arena, Handle, Movable, Mover, Shelf, same_bytes};
 use crate::table::{KeyHash, Records, Table};
 use crate::value::{AnyView, Body, Editing, Kind, Large, NEVER, Value, View};
 
@@ -39,7 +37,7 @@ pub struct Database {
     /// For keys with a deadline of their own, which `volatile-*` samples, and for hashes whose
     /// fields alone have them.
     wheels: [Wheel; 2],
-    pub(super) outside: Slab<Outside>,
+    pub(super) outside: Shelf<Outside>,
     outside_bytes: usize,
     expiring_bytes: usize,
     deadline_sum: u128,
@@ -49,6 +47,13 @@ pub struct Database {
     pub(super) cut: Option<Box<Cut>>,
     /// What the budget has been told of its footprint.
     pub credit: Footprint,
+}
+
+impl Movable for Database {
+    fn relocate(&mut self, mover: &mut Mover) {
+        let Self { arena, table, wheels, outside, .. } = self;
+        mover.each(&mut [arena as &mut dyn Movable, table, wheels, outside]);
+    }
 }
 
 struct Keys<'a>(&'a Arena);
@@ -131,7 +136,7 @@ impl Database {
         let beside_arena = usize::from(self.len() > 0) * size_of::<Self>()
             + self.index_bytes()
             + self.outside_bytes
-            + self.outside.capacity() * 3 * size_of::<usize>();
+            + self.outside.heap_bytes();
         Footprint::of(&self.arena, self.allowance, beside_arena)
     }
 
@@ -241,7 +246,7 @@ impl Database {
             }
             Body::Large(large) => {
                 self.outside_bytes += large.total_bytes();
-                index = (self.outside.insert(Outside::Sole(large)) as u32).to_le_bytes();
+                index = (self.outside.insert(Outside::new(large)) as u32).to_le_bytes();
                 (true, &index)
             }
         };
@@ -389,9 +394,6 @@ impl Database {
         self.count_expiring(handle, -1);
         let large = self.outside.remove(self.record(handle).outside()?);
         self.outside_bytes -= large.total_bytes();
-        if self.outside.is_empty() {
-            self.outside = Slab::new();
-        }
         large.give_up()
     }
 
@@ -432,6 +434,16 @@ impl Database {
         self.table.scan(position, count, &Keys(&self.arena), visit)
     }
 
+    /// Moves all its memory, and checks that this is the memory that it counts.
+    pub fn validate_moves(&mut self) {
+        let counted = self.arena.heap_bytes() + self.index_bytes() + self.outside.heap_bytes();
+        let unmovable: usize = self.wheels.iter().map(Wheel::map_bytes).sum();
+        if let Some(moved) = Mover::move_whole(self) {
+            let message = "heap_bytes differs from what relocate walks over";
+            assert_eq!(moved + unmovable, counted + self.outside_bytes, "{message}");
+        }
+    }
+
     pub fn validate(&self) {
         let handles = self.arena.validate(record_len);
         self.table.validate(&handles, &Keys(&self.arena));
@@ -454,8 +466,8 @@ impl Database {
         self.wheels.iter().zip(&timed).for_each(|(wheel, timed)| wheel.validate(timed));
         assert_eq!((self.deadline_sum, self.expiring_bytes), (deadline_sum, expiring_bytes));
         assert_eq!(self.outside.len(), outside);
-        assert_eq!(self.outside_bytes, self.outside.iter().map(|(_, v)| v.total_bytes()).sum());
-        for (_, large) in &self.outside {
+        assert_eq!(self.outside_bytes, self.outside.iter().map(|it| it.total_bytes()).sum());
+        for large in self.outside.iter() {
             assert!(!large.is_emptied());
             large.validate();
         }

@@ -5,6 +5,7 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 
 use super::footprint::Footprint;
+use crate::memory::{Array, movable};
 use crate::table::KeyHash;
 
 /// How often a key has been read, on a scale that turns logarithmic.
@@ -99,7 +100,7 @@ type Bucket = [u16; WAYS];
 /// finds another key's.
 #[derive(Default)]
 pub struct Ghosts {
-    buckets: Box<[Bucket]>,
+    buckets: Array<Bucket>,
     /// Keys that may come or go before the size is looked at again.
     pub changes_until_fitting: usize,
     /// What the budget has been told.
@@ -116,6 +117,8 @@ pub fn part_of(hash: KeyHash, len: usize) -> usize {
 fn fingerprint(hash: KeyHash) -> u16 {
     (hash.spread() as u16 & FINGERPRINT_MASK).max(MISSED << 1)
 }
+
+movable!(Ghosts { buckets } plain { changes_until_fitting, credit });
 
 impl Ghosts {
     pub const BYTES_EACH: usize = size_of::<u16>();
@@ -137,10 +140,16 @@ impl Ghosts {
         self.buckets.get(part_of(hash, self.buckets.len())).map(std::ptr::from_ref)
     }
 
+    #[inline]
+    fn bucket_mut(&mut self, hash: KeyHash) -> Option<&mut Bucket> {
+        let index = part_of(hash, self.buckets.len());
+        self.buckets.get_mut(index)
+    }
+
     /// The key must have no ghost already.
     #[inline]
     pub fn add(&mut self, hash: KeyHash, Ghost { class, missed }: Ghost) {
-        if let Some(bucket) = self.buckets.get_mut(part_of(hash, self.buckets.len())) {
+        if let Some(bucket) = self.bucket_mut(hash) {
             let entry = fingerprint(hash) | (u16::from(missed) * MISSED) | u16::from(class.0);
             *bucket = [entry, bucket[0], bucket[1], bucket[2]];
         }
@@ -148,7 +157,7 @@ impl Ghosts {
 
     #[inline]
     pub fn take(&mut self, hash: KeyHash) -> Option<Ghost> {
-        let bucket = self.buckets.get_mut(part_of(hash, self.buckets.len()))?;
+        let bucket = self.bucket_mut(hash)?;
         let way = bucket.iter().position(|entry| entry & FINGERPRINT_MASK == fingerprint(hash))?;
         let entry = std::mem::take(&mut bucket[way]);
         bucket[way..].rotate_left(1);

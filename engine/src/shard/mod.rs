@@ -25,6 +25,7 @@ pub use saved::Saved;
 pub use usage::{COARSEN_PERIOD_MS, Usage};
 
 use crate::insight::{Departures, Streak};
+use crate::memory::{Movable, Mover};
 
 #[derive(Default)]
 #[repr(C)] // What every command reads comes first, to share the lock's cache line.
@@ -93,5 +94,14 @@ impl Shard {
     pub fn databases_mut(&mut self) -> impl Iterator<Item = (usize, &mut Database)> {
         let slots = self.databases.iter_mut().enumerate();
         slots.filter_map(|(index, slot)| Some((index, slot.as_deref_mut()?)))
+    }
+}
+
+impl Movable for Shard {
+    fn relocate(&mut self, mover: &mut Mover) {
+        let mut ghosts = std::mem::take(&mut self.ghosts);
+        let databases = self.databases_mut().map(|(_, database)| database as &mut dyn Movable);
+        mover.each(&mut databases.chain([&mut ghosts as _]).collect::<Vec<_>>());
+        self.ghosts = ghosts;
     }
 }

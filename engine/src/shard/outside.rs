@@ -6,13 +6,14 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use super::ledger::{Charge, Ledger};
+use crate::memory::{Boxed, Movable, Mover};
 use crate::value::Large;
 
 /// Copying this much takes about 0.1 ms. The writers of a larger value wait for the snapshot.
 pub const COPY_IN_PASSING_MAX: usize = 1 << 20;
 
 pub enum Outside {
-    Sole(Box<dyn Large>),
+    Sole(Boxed<dyn Large>),
     Shared(Arc<Shared>),
 }
 
@@ -62,10 +63,26 @@ impl Deref for Outside {
     }
 }
 
+impl Movable for Outside {
+    fn relocate(&mut self, mover: &mut Mover) {
+        if matches!(self, Self::Shared(_)) && !self.is_lent() {
+            self.to_mut();
+        }
+        match self {
+            Self::Sole(value) => value.relocate(mover),
+            Self::Shared(_) => mover.pass_over_shared(),
+        }
+    }
+}
+
 impl Outside {
+    pub fn new(value: Box<dyn Large>) -> Self {
+        Self::Sole(Boxed::from_box(value))
+    }
+
     pub fn share(&mut self, ledger: &Arc<Ledger>) -> Arc<Shared> {
         let shared = match std::mem::replace(self, Self::Shared(Shared::new(None, ledger))) {
-            Self::Sole(value) => Shared::new(Some(value), ledger),
+            Self::Sole(value) => Shared::new(Some(value.into_box()), ledger),
             Self::Shared(shared) => shared,
         };
         *self = Self::Shared(Arc::clone(&shared));
@@ -81,7 +98,7 @@ impl Outside {
     #[inline(always)]
     pub fn to_mut(&mut self) -> &mut dyn Large {
         if let Self::Shared(shared) = self {
-            *self = Self::Sole(shared.reclaim().unwrap_or_else(|| shared.value().duplicate()));
+            *self = Self::new(shared.reclaim().unwrap_or_else(|| shared.value().duplicate()));
         }
         let Self::Sole(value) = self else { unreachable!("it was just made sole") };
         &mut **value
@@ -91,7 +108,7 @@ impl Outside {
     #[inline(always)]
     pub fn give_up(self) -> Option<Box<dyn Large>> {
         match self {
-            Self::Sole(value) => Some(value),
+            Self::Sole(value) => Some(value.into_box()),
             Self::Shared(mut shared) => shared.reclaim(),
         }
     }

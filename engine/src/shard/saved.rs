@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use slab::Slab;
-
 use super::Metadata;
 use super::ledger::{Charge, Ledger};
 use super::outside::{COPY_IN_PASSING_MAX, Outside, Shared};
 use super::record::{self, Record};
+use crate::memory::Shelf;
 use crate::value::{AnyView, View};
 
 /// A larger value is shared with the snapshot instead of being copied.
@@ -75,7 +74,7 @@ impl Cut {
         &mut self,
         bytes: &mut [u8],
         epoch: u8,
-        outside: &mut Slab<Outside>,
+        outside: &mut Shelf<Outside>,
     ) -> usize {
         let record = Record::at(bytes);
         let len = record.len();

@@ -11,9 +11,8 @@ use std::collections::BTreeMap;
 
 use rand::RngExt;
 use rand::rngs::SmallRng;
-use slab::Slab;
 
-use crate::memory::Handle;
+use crate::memory::{Array, Handle, Movable, Mover, Shelf, movable};
 
 const TICK_MS: u64 = 16;
 const CHUNK_LEN: usize = 128;
@@ -21,25 +20,32 @@ const CHUNK_LEN: usize = 128;
 /// a number and are all searched. Tests get there sooner.
 pub const CHUNK_BITS: u32 = 22;
 const CHUNK_NUMBERS: usize = if cfg!(test) { 16 } else { 1 << CHUNK_BITS };
-/// About what a chunk costs in the map, besides its handles and its place in the slab.
+/// About what a chunk costs in the map, besides its handles and its place on the shelf.
 const MAP_ENTRY_BYTES: usize = 32;
 
 struct Chunk {
     /// When it fires, and its number among the chunks that fire then.
     slot: (u64, u32),
-    records: Vec<Handle>,
+    records: Array<Handle>,
 }
 
 #[derive(Default)]
 pub struct Wheel {
-    chunks: Slab<Chunk>,
+    chunks: Shelf<Chunk>,
     slots: BTreeMap<(u64, u32), u32>,
     /// The chunk that was filed into last, which the next key often shares.
     recent: usize,
-    /// Above every chunk's index; it keeps sampling dense as the wheel empties.
-    chunk_limit: usize,
     len: usize,
     handle_capacity: usize,
+}
+
+movable!(Chunk { records } plain { slot });
+
+/// The map stays in the heap: it has one entry for up to 128 keys.
+impl Movable for Wheel {
+    fn relocate(&mut self, mover: &mut Mover) {
+        self.chunks.relocate(mover);
+    }
 }
 
 fn tick_after(deadline: u64) -> u64 {
@@ -61,9 +67,12 @@ impl Wheel {
         if self.len == 0 {
             return 0;
         }
-        self.chunks.capacity() * size_of::<Chunk>()
-            + self.chunks.len() * MAP_ENTRY_BYTES
-            + self.handle_capacity * size_of::<Handle>()
+        self.chunks.heap_bytes() + self.map_bytes() + self.handle_capacity * size_of::<Handle>()
+    }
+
+    #[inline]
+    pub fn map_bytes(&self) -> usize {
+        self.chunks.len() * MAP_ENTRY_BYTES
     }
 
     /// Returns the chunk, for the record to remember.
@@ -87,16 +96,15 @@ impl Wheel {
     }
 
     fn add_chunk(&mut self, slot: (u64, u32)) -> usize {
-        let index = self.chunks.insert(Chunk { slot, records: Vec::new() });
+        let index = self.chunks.insert(Chunk { slot, records: Array::new() });
         self.slots.insert(slot, index as u32);
-        self.chunk_limit = self.chunk_limit.max(index + 1);
         index
     }
 
     /// Whether the chunk is known to fire soon enough for a key with this deadline.
     #[inline]
     pub fn fires_in_time(&self, chunk: u32, deadline: u64) -> bool {
-        self.chunk_limit <= CHUNK_NUMBERS
+        self.chunks.limit() <= CHUNK_NUMBERS
             && self.chunks[chunk as usize].slot.0 <= tick_after(deadline)
     }
 
@@ -106,7 +114,7 @@ impl Wheel {
             let records = &self.chunks.get(index)?.records;
             Some((index, records.iter().rposition(|&filed| filed == record)?))
         };
-        let mut candidates = (chunk as usize..self.chunk_limit).step_by(CHUNK_NUMBERS);
+        let mut candidates = (chunk as usize..self.chunks.limit()).step_by(CHUNK_NUMBERS);
         candidates.find_map(place_in).expect("a record knows its chunk")
     }
 
@@ -158,7 +166,7 @@ impl Wheel {
             return None;
         }
         for _ in 0..16 {
-            let Some(chunk) = self.chunks.get(rng.random_range(0..self.chunk_limit)) else {
+            let Some(chunk) = self.chunks.get(rng.random_range(0..self.chunks.limit())) else {
                 continue;
             };
             if let Some(&record) = chunk.records.get(rng.random_range(0..CHUNK_LEN)) {
@@ -178,7 +186,7 @@ impl Wheel {
     pub fn validate(&self, expected: &[(Handle, u32, u64)]) {
         assert_eq!((self.iter().count(), self.slots.len()), (expected.len(), self.chunks.len()));
         assert_eq!(self.len, expected.len());
-        let capacity = self.chunks.iter().map(|(_, chunk)| chunk.records.capacity());
+        let capacity = self.chunks.iter().map(|chunk| chunk.records.capacity());
         assert_eq!(self.handle_capacity, capacity.sum());
         for &(record, chunk, deadline) in expected {
             assert!(self.chunks[self.locate(chunk, record).0].slot.0 <= tick_after(deadline));

@@ -6,7 +6,7 @@
 use rand::rngs::SmallRng;
 
 use super::{KeyHash, Records, Table};
-use crate::memory::{Arena, FREE_MARK, Handle, same_bytes};
+use crate::memory::{Arena, FREE_MARK, Handle, movable, same_bytes};
 
 const LONG: u8 = FREE_MARK - 1;
 /// Lookups prepared at a time: about as many loads as a core keeps in flight.
@@ -21,6 +21,8 @@ pub struct ByteMap {
     arena: Arena,
     table: Table,
 }
+
+movable!(ByteMap { arena, table });
 
 struct Entries<'a>(&'a Arena);
 

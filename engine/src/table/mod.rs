@@ -15,7 +15,7 @@ mod tests;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
-use crate::memory::{Handle, prefetch};
+use crate::memory::{Array, Handle, movable, prefetch};
 use bucket::{Bucket, SLOTS};
 pub use byte_map::{BATCH, ByteMap, MapBuilder};
 pub use hash::KeyHash;
@@ -35,12 +35,14 @@ pub trait Records {
 #[derive(Clone, Default)]
 pub struct Table {
     /// `1 << depth` indexes into `segments`; empty while the table is.
-    directory: Vec<u32>,
+    directory: Array<u32>,
     depth: u32,
-    segments: Vec<Segment>,
+    segments: Array<Segment>,
     len: usize,
     heap_bytes: usize,
 }
+
+movable!(Table { directory, segments } plain { depth, len, heap_bytes });
 
 impl Table {
     /// An empty table that `len` entries will fill without a rebuild. It must get at least one.
@@ -233,9 +235,6 @@ impl Table {
     }
 
     fn add_segment(&mut self, segment: Segment) {
-        if self.segments.is_empty() {
-            self.segments.reserve_exact(1);
-        }
         self.segments.push(segment);
         self.point_directory_at(self.segments.len() - 1);
         self.heap_bytes = self.count_heap_bytes();
@@ -243,8 +242,8 @@ impl Table {
 
     fn count_heap_bytes(&self) -> usize {
         self.segments.iter().map(Segment::heap_bytes).sum::<usize>()
-            + size_of_val(&self.segments[..])
-            + size_of_val(&self.directory[..])
+            + self.segments.heap_bytes()
+            + self.directory.heap_bytes()
     }
 
     fn point_directory_at(&mut self, index: usize) {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::bucket::{Bucket, SLOTS};
 use super::hash::KeyHash;
-use crate::memory::{CACHE_LINE, Handle, TableBlock};
+use crate::memory::{CACHE_LINE, Handle, TableBlock, movable};
 
 /// Loads in percent. Growing from the highest to the usual one is a step of about 1.25x.
 const LOAD_MAX: usize = 90;
@@ -35,12 +35,13 @@ pub struct Segment {
     stretch: u32,
 }
 
+movable!(Segment { block } plain { len, detours, start, stretch });
+
 impl Segment {
     /// With room for `len` entries at `load`.
     pub fn empty(start: u32, depth: u32, len: usize, load: usize) -> Self {
         let buckets = (len * 100).div_ceil(SLOTS * load).max(1);
-        let mut block = TableBlock::new(buckets * size_of::<Bucket>());
-        block.fill(0);
+        let block = TableBlock::new(buckets * size_of::<Bucket>());
         Self { block, len: 0, detours: 0, start, stretch: 1 << depth }
     }
 

@@ -19,9 +19,11 @@ pub mod string;
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::ptr::NonNull;
 
 use crate::config::Packing;
 use crate::error::CommandError;
+use crate::memory::{Boxed, Movable, Pointee};
 use crate::table::KeyHash;
 pub use editor::{Edit, Editing, Editor};
 pub use kind::Kind;
@@ -32,8 +34,9 @@ pub const PACKED_BYTES_MAX: usize = 32 << 10;
 pub const NEVER: u64 = u64::MAX;
 
 /// What the keyspace needs of any value that it owns outside a record.
-pub trait Large: Any + Send + Sync {
+pub trait Large: Any + Send + Sync + Movable + Concrete {
     /// All that it has allocated, itself apart. Asked on every write, so it takes constant time.
+    /// It is exactly what `relocate` walks over.
     fn heap_bytes(&self) -> usize;
     /// An emptied collection is deleted.
     fn is_emptied(&self) -> bool;
@@ -52,7 +55,25 @@ pub trait Large: Any + Send + Sync {
 
 impl dyn Large {
     pub fn total_bytes(&self) -> usize {
-        size_of_val(self) + self.heap_bytes()
+        Boxed::bytes_for(self) + self.heap_bytes()
+    }
+}
+
+/// Lets a `dyn Large` be moved. Every `Large` has it.
+pub trait Concrete {
+    fn concrete_at(&self, address: NonNull<u8>) -> NonNull<dyn Large>;
+}
+
+impl<T: Large> Concrete for T {
+    fn concrete_at(&self, address: NonNull<u8>) -> NonNull<dyn Large> {
+        address.cast::<T>()
+    }
+}
+
+// SAFETY: the one implementation of `Concrete` gives the address its own type.
+unsafe impl Pointee for dyn Large {
+    fn same_type_at(&self, address: NonNull<u8>) -> NonNull<Self> {
+        self.concrete_at(address)
     }
 }
 

@@ -8,7 +8,7 @@ use ebbcache_protocol::Reply;
 use ebbcache_protocol::number::parse_i64;
 
 use super::{Body, Editor, Kind, Large, Value, ValueType, View};
-use crate::memory::{Block, copy_to_store};
+use crate::memory::{Block, copy_to_store, movable};
 
 /// A longer string is owned outside its record, so that renaming or sending it does not copy it.
 const PACKED_MAX: usize = 6 << 10;
@@ -25,6 +25,8 @@ pub struct ByteString {
     block: Arc<Block>,
     len: usize,
 }
+
+movable!(ByteString { block } plain { len });
 
 impl ByteString {
     fn with_capacity(bytes: &[u8], capacity: usize) -> Self {

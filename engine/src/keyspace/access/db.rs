@@ -133,7 +133,7 @@ impl<'a> Db<'a> {
 
     #[inline]
     pub(in crate::keyspace) fn limit(&self) -> usize {
-        self.keyspace.budget.usable(self.config())
+        self.keyspace.budget.limit(self.config().maxmemory)
     }
 
     /// A generator of the caller's own, to use while it borrows values.

@@ -8,21 +8,34 @@ use std::time::Instant;
 use crossbeam::channel::{self, RecvTimeoutError, Sender};
 use crossbeam::utils::CachePadded;
 
-use crate::config::{Config, Policy};
-use crate::memory::{stranded_bytes, tend_pages};
+use crate::config::Config;
+use crate::memory::{slack_bytes, tend_pages};
 use crate::shard::{Database, Footprint};
 
 /// Freeing this much takes about 0.1 ms.
 const FREE_IN_PASSING_MAX: usize = 2 << 20;
-const STRANDED_TOLERATED_DIVISOR: usize = 32;
-/// A small cache has pages smaller than the system's, so evicting would only strand more.
-const STRANDED_TOLERATED_MIN: usize = 256 << 10;
+/// The pool's slack may take resident memory this fraction over the limit, and a quarter more
+/// while it is being evacuated.
+const SLACK_DIVISOR: usize = 24;
+/// Even an empty pool has partly used slabs and spare runs.
+const SLACK_MIN: usize = 640 << 10;
+
+/// How far the pool's slack has taken resident memory over the limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pressure {
+    None,
+    /// Writers help to evacuate.
+    Some,
+    /// Writers wait for that.
+    Full,
+}
 
 pub struct Budget {
     charged: CachePadded<AtomicUsize>,
     committed: CachePadded<AtomicUsize>,
     /// Stands in for `maxmemory` while some arena can address no more.
     ceiling: AtomicUsize,
+    excused: AtomicUsize,
     awaiting_free: Arc<AtomicUsize>,
     to_free: Sender<(Box<dyn Send>, usize)>,
 }
@@ -54,6 +67,7 @@ impl Budget {
             charged: AtomicUsize::new(base_bytes).into(),
             committed: AtomicUsize::new(base_bytes).into(),
             ceiling: AtomicUsize::new(usize::MAX),
+            excused: AtomicUsize::new(0),
             awaiting_free,
             to_free,
         }
@@ -84,27 +98,39 @@ impl Budget {
         self.ceiling.load(Relaxed).min(if maxmemory == 0 { usize::MAX } else { maxmemory })
     }
 
-    /// What may be charged. Free bytes that stay resident lower it, if evicting more is sure to
-    /// empty their pages.
+    /// What the data set keeps resident.
+    pub fn resident(&self) -> usize {
+        self.footprint().committed + self.awaiting_free() + slack_bytes()
+    }
+
+    /// How the pool's slack stands, if `need` more bytes are to be stored under `limit`.
     #[inline]
-    pub fn usable(&self, config: &Config) -> usize {
-        let limit = self.limit(config.maxmemory);
-        let tolerated = (limit / STRANDED_TOLERATED_DIVISOR).max(STRANDED_TOLERATED_MIN);
-        let stranded = stranded_bytes().saturating_sub(tolerated);
-        match config.policy {
-            Policy::AllKeys(_) if stranded > 0 => limit - stranded.min(limit / 2),
-            _ => limit,
+    pub fn pressure(&self, limit: usize, need: usize) -> Pressure {
+        let (slack, tolerated) = (slack_bytes(), (limit / SLACK_DIVISOR).max(SLACK_MIN));
+        if slack <= tolerated || self.resident() < self.excused.load(Relaxed) {
+            return Pressure::None;
         }
+        // Slack does no harm in the room that data leaves unused.
+        match slack.min(self.resident().saturating_add(need).saturating_sub(limit)) {
+            excess if excess <= tolerated => Pressure::None,
+            excess if excess <= tolerated + tolerated / 4 => Pressure::Some,
+            _ => Pressure::Full,
+        }
+    }
+
+    /// There is no pressure while less than this is resident.
+    pub fn excuse(&self, resident: usize) {
+        self.excused.store(resident, Relaxed);
     }
 
     /// Whether `need` more bytes fit as things stand.
     #[inline]
     pub fn has_room(&self, config: &Config, need: usize) -> bool {
-        let limit = self.usable(config);
+        let limit = self.limit(config.maxmemory);
         limit == usize::MAX || {
             let used = self.footprint();
             let most = used.charged.max(used.committed + self.awaiting_free());
-            most.saturating_add(need) <= limit
+            most.saturating_add(need) <= limit && self.pressure(limit, need) == Pressure::None
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::adaptive::Marker;
 use super::compaction::Compactor;
+use super::evacuation::Evacuator;
 use super::eviction::{Evictor, Reclaimed};
 use super::expiry::Expirer;
 use super::leftovers::Leftovers;
@@ -58,7 +59,11 @@ impl Maintenance {
             let worked = db.visit(shard.index, |db| shard.step(db));
             any_busy |= worked.is_none();
             let evicted = evict_excess(db);
-            idle_shards = if worked == Some(true) || evicted { 0 } else { idle_shards + 1 };
+            idle_shards = if worked == Some(true) || evicted || (Evacuator { db }).tend() {
+                0
+            } else {
+                idle_shards + 1
+            };
             db.stopwatch.read();
         }
         self.spent_nanos += db.stopwatch.last();

@@ -4,6 +4,7 @@ pub(super) mod adaptive;
 pub(super) mod budget;
 pub(super) mod candidates;
 pub(super) mod compaction;
+pub(super) mod evacuation;
 pub(super) mod eviction;
 pub(super) mod expiry;
 pub(super) mod leftovers;

@@ -4,6 +4,7 @@
 //! is left to maintenance, so no client waits for it.
 
 use super::compaction::Compactor;
+use super::evacuation::Evacuator;
 use super::eviction::{Evictor, Reclaimed};
 use crate::config::Policy;
 use crate::error::{CommandError, Result};
@@ -138,6 +139,9 @@ impl<'a> RoomMaker<'_, 'a> {
             if compacted < need && self.db.stopwatch.read() - started > SLICE_NANOS {
                 return Room::NotYet;
             }
+        }
+        if !(Evacuator { db: self.db }).make_way(need) {
+            return Room::NotYet;
         }
         let awaiting = budget.awaiting_free();
         if awaiting > 0 && budget.footprint().committed + awaiting > limit + limit / RESERVE_DIVISOR

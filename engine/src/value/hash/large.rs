@@ -5,7 +5,7 @@
 
 use super::timers::{Timer, Timers};
 use super::{Due, Field};
-use crate::memory::Handle;
+use crate::memory::{Handle, movable};
 use crate::table::{ByteMap, KeyHash};
 use crate::value::element::Element;
 use crate::value::{Kind, Large, NEVER, ValueType};
@@ -18,6 +18,8 @@ pub struct Hash {
     pub(super) fields: ByteMap,
     pub(super) timers: Timers,
 }
+
+movable!(Hash { fields, timers });
 
 /// The value itself, and the position of its timer.
 #[inline]

@@ -4,7 +4,7 @@
 //! changes the heap is told of each timer that moves. Timers lie in pages, so growing never copies
 //! more than one page.
 
-use crate::memory::Handle;
+use crate::memory::{Array, Handle, movable};
 use crate::value::NEVER;
 
 const CHILDREN: usize = 4;
@@ -20,9 +20,12 @@ pub struct Timer {
 #[derive(Clone, Default)]
 pub struct Timers {
     /// All but the last are full, and none is empty.
-    pages: Vec<Vec<Timer>>,
+    pages: Array<Array<Timer>>,
     len: usize,
 }
+
+movable!(plain Timer);
+movable!(Timers { pages } plain { len });
 
 impl Timers {
     pub fn len(&self) -> usize {
@@ -30,9 +33,8 @@ impl Timers {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let in_last = self.pages.last().map_or(0, Vec::capacity);
-        let timers = self.pages.len().saturating_sub(1) * PAGE_TIMERS + in_last;
-        timers * size_of::<Timer>() + self.pages.capacity() * size_of::<Vec<Timer>>()
+        let full = self.pages.len().saturating_sub(1) * PAGE_TIMERS * size_of::<Timer>();
+        full + self.pages.last().map_or(0, Array::heap_bytes) + self.pages.heap_bytes()
     }
 
     #[inline]
@@ -66,7 +68,7 @@ impl Timers {
 
     pub fn push(&mut self, timer: Timer, placed: impl FnMut(Handle, usize)) {
         if self.len.is_multiple_of(PAGE_TIMERS) {
-            self.pages.push(Vec::new());
+            self.pages.push(Array::new());
         }
         let page = &mut self.pages[self.len / PAGE_TIMERS];
         if page.len() == page.capacity() {
@@ -80,7 +82,9 @@ impl Timers {
     pub fn remove(&mut self, position: usize, placed: impl FnMut(Handle, usize)) {
         self.len -= 1;
         let last = self.pages[self.len / PAGE_TIMERS].pop().expect("no page is empty");
-        self.pages.pop_if(|page| page.is_empty());
+        if self.len.is_multiple_of(PAGE_TIMERS) {
+            self.pages.pop();
+        }
         if position < self.len {
             self.replace(position, last, placed);
         } else if self.len == 0 {
@@ -117,7 +121,7 @@ impl Timers {
     }
 
     pub fn validate(&self) {
-        assert_eq!(self.len, self.pages.iter().map(Vec::len).sum());
+        assert_eq!(self.len, self.pages.iter().map(|page| page.len()).sum());
         for position in 0..self.len {
             assert_eq!(self.neighbour_out_of_order(position, self.get(position).deadline), None);
         }

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::run::{End, Item, Run};
-use crate::memory::{Block, prefetch};
+use crate::memory::{Block, movable, prefetch};
 
 /// The room to leave at each end of a new chunk, as the lanes divide it.
 #[derive(Clone, Copy)]
@@ -25,6 +25,8 @@ pub struct Chunk {
     /// The position of its first element. Positions wrap, and only their differences matter.
     pub position: usize,
 }
+
+movable!(Chunk { block } plain { tags, payloads, position });
 
 fn widen(range: &Range<u32>) -> Range<usize> {
     range.start as usize..range.end as usize

@@ -5,13 +5,12 @@
 //! cached totals are exact.
 //! Cost: a push or pop is amortised O(1); an edit in the middle copies one chunk and its neighbours.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::chunk::Chunk;
 use super::limit::Limit;
 use super::run::{End, Item, Run};
-use crate::memory::{Block, prefetch};
+use crate::memory::{Array, Block, movable, prefetch};
 use crate::table::KeyHash;
 use crate::value::{Kind, Large, ValueType};
 
@@ -22,7 +21,7 @@ const NEARLY_FULL_DIVISOR: usize = 128;
 
 #[derive(Clone, Default)]
 pub struct List {
-    chunks: VecDeque<Chunk>,
+    chunks: Array<Chunk>,
     len: usize,
     /// Of the tags and payloads.
     bytes: usize,
@@ -32,16 +31,18 @@ pub struct List {
     outgrown: bool,
 }
 
+movable!(List { chunks } plain { len, bytes, capacity, outgrown });
+
 impl List {
     pub(super) fn of(run: Run) -> Self {
-        let mut list = Self { chunks: VecDeque::with_capacity(1), ..Self::default() };
+        let mut list = Self { chunks: Array::with_capacity(1), ..Self::default() };
         list.replace(0..0, (run.len() > 0).then(|| Chunk::of(&[run])));
         list
     }
 
     /// No chunk may be empty.
     pub(super) fn of_chunks(chunks: Vec<Chunk>, limit: Limit) -> Self {
-        let mut list = Self { chunks: VecDeque::with_capacity(chunks.len()), ..Self::default() };
+        let mut list = Self { chunks: Array::with_capacity(chunks.len()), ..Self::default() };
         list.replace(0..0, chunks);
         list.update_encoding(limit);
         list
@@ -58,7 +59,7 @@ impl List {
     }
 
     #[inline]
-    pub(super) fn chunks(&self) -> &VecDeque<Chunk> {
+    pub(super) fn chunks(&self) -> &Array<Chunk> {
         &self.chunks
     }
 
@@ -197,7 +198,7 @@ impl List {
 
     /// Takes a chunk out of the deque and the totals.
     fn take(&mut self, at: usize) -> Option<Chunk> {
-        let chunk = self.chunks.remove(at)?;
+        let chunk = (at < self.chunks.len()).then(|| self.chunks.remove(at))?;
         self.len -= chunk.len();
         self.bytes -= chunk.bytes();
         self.capacity -= chunk.capacity();
@@ -283,7 +284,7 @@ impl ValueType for List {
 
 impl Large for List {
     fn heap_bytes(&self) -> usize {
-        self.capacity + self.chunks.capacity() * size_of::<Chunk>()
+        self.capacity + self.chunks.heap_bytes()
     }
 
     fn is_emptied(&self) -> bool {

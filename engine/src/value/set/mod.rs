@@ -12,7 +12,7 @@ use super::element::{Element, Text};
 use super::lookahead::{Mapped, in_batches};
 use super::rows::{self, Rows};
 use super::{Editor, Kind, Large, ValueType, View};
-use crate::memory::Handle;
+use crate::memory::{Handle, movable};
 use crate::table::{BATCH, ByteMap, KeyHash};
 pub use builder::SetBuilder;
 use integers::Integers;
@@ -21,6 +21,8 @@ use integers::Integers;
 pub struct Set {
     members: ByteMap,
 }
+
+movable!(Set { members });
 
 impl Set {
     #[inline]

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Direction;
 use super::node::{Key, Keys, WIDTH_MAX};
 use super::tree::Tree;
-use crate::memory::Handle;
+use crate::memory::{Handle, movable};
 use crate::table::{ByteMap, KeyHash};
 use crate::value::{Kind, Large, ValueType};
 
@@ -19,6 +19,8 @@ pub struct SortedSet {
     pub(super) map: ByteMap,
     order: Tree,
 }
+
+movable!(SortedSet { map, order });
 
 /// A map entry's member and score.
 #[inline]

@@ -5,7 +5,7 @@
 use bytemuck::Zeroable;
 use smallvec::SmallVec;
 
-use crate::memory::{CACHE_LINE, Handle, prefetch};
+use crate::memory::{Boxed, CACHE_LINE, Handle, Movable, Mover, movable, prefetch};
 
 /// The most entries in a node. It makes a leaf 512 bytes.
 pub const WIDTH_MAX: usize = 42;
@@ -41,8 +41,25 @@ pub struct Branch {
 
 #[derive(Clone)]
 pub enum Node {
-    Leaf(Box<Keys>),
-    Branch(Box<Branch>),
+    Leaf(Boxed<Keys>),
+    Branch(Boxed<Branch>),
+}
+
+movable!(plain Keys);
+
+impl Movable for Branch {
+    fn relocate(&mut self, mover: &mut Mover) {
+        mover.each(&mut self.children);
+    }
+}
+
+impl Movable for Node {
+    fn relocate(&mut self, mover: &mut Mover) {
+        match self {
+            Self::Leaf(keys) => keys.relocate(mover),
+            Self::Branch(branch) => branch.relocate(mover),
+        }
+    }
 }
 
 impl Default for Keys {
@@ -76,8 +93,8 @@ fn shift<T: Copy>(left: &mut [T], right: &mut [T], lens: (usize, usize), wanted:
 }
 
 impl Keys {
-    pub fn of(keys: &[Key]) -> Box<Self> {
-        let mut all = Box::new(Self { len: keys.len(), ..Self::default() });
+    pub fn of(keys: &[Key]) -> Boxed<Self> {
+        let mut all = Boxed::new(Self { len: keys.len(), ..Self::default() });
         keys.iter().enumerate().for_each(|(index, &key)| all.set(index, key));
         all
     }
@@ -158,8 +175,8 @@ impl Node {
     /// Of this node alone.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Leaf(_) => size_of::<Keys>(),
-            Self::Branch(_) => size_of::<Branch>(),
+            Self::Leaf(keys) => keys.heap_bytes(),
+            Self::Branch(branch) => branch.heap_bytes(),
         }
     }
 
@@ -192,11 +209,15 @@ impl Node {
 }
 
 impl Branch {
-    fn empty() -> Box<Self> {
-        Box::new(Self { firsts: Keys::default(), ends: [0; WIDTH_MAX], children: SmallVec::new() })
+    fn empty() -> Boxed<Self> {
+        Boxed::new(Self {
+            firsts: Keys::default(),
+            ends: [0; WIDTH_MAX],
+            children: SmallVec::new(),
+        })
     }
 
-    pub fn above(children: impl IntoIterator<Item = Node>) -> Box<Self> {
+    pub fn above(children: impl IntoIterator<Item = Node>) -> Boxed<Self> {
         let mut branch = Self::empty();
         for (index, child) in children.into_iter().enumerate() {
             branch.firsts.insert(index, child.keys().get(0));
@@ -242,7 +263,7 @@ impl Branch {
 
     fn split(&mut self, index: usize) -> usize {
         let right = match self.children[index] {
-            Node::Leaf(_) => Node::Leaf(Box::default()),
+            Node::Leaf(_) => Node::Leaf(Boxed::default()),
             Node::Branch(_) => Node::Branch(Self::empty()),
         };
         self.ends.copy_within(index..self.firsts.len, index + 1);

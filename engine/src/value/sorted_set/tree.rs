@@ -10,6 +10,7 @@
 use std::ops::Range;
 
 use super::node::{Branch, Key, Keys, Node, WIDTH_MAX, WIDTH_MIN};
+use crate::memory::{Boxed, movable};
 
 const WIDTH_BUILT: usize = WIDTH_MAX - 2;
 
@@ -19,9 +20,11 @@ pub struct Tree {
     heap_bytes: usize,
 }
 
+movable!(Tree { root } plain { heap_bytes });
+
 impl Default for Tree {
     fn default() -> Self {
-        let root = Node::Leaf(Box::default());
+        let root = Node::Leaf(Boxed::default());
         Self { heap_bytes: root.bytes(), root }
     }
 }
@@ -110,7 +113,7 @@ impl Tree {
 
     #[cold]
     fn add_level(&mut self) {
-        let child = std::mem::replace(&mut self.root, Node::Leaf(Box::default()));
+        let child = std::mem::replace(&mut self.root, Node::Leaf(Boxed::default()));
         self.root = Node::Branch(Branch::above([child]));
         self.heap_bytes += self.root.bytes();
     }
@@ -130,7 +133,8 @@ impl Tree {
             rank -= branch.start_of(index);
             if rank == 0 {
                 let (leaf, second) = branch.children[index].leaf_at(1);
-                branch.firsts.set(index, leaf.get(second));
+                let first = leaf.get(second);
+                branch.firsts.set(index, first);
             }
             branch.add_to_count(index, -1);
             node = &mut branch.children[index];
@@ -138,7 +142,7 @@ impl Tree {
         if let Node::Branch(root) = &mut self.root
             && root.children.len() == 1
         {
-            self.heap_bytes -= size_of::<Branch>();
+            self.heap_bytes -= root.heap_bytes();
             self.root = root.children.remove(0);
         }
     }

@@ -2,21 +2,40 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-pub static PAGE_BYTES: LazyLock<usize> =
-    // SAFETY: `sysconf` has no preconditions.
-    LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
+use super::system::whole_pages;
 
-/// The system's pages that lie wholly inside `range`.
-pub fn whole_pages(range: Range<usize>) -> Range<usize> {
-    let mask = *PAGE_BYTES - 1;
-    (range.start + mask) & !mask..range.end & !mask
+/// A fence does not hide a run this long, or more would have to be mapped in its place.
+const ALWAYS_OFFERED: usize = 16 << 20;
+
+/// Disjoint address ranges, in order, that are being emptied.
+#[derive(Clone)]
+pub struct Fences(Option<Arc<[Range<usize>]>>);
+
+impl Fences {
+    pub const NONE: Self = Self(None);
+
+    pub fn around(mut ranges: Vec<Range<usize>>) -> Self {
+        ranges.sort_unstable_by_key(|range| range.start);
+        Self(Some(ranges.into()))
+    }
+
+    /// Whether `range` overlaps one of them or adjoins it.
+    #[inline]
+    pub fn touch(&self, range: &Range<usize>) -> bool {
+        let Some(ranges) = &self.0 else { return false };
+        let next = ranges.partition_point(|fence| fence.end < range.start);
+        ranges.get(next).is_some_and(|fence| fence.start <= range.end)
+    }
 }
 
 pub struct Runs {
     by_start: BTreeMap<usize, usize>,
     by_len: BTreeSet<(usize, usize)>,
+    /// Those that have been found to touch a fence, and so are kept out of `by_len`.
+    hidden: BTreeSet<(usize, usize)>,
+    fences: Fences,
     pub bytes: usize,
     /// The part of `bytes` in pages that no run covers whole.
     pub bytes_in_shared_pages: usize,
@@ -27,14 +46,42 @@ impl Runs {
         Self {
             by_start: BTreeMap::new(),
             by_len: BTreeSet::new(),
+            hidden: BTreeSet::new(),
+            fences: Fences::NONE,
             bytes: 0,
             bytes_in_shared_pages: 0,
         }
     }
 
-    /// The length and start of the smallest run of at least `len` bytes.
-    pub fn tightest(&self, len: usize) -> Option<(usize, usize)> {
-        self.by_len.range((len, 0)..).next().copied()
+    pub fn count(&self) -> usize {
+        self.by_start.len()
+    }
+
+    /// The runs that start at `address` or later, in order.
+    pub fn from(&self, address: usize) -> impl Iterator<Item = Range<usize>> {
+        self.by_start.range(address..).map(|(&start, &len)| start..start + len)
+    }
+
+    pub fn fences(&self) -> &Fences {
+        &self.fences
+    }
+
+    /// Runs that touch these are not offered.
+    pub fn set_fences(&mut self, fences: Fences) {
+        self.fences = fences;
+        self.by_len.extend(std::mem::take(&mut self.hidden));
+    }
+
+    /// The length and start of the smallest run on offer of at least `len` bytes.
+    pub fn tightest(&mut self, len: usize) -> Option<(usize, usize)> {
+        loop {
+            let run @ (len, start) = *self.by_len.range((len, 0)..).next()?;
+            if len >= ALWAYS_OFFERED || !self.fences.touch(&(start..start + len)) {
+                return Some(run);
+            }
+            self.by_len.remove(&run);
+            self.hidden.insert(run);
+        }
     }
 
     /// Cuts `len` bytes off the smallest run that has them.
@@ -82,15 +129,18 @@ impl Runs {
         range
     }
 
-    pub fn bytes_within(&self, start: usize, len: usize) -> usize {
-        let end = start + len;
-        let runs = self.by_start.range(..end).rev().map(|(&from, &len)| (from, from + len));
-        runs.take_while(|&(_, to)| to > start).map(|(from, to)| to.min(end) - from.max(start)).sum()
+    /// Whether some run covers a whole page of `range`.
+    pub fn has_page_within(&self, range: Range<usize>) -> bool {
+        let runs = self.by_start.range(..range.end).rev().map(|(&from, &len)| (from, from + len));
+        runs.take_while(|&(_, to)| to > range.start)
+            .any(|(from, to)| !whole_pages(from.max(range.start)..to.min(range.end)).is_empty())
     }
 
     pub fn remove(&mut self, start: usize, len: usize) {
         self.by_start.remove(&start);
-        self.by_len.remove(&(len, start));
+        if !self.by_len.remove(&(len, start)) {
+            self.hidden.remove(&(len, start));
+        }
         self.bytes -= len;
         self.bytes_in_shared_pages -= len - whole_pages(start..start + len).len();
     }
@@ -98,7 +148,24 @@ impl Runs {
 
 #[cfg(test)]
 mod tests {
+    use super::super::system::PAGE_BYTES;
     use super::*;
+
+    #[test]
+    fn runs_at_a_fence_are_offered_again_once_it_is_lifted() {
+        let mut runs = Runs::new();
+        for (start, len) in [(100, 10), (120, 10), (200, 12), (300, 5)] {
+            runs.add(start, len);
+        }
+        runs.set_fences(Fences::around(vec![305..400, 110..120]));
+        assert_eq!((runs.take(1), runs.take(12)), (Some(200), None));
+        runs.add(110, 10);
+        runs.set_fences(Fences::NONE);
+        assert_eq!(
+            [30, 11, 5, 1].map(|len| runs.take(len)),
+            [Some(100), Some(201), Some(300), None]
+        );
+    }
 
     #[test]
     fn neighbouring_runs_join_and_the_tightest_is_cut() {
@@ -106,7 +173,6 @@ mod tests {
         for (start, len) in [(100, 10), (120, 10), (110, 10), (200, 12)] {
             runs.add(start, len);
         }
-        assert_eq!(runs.bytes_within(125, 80), 10);
         assert_eq!(runs.take(31), None);
         assert_eq!(runs.take(11), Some(200));
         assert_eq!(runs.take(30), Some(100));
@@ -130,6 +196,7 @@ mod tests {
         let (mut runs, page) = (Runs::new(), *PAGE_BYTES);
         runs.add(page + 64, 2 * page);
         assert_eq!(runs.bytes_in_shared_pages, page);
+        assert!(!runs.has_page_within(0..2 * page) && runs.has_page_within(0..3 * page));
         runs.add(page, 64);
         assert_eq!(runs.bytes_in_shared_pages, 64);
     }
