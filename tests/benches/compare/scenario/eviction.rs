@@ -18,10 +18,24 @@ pub fn scenarios() -> Vec<Scenario> {
         let name = format!("eviction/shifting-{}", policy.trim_start_matches("allkeys-"));
         Scenario::with_rows(name, rows, move |rig, product| shifting_sizes(rig, product, policy))
     };
+    let resident =
+        [(": peak RSS / maxmemory", Unit::TIMES), (": used / maxmemory", Unit::PERCENT_KEPT)];
+    let survivors = |name: &str, (collection, bytes): (&'static str, u64), policy: &'static str| {
+        Scenario::with_rows(format!("eviction/survivors-{name}"), resident, move |rig, product| {
+            survivors_among_strings(rig, product, policy, collection, bytes)
+        })
+    };
+    let sorted_sets = ("ZADD KEY 150*({i} member:{i})", 6000);
+    let sets = ("SADD KEY 130*(member:{i})", 2500);
     let evicted = [(": keys evicted", Unit::PERCENT_LOST)];
     vec![
         shifting("allkeys-lru"),
         shifting("allkeys-random"),
+        Scenario::with_rows("eviction/shifting-two-workers", resident, shifting_on_two_workers),
+        survivors("zsets-noeviction", sorted_sets, "noeviction"),
+        survivors("zsets-lru", sorted_sets, "allkeys-lru"),
+        survivors("sets-noeviction", sets, "noeviction"),
+        survivors("sets-lru", sets, "allkeys-lru"),
         Scenario::with_rows("eviction/hot-set", [(": kept", Unit::PERCENT_KEPT)], hot_set),
         Scenario::with_rows("eviction/one-third-value", evicted, one_third_value),
         Scenario::with_rows("eviction/stalled-reader", evicted, stalled_reader),
@@ -30,21 +44,60 @@ pub fn scenarios() -> Vec<Scenario> {
 
 /// Each size replaces only part of the one before, which leaves an allocator's pages sparse.
 fn shifting_sizes(rig: &Rig, product: Product, policy: &str) -> Result<[Figure; 2]> {
-    /// Value bytes, and how many times `maxmemory` is written in values of that size.
     const PHASES: [(u64, f64); 7] =
         [(100, 0.7), (400, 0.7), (1500, 0.7), (6000, 0.7), (200, 0.7), (3000, 0.7), (1024, 3.0)];
     let limit = rig.scaled_limit(MAXMEMORY);
     let server = rig.start_limited(product, limit, policy);
     let idle = server.resident_bytes();
-    // Redis 8.8 refuses some of these writes under LRU, although it has keys to evict.
-    let expect = if product == Product::Redis { Expect::HitsOrOom } else { Expect::Hits };
-    for (bytes, volume) in PHASES {
-        let count = (limit as f64 * volume) as u64 / bytes;
-        rig.fill_expecting(expect, &server, &format!("SET {bytes}:{{seq}} {{{bytes}B}}"), count)?;
-    }
+    write_phases(rig, &server, limit, &PHASES)?;
     let peak = (server.peak_resident_bytes() - idle) as f64;
     let data = data_bytes(&mut server.client())?;
     Ok([(peak / limit as f64).into(), percent(data, limit)])
+}
+
+/// A phase is the bytes of a value, and how many times `limit` is written in such values.
+fn write_phases(rig: &Rig, server: &Server, limit: u64, phases: &[(u64, f64)]) -> Result<()> {
+    // Redis 8.8 refuses some of these writes under LRU, although it has keys to evict.
+    let expect = if server.product() == Product::Redis { Expect::HitsOrOom } else { Expect::Hits };
+    phases.iter().enumerate().try_for_each(|(phase, &(bytes, volume))| {
+        let count = (limit as f64 * volume) as u64 / bytes;
+        rig.fill_expecting(expect, server, &format!("SET {phase}:{{seq}} {{{bytes}B}}"), count)
+    })
+}
+
+/// Tiny values lie in their keys' records and large ones outside, so neither reuses the other's room.
+fn shifting_on_two_workers(rig: &Rig, product: Product) -> Result<[Figure; 2]> {
+    let limit = rig.scaled_limit(300 << 20);
+    let flags = ["--maxmemory", &limit.to_string(), "--maxmemory-policy", "allkeys-random"];
+    let server = rig.launch_unpinned(product, 2).flags(&flags).start();
+    let idle = server.resident_bytes();
+    write_phases(rig, &server, limit, &[(7000, 1.0), (45, 0.4), (7000, 0.7), (45, 0.2)])?;
+    Ok(peak_and_use(&server, idle, limit))
+}
+
+/// Collections just past their packed size, of about `bytes`, fill the cache. Three in four are
+/// deleted, and strings fill it again.
+fn survivors_among_strings(
+    rig: &Rig,
+    product: Product,
+    policy: &str,
+    collection: &str,
+    bytes: u64,
+) -> Result<[Figure; 2]> {
+    let limit = rig.scaled_limit(64 << 20);
+    let server = rig.start_limited(product, limit, policy);
+    let (idle, fours) = (server.resident_bytes(), limit / bytes / 4);
+    let four =
+        ["a", "b", "c", "d"].map(|name| collection.replace("KEY", &format!("{name}:{{seq}}")));
+    rig.fill_expecting(Expect::HitsOrOom, &server, &four.join("; "), fours)?;
+    rig.fill_expecting(Expect::HitsOrMisses, &server, "DEL b:{seq} c:{seq} d:{seq}", fours)?;
+    rig.fill_expecting(Expect::HitsOrOom, &server, "SET string:{seq} {1000B}", limit / 1000)?;
+    Ok(peak_and_use(&server, idle, limit))
+}
+
+fn peak_and_use(server: &Server, idle: usize, limit: u64) -> [Figure; 2] {
+    let peak = (server.peak_resident_bytes() - idle) as f64;
+    [(peak / limit as f64).into(), percent(server.client().info_number("used_memory"), limit)]
 }
 
 /// The length of all keys and values.
