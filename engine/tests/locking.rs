@@ -2,18 +2,33 @@
 //!
 //! The locks spin and retry, so a deadlock shows as a run that passes the limit on steps.
 
-#[allow(dead_code, reason = "the engine uses the rest")]
-#[path = "../src/keyspace/lock.rs"]
+#[allow(dead_code, unused_imports, reason = "the engine uses the rest")]
+#[path = "../src/keyspace/lock/mod.rs"]
 mod lock;
 
 mod sync {
-    pub use shuttle::sync::atomic::{AtomicBool, AtomicU64};
+    use std::cell::Cell;
+
+    pub use shuttle::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
     pub use shuttle::thread::yield_now as spin_loop;
 
     pub const SPINS: usize = 2;
+
+    thread_local! {
+        /// All of a run's threads share one real thread, and so one clock.
+        pub static NOW: Cell<u32> = const { Cell::new(u32::MAX - 100) };
+        /// How far each reading moves the clock.
+        pub static PACE: Cell<u32> = const { Cell::new(0) };
+    }
+
+    pub fn ticks() -> u32 {
+        NOW.replace(NOW.get().wrapping_add(PACE.get()))
+    }
 }
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use lock::{Guard, Locks, ShardSet, Ticket, Wanted};
 use shuttle::scheduler::RandomScheduler;
@@ -35,6 +50,11 @@ fn explore(schedules: usize, scenario: impl Fn() + Send + Sync + 'static) {
     Runner::new(RandomScheduler::new_from_seed(7, schedules), config).run(scenario);
 }
 
+fn next_run() -> usize {
+    thread_local!(static RUNS: Cell<usize> = const { Cell::new(0) });
+    RUNS.replace(RUNS.get() + 1)
+}
+
 fn new_shards() -> Shards {
     Locks::new([0; SHARDS].into_iter())
 }
@@ -42,7 +62,7 @@ fn new_shards() -> Shards {
 fn wanted(shards: &[usize], token: bool) -> Wanted {
     let mut set = ShardSet::default();
     shards.iter().for_each(|&shard| set.insert(shard));
-    Wanted { shards: set, token }
+    Wanted::from(set).with_token_if(token)
 }
 
 /// Loses a count if another thread is in the shard too.
@@ -52,13 +72,18 @@ fn use_shard(guard: &mut Guard<usize>, shard: usize) {
     *guard.shard_mut(shard) = uses + 1;
 }
 
-/// Runs as the dispatcher runs a command; one that discovers shards takes the token.
-fn command(locks: &Shards, declared: &[usize], discovered: &[usize]) {
+fn take(locks: &Shards, wanted: Wanted) -> Guard<'_, usize> {
     let (mut guard, mut ticket) = (locks.guard(), Ticket::default());
-    while !guard.take(wanted(declared, !discovered.is_empty()), &mut ticket) {
+    while !guard.take(wanted, &mut ticket) {
         yield_now();
     }
     locks.leave_line(&mut ticket);
+    guard
+}
+
+/// Runs as the dispatcher runs a command; one that discovers shards takes the token.
+fn command(locks: &Shards, declared: &[usize], discovered: &[usize]) {
+    let mut guard = take(locks, wanted(declared, !discovered.is_empty()));
     declared.iter().for_each(|&shard| use_shard(&mut guard, shard));
     for &shard in discovered {
         guard.discover(shard, yield_now);
@@ -69,6 +94,8 @@ fn command(locks: &Shards, declared: &[usize], discovered: &[usize]) {
 /// Runs the clients side by side. All must finish, with no count lost and no lock or claim left.
 fn check(clients: &'static [Client], uses: [usize; SHARDS]) {
     explore(SCHEDULES, move || {
+        // From claims that never run out to claims that run out before they are used.
+        sync::PACE.set([0, 1, 8, 60][next_run() % 4]);
         let locks = Arc::new(new_shards());
         let start = |&client: &Client| {
             let locks = Arc::clone(&locks);
@@ -76,8 +103,7 @@ fn check(clients: &'static [Client], uses: [usize; SHARDS]) {
         };
         let threads: Vec<_> = clients.iter().map(start).collect();
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        let (mut guard, all) =
-            (locks.guard(), Wanted { shards: ShardSet::all(SHARDS), token: true });
+        let (mut guard, all) = (locks.guard(), Wanted::everything(SHARDS));
         assert!(guard.take(all, &mut Ticket::default()), "a lock or a claim was left behind");
         assert_eq!(std::array::from_fn(|shard| *guard.shard(shard)), uses);
     });
@@ -152,4 +178,93 @@ fn the_longest_waiter_goes_first() {
         locks.leave_line(&mut second);
         assert!(locks.guard().take(both, &mut newcomer));
     });
+}
+
+#[test]
+fn whoever_takes_every_lock_has_waited_for_a_command_without_keys() {
+    explore(SCHEDULES / 10, || {
+        let shared = Arc::new((new_shards(), sync::AtomicBool::new(false)));
+        let publisher = Arc::clone(&shared);
+        let publisher = thread::spawn(move || {
+            let _held = take(&publisher.0, Wanted::own_lock_of(70));
+            publisher.1.store(true, Relaxed);
+            publisher.1.store(false, Relaxed);
+        });
+        let held = take(&shared.0, Wanted::everything(SHARDS));
+        assert!(!shared.1.load(Relaxed));
+        drop(held);
+        publisher.join().unwrap();
+    });
+}
+
+fn pass_ms(ms: u32) {
+    sync::NOW.set(sync::NOW.get().wrapping_add(ms * 10));
+}
+
+/// A command that arrives now and does not wait.
+fn start(locks: &Shards, shard: usize) -> Option<Guard<'_, usize>> {
+    let (mut guard, mut ticket) = (locks.guard(), Ticket::default());
+    let has_started = guard.take(wanted(&[shard], false), &mut ticket);
+    locks.leave_line(&mut ticket);
+    has_started.then_some(guard)
+}
+
+fn try_all(locks: &Shards, ticket: &mut Ticket) -> bool {
+    locks.guard().take(ShardSet::all(SHARDS).into(), ticket)
+}
+
+#[test]
+fn those_who_wait_for_a_slow_holder_claim_no_other_shard_and_go_next() {
+    explore(1, || {
+        let (locks, mut waiters) = (new_shards(), [(); 3].map(|()| Ticket::default()));
+        let script = start(&locks, 1);
+        for ms in 0..100 {
+            waiters.iter_mut().for_each(|ticket| assert!(!try_all(&locks, ticket)));
+            assert!(ms == 0 || (start(&locks, 0).is_some() && start(&locks, 2).is_some()), "{ms}");
+            pass_ms(1);
+        }
+        drop(script);
+        assert!(start(&locks, 1).is_none());
+        assert!(!try_all(&locks, &mut waiters[1]) && try_all(&locks, &mut waiters[0]));
+    });
+}
+
+#[test]
+fn the_claims_of_a_waiter_whose_worker_is_stuck_run_out() {
+    explore(1, || {
+        let (locks, mut waiter) = (new_shards(), Ticket::default());
+        let holder = start(&locks, 1);
+        assert!(!try_all(&locks, &mut waiter));
+        drop(holder);
+        assert!(start(&locks, 1).is_none());
+        pass_ms(6);
+        assert!((0..SHARDS).all(|shard| start(&locks, shard).is_some()));
+    });
+}
+
+/// Two shards run one slow script after another, out of step, so both are never free by chance.
+#[test]
+fn slow_holders_that_take_turns_starve_nobody_and_leave_the_other_shard_alone() {
+    const SCRIPT_MS: u32 = 100;
+    for renewed_every_ms in [1, SCRIPT_MS] {
+        explore(1, move || {
+            let (locks, mut waiter) = (new_shards(), Ticket::default());
+            let mut scripts = [(0, SCRIPT_MS / 2), (1, SCRIPT_MS)]
+                .map(|(shard, end)| (shard, start(&locks, shard), end));
+            let mut held_up_ms = 0;
+            let waited = (0..20 * SCRIPT_MS).find(|&ms| {
+                for (shard, script, end) in scripts.iter_mut().filter(|it| it.2 <= ms) {
+                    *script = None;
+                    *script = start(&locks, *shard);
+                    *end = if script.is_some() { ms + SCRIPT_MS } else { ms };
+                }
+                let is_through = ms % renewed_every_ms == 0 && try_all(&locks, &mut waiter);
+                held_up_ms += u32::from(start(&locks, 2).is_none());
+                pass_ms(1);
+                is_through
+            });
+            assert!(waited.is_some_and(|ms| ms <= 6 * SCRIPT_MS), "{waited:?}");
+            assert!(held_up_ms <= 30, "{held_up_ms}");
+        });
+    }
 }

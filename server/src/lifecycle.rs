@@ -31,8 +31,6 @@ const WORKER_STACK_BYTES: usize = 8 << 20;
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 /// The first clients wait this long for the load, so that a short one refuses nobody.
 const LOAD_PATIENCE: Duration = Duration::from_millis(250);
-/// How often housekeeping looks whether `CLIENT PAUSE` is over.
-const PAUSE_CHECK_PERIOD: Duration = Duration::from_millis(20);
 /// How often a stop looks for busy scripts.
 const SCRIPT_CHECK_PERIOD: Duration = Duration::from_millis(100);
 /// Descriptors for listeners, event loops, scrapes and files.
@@ -181,11 +179,8 @@ async fn keep_house(server: &'static Server, index: usize) {
     }
 }
 
-/// Does a slice of housekeeping unless clients are paused. Gives the time until the next.
+/// Does a slice of housekeeping. Gives the time until the next.
 fn maintain(server: &Server, maintenance: &mut Maintenance) -> Duration {
-    if server.oversight.pause.is_on() {
-        return PAUSE_CHECK_PERIOD;
-    }
     let started = Instant::now();
     let rest = worker::with_engine(&server.engine, |worker| worker.maintain(maintenance, server));
     server.oversight.note_latency(LatencyEvent::ExpireCycle, started.elapsed());

@@ -11,6 +11,18 @@ use super::{Host, Origin, Registry, Session, Stop};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{Db, Driver};
 
+/// How far the running script or transaction has got.
+#[derive(Default)]
+pub(super) struct Nesting {
+    /// It began with memory full and nothing to evict, and has not written yet.
+    pub lacks_room: bool,
+    pub has_written: bool,
+    /// Its writes may pass `maxmemory`, and are refused only if the process could not survive them.
+    pub must_finish: bool,
+    /// The room that it has asked for on its way.
+    pub reserved_bytes: usize,
+}
+
 pub struct Context<'a> {
     pub(super) db: Driver<'a>,
     pub session: &'a mut Session,
@@ -20,8 +32,7 @@ pub struct Context<'a> {
     pub(super) origin: Origin,
     /// Whether a blocking command is being run again for its waiter.
     pub(super) serving: bool,
-    /// Whether the script that is running began with memory full and has not yet written.
-    pub(super) script_lacks_room: bool,
+    pub(super) nesting: Nesting,
     /// On a cluster node, the slot of the outermost command.
     pub(super) slots: NamedSlots,
     pub(super) script_keeps_to_slot: bool,
@@ -72,7 +83,7 @@ impl<'a> Context<'a> {
             registry,
             origin,
             serving: false,
-            script_lacks_room: false,
+            nesting: Nesting::default(),
             slots: NamedSlots::Nothing,
             script_keeps_to_slot: false,
             reply_start: 0,
@@ -98,14 +109,6 @@ impl<'a> Context<'a> {
     /// Returns to the host after this command, before the next request runs.
     pub fn end_batch(&mut self) {
         self.stop.get_or_insert(Stop::Done);
-    }
-
-    /// Lets go of the shards early, unless a transaction or script has further use for them.
-    /// The handler must not reach a key afterwards.
-    pub fn release_shards(&mut self) {
-        if self.origin == Origin::Client {
-            self.db.unlock();
-        }
     }
 
     /// Repeats `slice` until it gives true, and lets other clients run in between, except inside a

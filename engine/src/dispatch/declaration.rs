@@ -102,6 +102,8 @@ pub enum Locking {
     Keys,
     /// Every shard.
     All,
+    /// Every lock there is, so that nothing which could write is running.
+    Barrier,
     /// The shards of its keys, and the wide token if the function says that the request may
     /// reach other keys too.
     Discovering(fn(&Context, &[&[u8]]) -> bool),

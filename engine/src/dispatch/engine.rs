@@ -50,7 +50,7 @@ impl Worker {
         let stats = Arc::new(WorkerStats::new(engine.registry.commands().len()));
         let mut all_stats = engine.stats.lock();
         all_stats.push(Arc::clone(&stats));
-        let local = Local::new(engine.seed.wrapping_add(all_stats.len() as u64), stats);
+        let local = Local::new(all_stats.len(), engine.seed, stats);
         drop(all_stats);
         Self { engine, local, prefetch: Prefetch::default() }
     }

@@ -18,7 +18,7 @@ impl Context<'_> {
         if !command.arity.allows(request.len()) {
             return Err(CommandError::wrong_arity(command.name));
         }
-        Ok(Call { command, request, origin, nested_flags: Flags::empty() })
+        Ok(Call::new(command, request, origin))
     }
 
     /// Runs a handler under the locks already held. Gives the bytes that it needs room for, if it

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use ebbcache_protocol::Reply;
 
-use super::{Command, Session};
+use super::{Command, Effect, Flags, Session};
 use crate::error::CommandError;
 use crate::keyspace::Observer;
 
@@ -24,8 +24,39 @@ pub struct Call<'a> {
     pub command: &'static Command,
     pub request: &'a [&'a [u8]],
     pub origin: Origin,
-    /// For `EXEC`, whether a queued command writes, and whether one runs a script.
-    pub nested_flags: super::Flags,
+    /// For `EXEC`, those of all the queued commands.
+    pub(super) nested_flags: Flags,
+    pub(super) nested_effect: Effect,
+    /// Whether it is part of a script or transaction that has written.
+    pub(super) follows_write: bool,
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub fn new(command: &'static Command, request: &'a [&'a [u8]], origin: Origin) -> Self {
+        let (nested_flags, nested_effect) = Default::default();
+        Self { command, request, origin, nested_flags, nested_effect, follows_write: false }
+    }
+
+    /// What it may do, with all that it runs.
+    #[inline]
+    pub fn effect(&self, host: &dyn Host) -> Effect {
+        let own = match self.command.effect() {
+            Effect::MayWrite => host.effect_of_script(self),
+            effect => effect,
+        };
+        own.max(self.nested_effect)
+    }
+
+    /// Whether a server that takes no writes refuses it. What has begun to write is not cut short.
+    pub fn begins_writing(&self, host: &dyn Host) -> bool {
+        self.origin != Origin::Exec && !self.follows_write && self.effect(host) == Effect::Writes
+    }
+
+    #[inline(always)]
+    pub fn runs_script(&self) -> bool {
+        (self.command.flags | self.nested_flags).contains(Flags::RUNS_SCRIPT)
+    }
 }
 
 pub enum Admission {
@@ -59,9 +90,16 @@ pub trait Host: Observer + Any {
         Ok(())
     }
 
-    /// Asked before a command runs or is queued, and again each time that it is retried.
+    /// Asked before a command runs or is queued, and again each time that it is retried. After
+    /// `Keyspace::admit_again`, a command that did not hold its locks yet is retried.
     fn admit(&self, _call: &Call) -> Admission {
         Admission::Run
+    }
+
+    /// What the script that the call runs has declared. The answer for a call that is being queued
+    /// must still hold at `EXEC`.
+    fn effect_of_script(&self, _call: &Call) -> Effect {
+        Effect::MayWrite
     }
 
     /// Asked before a command starts with the wide token, and so may come to `while_waiting`.

@@ -4,7 +4,7 @@ use ebbcache_protocol::Reply;
 
 use super::batch::Prepared;
 use super::reservation::bytes_to_store;
-use super::{Admission, Call, Command, Context, Flags, Locking, Origin};
+use super::{Admission, Call, Command, Context, Effect, Flags, Locking, Origin};
 use crate::error::{CommandError, Result};
 
 impl Context<'_> {
@@ -24,7 +24,14 @@ impl Context<'_> {
     ) {
         self.db.begin_command();
         match self.check(command, request, origin).and_then(|call| self.admit_nested(call)) {
-            Ok(call) => _ = self.run(call, reply),
+            Ok(call) => {
+                self.run(call, reply);
+                if call.command.effect() == Effect::Writes {
+                    let nesting = &mut self.nesting;
+                    (nesting.has_written, nesting.must_finish) = (true, true);
+                    nesting.lacks_room = false;
+                }
+            }
             Err(error) => self.reject(command, &error, reply),
         }
     }
@@ -33,13 +40,14 @@ impl Context<'_> {
     #[inline]
     pub fn may_call(&self, command: &'static Command, request: &[&[u8]]) -> bool {
         let held = self.db.held();
-        held.token || {
+        held.has_token() || {
             let mut shards = Prepared::new(self.keyspace(), Some(command), request, |_| {}).shards;
             matches!(command.locking, Locking::Keys) && shards.all(|it| held.shards.contains(it))
         }
     }
 
-    fn admit_nested<'r>(&mut self, call: Call<'r>) -> Result<Call<'r>> {
+    fn admit_nested<'r>(&mut self, mut call: Call<'r>) -> Result<Call<'r>> {
+        call.follows_write = self.nesting.has_written;
         if let Admission::Refuse(error) = self.host.admit(&call) {
             return Err(error);
         }
@@ -48,7 +56,7 @@ impl Context<'_> {
         }
         if call.command.is(Flags::DENYOOM) {
             let (need, in_script) = (bytes_to_store(call.request), call.origin == Origin::Script);
-            if in_script && self.script_lacks_room {
+            if in_script && self.nesting.lacks_room {
                 return Err(CommandError::OUT_OF_MEMORY);
             }
             self.db.keyspace().spend_room(&mut self.session.room, need);
@@ -56,7 +64,6 @@ impl Context<'_> {
                 self.reserve_at_once(need)?;
             }
         }
-        self.script_lacks_room &= !(call.origin == Origin::Script && call.command.is(Flags::WRITE));
         if let Locking::All = call.command.locking {
             self.db.hold_all();
         }

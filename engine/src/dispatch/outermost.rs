@@ -3,7 +3,8 @@
 use ebbcache_protocol::Reply;
 
 use super::batch::Prepared;
-use super::{Admission, Call, Context, Flags, Group, Locking, Origin, Replies, Stop};
+use super::context::Nesting;
+use super::{Admission, Call, Command, Context, Flags, Group, Locking, Origin, Replies, Stop};
 use crate::error::Result;
 use crate::keyspace::{ShardSet, Wanted};
 use crate::stats::Count;
@@ -42,7 +43,7 @@ impl<'a> Context<'a> {
             if !command.is(Flags::UNQUEUED) {
                 call.origin = Origin::Queueing;
             } else if let Locking::Transaction = command.locking {
-                call.nested_flags = transaction.flags;
+                (call.nested_flags, call.nested_effect) = (transaction.flags, transaction.effect);
             }
         }
         if self.keyspace().is_clustered() {
@@ -80,7 +81,7 @@ impl<'a> Context<'a> {
             self.stats().count(Count::LockWaits, 1);
             return Some(Stop::Retry);
         }
-        if self.db.held().token && !self.host.may_wait_for_shards() {
+        if self.db.held().has_token() && !self.host.may_wait_for_shards() {
             self.db.unlock();
             return Some(Stop::Deferred);
         }
@@ -88,14 +89,23 @@ impl<'a> Context<'a> {
         if let Some(key) = prepared.first_key {
             self.db.remember_hash(key);
         }
-        if (is_clustered && !self.serves_slots())
+        if self.db.must_admit_again()
+            || (is_clustered && !self.serves_slots())
             || (self.db.snapshot_waits().are_possible() && self.meets_snapshot(&call))
             || (self.db.expirer().may_have_field_backlog() && self.meets_field_backlog(&call))
         {
             self.db.unlock();
             return Some(Stop::Retry);
         }
+        let nests = call.runs_script() || !call.nested_flags.is_empty();
+        if nests {
+            self.db.pin_keys();
+        }
         let needs_room = self.run(call, reply);
+        if nests {
+            self.db.unpin_keys();
+            self.nesting = Nesting::default();
+        }
         self.serve_waiters();
         self.db.unlock();
         self.session.reserving = needs_room.unwrap_or(0);
@@ -104,16 +114,18 @@ impl<'a> Context<'a> {
 
     #[inline(always)]
     pub(super) fn locks_for(&self, call: &Call, shards: ShardSet) -> Wanted {
-        match call.command.locking {
-            Locking::Keys => Wanted { shards, token: false },
-            Locking::All => {
-                Wanted { shards: ShardSet::all(self.keyspace().shard_count()), token: false }
-            }
+        let wanted = match call.command.locking {
+            Locking::Keys => shards.into(),
+            Locking::All => ShardSet::all(self.keyspace().shard_count()).into(),
+            Locking::Barrier => Wanted::everything(self.keyspace().shard_count()),
             Locking::Discovering(discovers) => {
-                Wanted { shards, token: discovers(self, call.request) }
+                Wanted::from(shards).with_token_if(discovers(self, call.request))
             }
             Locking::Transaction => self.locks_for_transaction(),
-        }
+        };
+        // A barrier must be able to wait for it.
+        let is_unseen = wanted.is_empty() && call.command.is(Command::EFFECT_FLAGS);
+        if is_unseen { self.db.own_lock() } else { wanted }
     }
 
     /// Whether the command must wait while the expired fields of a huge hash are removed in slices.

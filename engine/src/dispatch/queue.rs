@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::named_slots::NamedSlots;
-use super::{Command, Flags, Upload};
+use super::{Command, Effect, Flags, Upload};
 use crate::keyspace::Wanted;
 
 /// Most transactions have no more words than this.
@@ -32,6 +32,9 @@ pub struct Transaction {
     pub(super) slots: NamedSlots,
     /// Those of all queued commands.
     pub(super) flags: Flags,
+    pub(super) effect: Effect,
+    /// How many of them may write.
+    pub(super) writers: usize,
     /// The room that the queued commands need.
     pub(super) need: usize,
     /// The part of that which uploads take already.

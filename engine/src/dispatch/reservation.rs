@@ -1,6 +1,7 @@
 //! How much room a request needs, and what becomes of it when there is none.
 
-use super::{Access, Call, Context, Flags, Origin, UNASKED_WORK_MAX};
+use super::context::Nesting;
+use super::{Access, Call, Context, Effect, Flags, Origin, UNASKED_WORK_MAX};
 use crate::error::{CommandError, Result};
 use crate::keyspace::Room;
 
@@ -27,14 +28,18 @@ impl Context<'_> {
         if need > UNASKED_WORK_MAX && !self.affords_storing(call, need)? {
             return Ok(false);
         }
-        self.script_lacks_room = false;
+        self.nesting.lacks_room = false;
         let room = &mut self.session.room;
         if self.db.has_room(need) || (need > 0 && room.granted >= need) {
             room.granted = room.granted.max(need);
             return Ok(true);
         }
+        // A script that only reads is worth no eviction.
+        if call.effect(self.host) < Effect::MayWrite {
+            return Ok(true);
+        }
         let nests = call.command.is(Flags::RUNS_SCRIPT) || !call.nested_flags.is_empty();
-        let restored = !nests || self.db.room().restore_reserve();
+        let restored = !nests || self.db.overdraft().repay();
         match if restored { self.db.room().make_room(need, room) } else { Room::NotYet } {
             Room::Made => Ok(true),
             Room::NotYet => {
@@ -49,7 +54,7 @@ impl Context<'_> {
                 Err(CommandError::OUT_OF_MEMORY)
             }
             Room::Impossible => {
-                self.script_lacks_room = true;
+                self.nesting.lacks_room = true;
                 Ok(true)
             }
         }
@@ -59,22 +64,34 @@ impl Context<'_> {
     /// stopped here and run again from the start.
     #[inline]
     pub fn reserve(&mut self, bytes: usize) -> Result {
-        self.afford_data(bytes)?;
-        if bytes <= self.session.room.granted || self.db.has_room(bytes) {
+        if !self.nesting.must_finish {
+            self.afford_data(bytes)?;
+        }
+        if bytes <= self.session.room.granted {
             Ok(())
-        } else if self.origin == Origin::Client {
-            Err(CommandError::NeedsRoom(bytes))
-        } else {
+        } else if self.origin != Origin::Client {
             self.reserve_at_once(bytes)
+        } else if self.db.has_room(bytes) {
+            Ok(())
+        } else {
+            Err(CommandError::NeedsRoom(bytes))
         }
     }
 
-    /// As `reserve`, but without stopping the command, and drawing on the reserve if need be.
+    /// As `reserve`, but without stopping the command, and going over the limit if need be.
+    #[inline]
     pub(crate) fn reserve_at_once(&mut self, bytes: usize) -> Result {
-        if self.db.has_room(bytes) {
-            return Ok(());
+        let Nesting { must_finish, reserved_bytes, .. } = self.nesting;
+        let reserved_bytes = reserved_bytes.saturating_add(bytes);
+        let is_allowed = (self.db.has_room(bytes)
+            || self.db.overdraft().make_room(bytes, &mut self.session.room, must_finish))
+            && (reserved_bytes <= UNASKED_WORK_MAX
+                || self.keyspace().can_survive(bytes)
+                || (must_finish && self.db.overdraft().evict_to_survive(bytes)));
+        if is_allowed && self.origin != Origin::Client {
+            self.nesting.reserved_bytes = reserved_bytes;
         }
-        self.db.room().make_room_at_once(bytes, self.session.room.baseline)
+        if is_allowed { Ok(()) } else { Err(CommandError::OUT_OF_MEMORY) }
     }
 
     /// Whether `bytes` could fit beside the values that the command works on. If not, making room
@@ -93,10 +110,10 @@ impl Context<'_> {
     /// Whether the script that is starting found memory full with nothing to evict. Its first
     /// write is then refused if it could grow, unless it calls `allow_writes_without_room`.
     pub fn script_lacks_room(&self) -> bool {
-        self.script_lacks_room
+        self.nesting.lacks_room
     }
 
     pub fn allow_writes_without_room(&mut self) {
-        self.script_lacks_room = false;
+        (self.nesting.lacks_room, self.nesting.must_finish) = (false, true);
     }
 }

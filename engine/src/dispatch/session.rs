@@ -103,8 +103,8 @@ impl Session {
 
     /// After `Stop::Retry`: false while the locks that it waits for are still out of reach.
     /// Asking keeps its place in line, and is far cheaper than trying.
-    pub fn is_its_turn(&self) -> bool {
-        self.engine.keyspace.is_turn_of(&self.ticket)
+    pub fn is_its_turn(&mut self) -> bool {
+        self.engine.keyspace.is_turn_of(&mut self.ticket)
     }
 
     /// Gives up the place in line, the room and the progress of a request not retried at once.

@@ -1,10 +1,6 @@
 //! Holds back, before it starts, a command that a snapshot has no room for.
 
-use super::{Call, Command, Context, Flags, Locking};
-
-fn may_write(command: &Command) -> bool {
-    command.is(Flags::WRITE) || (command.is(Flags::RUNS_SCRIPT) && !command.is(Flags::READONLY))
-}
+use super::{Call, Command, Context, Effect, Locking};
 
 impl Context<'_> {
     /// Asked with the command's shards held, while there is a cut.
@@ -12,8 +8,9 @@ impl Context<'_> {
     #[inline(never)]
     pub(super) fn meets_snapshot(&mut self, call: &Call) -> bool {
         let (mut snapshot, mut waits) = (self.db.snapshot_waits(), false);
-        let mut check = |command: &Command, request: &[&[u8]]| {
-            let writes = may_write(command);
+        let mut check = |command: &'static Command, request: &[&[u8]]| {
+            let writes =
+                Call::new(command, request, call.origin).effect(self.host) >= Effect::MayWrite;
             waits |= writes && snapshot.stop_any_write();
             command.for_each_key(request, |key, _| waits |= snapshot.stop_at_key(key, writes));
         };

@@ -7,7 +7,7 @@ use ebbcache_protocol::Reply;
 use super::queue::{Restart, Transaction};
 use super::reservation::bytes_to_store;
 use super::routing::is_misrouted;
-use super::{Call, Command, Context, Flags, Locking, Origin};
+use super::{Call, Command, Context, Effect, Flags, Locking, Origin};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{ShardSet, Wanted};
 
@@ -24,9 +24,9 @@ impl Context<'_> {
         if command.is(Flags::NO_MULTI) {
             return Err(CommandError::new("ERR Command not allowed inside a transaction"));
         }
-        let mut wanted = self.locks_for(call, shards);
         // By the time that it runs, an earlier command may have loaded another script.
-        wanted.token |= command.is(Flags::RUNS_SCRIPT);
+        let wanted = self.locks_for(call, shards).with_token_if(command.is(Flags::RUNS_SCRIPT));
+        let effect = call.effect(self.host);
         let kept_bytes = self.session.bytes_kept_by(command.group, call.request);
         let transaction = self.session.transaction.as_mut().expect("only queued inside MULTI");
         reply.raw(b"+QUEUED\r\n");
@@ -35,9 +35,10 @@ impl Context<'_> {
         }
         transaction.push(command, call.request, &self.session.uploads);
         transaction.kept_bytes += kept_bytes;
-        transaction.wanted.shards = transaction.wanted.shards.union(wanted.shards);
-        transaction.wanted.token |= wanted.token;
+        transaction.wanted = transaction.wanted.union(wanted);
         transaction.flags |= command.flags;
+        transaction.effect = transaction.effect.max(effect);
+        transaction.writers += usize::from(effect >= Effect::MayWrite);
         transaction.slots = transaction.slots.and(self.slots);
         if command.is(Flags::DENYOOM) {
             transaction.need += bytes_to_store(call.request);
@@ -48,7 +49,7 @@ impl Context<'_> {
     pub(super) fn locks_for_transaction(&self) -> Wanted {
         let queued = self.session.transaction.as_ref().map(|it| it.wanted).unwrap_or_default();
         let watched = self.keyspace().shards_of_interests(&self.session.watched);
-        Wanted { shards: queued.shards.union(watched), ..queued }
+        queued.union(watched.into())
     }
 
     /// Refuses a client's request. Inside `MULTI` that dooms the transaction.
@@ -124,6 +125,8 @@ impl Context<'_> {
         reply.array(transaction.len());
         self.session.uploads.extend(transaction.uploads().cloned());
         self.restart = restart;
+        // Refusing one write would leave the others applied.
+        self.nesting.must_finish = transaction.writers > 1;
         transaction.for_each_request(|command, request| self.call_queued(command, request, reply));
         self.replied = 0;
         if std::mem::replace(&mut self.restart, Restart::Impossible) == Restart::Wanted {

@@ -2,15 +2,18 @@
 //! each job that is not a handler's. A handler gets the `Db` alone, and so can do none of these.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::access::interests::KeyInterests;
 use super::cut::waits::SnapshotWaits;
 use super::probes::insight::Probe;
 use super::reclaim::expiry::Expirer;
 use super::reclaim::leftovers::Leftovers;
+use super::reclaim::overdraft::Overdraft;
 use super::reclaim::room::RoomMaker;
 use super::{Db, Filler, Keyspace, Local, Observer, Ticket, Wanted};
 use crate::clock::Stopwatch;
+use crate::config::Policy;
 use crate::shard::Key;
 use crate::table::KeyHash;
 
@@ -74,7 +77,7 @@ impl<'a> Driver<'a> {
         }
         if push_to_lists && wanted.shards.into_iter().any(|s| self.db.guard.shard(s).movers > 0) {
             self.db.guard.release();
-            if !self.db.guard.take(Wanted { token: true, ..wanted }, ticket) {
+            if !self.db.guard.take(wanted.with_token_if(true), ticket) {
                 return false;
             }
         }
@@ -106,6 +109,30 @@ impl<'a> Driver<'a> {
         self.db.guard.release();
     }
 
+    /// What a command takes that has an effect and needs no other lock.
+    pub fn own_lock(&self) -> Wanted {
+        Wanted::own_lock_of(self.db.local.worker)
+    }
+
+    /// With its locks held: whether the rules have changed since the command was admitted.
+    #[inline(always)]
+    pub fn must_admit_again(&self) -> bool {
+        self.db.keyspace.config_version.load(Relaxed) != self.db.local.config_version
+    }
+
+    /// Until `unpin_keys`, no key that is touched is evicted, and any other may be.
+    #[inline]
+    pub fn pin_keys(&mut self) {
+        let config = self.db.config();
+        self.db.pins_keys = config.maxmemory != 0 && config.policy != Policy::NoEviction;
+    }
+
+    #[inline]
+    pub fn unpin_keys(&mut self) {
+        self.db.pins_keys = false;
+        self.db.local.pinned.clear();
+    }
+
     pub fn hold_all(&mut self) {
         (0..self.db.keyspace.shard_count()).for_each(|shard| _ = self.db.hold(shard));
     }
@@ -113,6 +140,11 @@ impl<'a> Driver<'a> {
     #[inline(always)]
     pub fn room(&mut self) -> RoomMaker<'_, 'a> {
         RoomMaker { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn overdraft(&mut self) -> Overdraft<'_, 'a> {
+        Overdraft { db: &mut self.db }
     }
 
     #[inline(always)]

@@ -64,7 +64,9 @@ impl Filler<'_, '_> {
     /// Follows the storing of `added` keys in a held shard, of `announced` in the whole selected
     /// database. Its table takes a few long steps to its final size instead of many short ones.
     pub fn presize_table(&mut self, shard: usize, added: usize, announced: usize) {
-        let Some(database) = self.db.guard.shard_mut(shard).slot(self.db.index) else { return };
+        let Some(database) = self.db.guard.shard_mut(shard).databases.get_mut(self.db.index) else {
+            return;
+        };
         let (len, mut size) = (database.len(), announced / self.db.keyspace.shard_count());
         while size / PRESIZE_FACTOR > len {
             size /= PRESIZE_FACTOR;

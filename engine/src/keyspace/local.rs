@@ -7,6 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::reclaim::candidates::EvictionState;
+use super::reclaim::pinned::PinnedKeys;
 use crate::config::{Config, EventClasses};
 use crate::insight::Samplers;
 use crate::stats::WorkerStats;
@@ -14,6 +15,7 @@ use crate::value::{Editing, Editor, Kind, ValueType};
 
 /// What a worker keeps from one command to the next.
 pub struct Local {
+    pub(super) worker: usize,
     pub(super) config: Config,
     pub(super) config_version: u64,
     pub(super) rng: SmallRng,
@@ -21,6 +23,7 @@ pub struct Local {
     /// Of the hash that is being edited, while `Config::field_events` is on.
     pub(super) changed_fields: Vec<Vec<u8>>,
     pub(super) eviction: EvictionState,
+    pub(super) pinned: PinnedKeys,
     pub(super) samplers: Samplers,
     pub(super) stats: Arc<WorkerStats>,
     /// Keys with waiters that were written, each with its database.
@@ -28,14 +31,16 @@ pub struct Local {
 }
 
 impl Local {
-    pub fn new(seed: u64, stats: Arc<WorkerStats>) -> Self {
+    pub fn new(worker: usize, seed: u64, stats: Arc<WorkerStats>) -> Self {
         Self {
+            worker,
             config: Config::default(),
             config_version: u64::MAX,
-            rng: SmallRng::seed_from_u64(seed),
+            rng: SmallRng::seed_from_u64(seed.wrapping_add(worker as u64)),
             scratch: Vec::new(),
             changed_fields: Vec::new(),
             eviction: EvictionState::default(),
+            pinned: PinnedKeys::default(),
             samplers: Samplers::default(),
             stats,
             ready: VecDeque::new(),

@@ -73,7 +73,9 @@ pub struct Keyspace {
     /// Only on a cluster node.
     ownership: Option<Box<Ownership>>,
     config: RwLock<Config>,
+    /// Moves with the config, and with whatever else a command is admitted by.
     config_version: AtomicU64,
+    is_resting: AtomicBool,
     reports_changes: AtomicBool,
     /// See `Expirer::may_have_field_backlog`.
     many_timed_fields: AtomicBool,
@@ -84,6 +86,8 @@ pub struct Keyspace {
     ended_interests: SegQueue<Interest>,
     /// Nanoseconds in each shard's expiry cycle.
     cycle_nanos: Box<[Counter]>,
+    /// Each shard as it was last counted.
+    last_counts: Box<[Mutex<ShardCensus>]>,
 }
 
 impl Keyspace {
@@ -106,10 +110,12 @@ impl Keyspace {
             ownership: None,
             config: RwLock::new(config),
             config_version: AtomicU64::new(0),
+            is_resting: AtomicBool::new(false),
             reports_changes: AtomicBool::new(false),
             many_timed_fields: AtomicBool::new(false),
             ended_interests: SegQueue::new(),
             cycle_nanos: (0..shards).map(|_| Counter::default()).collect(),
+            last_counts: (0..shards).map(|_| Mutex::default()).collect(),
         }
     }
 
@@ -168,7 +174,18 @@ impl Keyspace {
         configure_pool(config.maxmemory, config.huge_pages);
         self.insight.configure(&config);
         *self.config.write() = config;
+        self.admit_again();
+    }
+
+    /// Follows a change in what the host admits. Each command that does not hold its locks yet is
+    /// put to `Host::admit` again. So under `Locking::Barrier`, no write escapes the change.
+    pub fn admit_again(&self) {
         self.config_version.fetch_add(1, Ordering::Release);
+    }
+
+    /// Stops or resumes eviction, and the expiry of keys that no command meets.
+    pub fn rest(&self, is_resting: bool) {
+        self.is_resting.store(is_resting, Ordering::Relaxed);
     }
 
     /// Turns `Observer::key_changed` on or off.
@@ -190,7 +207,7 @@ impl Keyspace {
         self.budget.objects_awaiting_free()
     }
 
-    pub(crate) fn is_turn_of(&self, ticket: &Ticket) -> bool {
+    pub(crate) fn is_turn_of(&self, ticket: &mut Ticket) -> bool {
         self.locks.is_turn_of(ticket)
     }
 
@@ -205,6 +222,7 @@ impl Keyspace {
         let (mut charged, mut committed) = (base, base);
         for shard in 0..self.shard_count() {
             assert!(guard.try_add(shard), "a shard was left locked");
+            guard.shard_mut(shard).databases.validate();
             charged += guard.shard(shard).ghosts.bytes();
             committed += guard.shard(shard).ghosts.bytes();
             for (_, database) in guard.shard_mut(shard).databases_mut() {

@@ -16,6 +16,9 @@ use crate::memory::{Arena, Handle, Movable, Mover, Shelf, same_bytes};
 use crate::table::{KeyHash, Records, Table};
 use crate::value::{AnyView, Body, Editing, Kind, Large, NEVER, Value, View};
 
+/// About its part of its shard's tree of summaries.
+const SUMMARY_BYTES: usize = 200;
+
 /// A key with its hash.
 #[derive(Clone, Copy)]
 pub struct Key<'a> {
@@ -119,6 +122,12 @@ impl Database {
         }
     }
 
+    /// When the first of its timers fires, or `NEVER`.
+    #[inline]
+    pub fn next_timer(&self) -> u64 {
+        self.wheels.iter().filter_map(Wheel::next_time).min().unwrap_or(NEVER)
+    }
+
     /// The bytes in the table and the wheels.
     #[inline(always)]
     pub fn index_bytes(&self) -> usize {
@@ -133,7 +142,7 @@ impl Database {
     #[inline(always)]
     pub fn footprint(&self) -> Footprint {
         // An empty one is soon discarded.
-        let beside_arena = usize::from(self.len() > 0) * size_of::<Self>()
+        let beside_arena = usize::from(self.len() > 0) * (size_of::<Self>() + SUMMARY_BYTES)
             + self.index_bytes()
             + self.outside_bytes
             + self.outside.heap_bytes();

@@ -2,6 +2,7 @@
 
 mod cut;
 mod database;
+mod databases;
 mod footprint;
 mod history;
 mod interest;
@@ -10,10 +11,12 @@ mod metadata;
 mod outside;
 mod record;
 mod saved;
+mod summary;
 mod usage;
 mod wheel;
 
 pub use database::{Database, Key};
+pub use databases::{Databases, Overview};
 pub use footprint::{Footprint, HOLE_ALLOWANCE_DIVISOR};
 pub use history::{Class, Ghost, Ghosts, Mark, part_of};
 pub use interest::{Interests, Waiter, Watch};
@@ -22,6 +25,7 @@ pub use metadata::Metadata;
 pub use outside::COPY_IN_PASSING_MAX;
 pub use record::Record;
 pub use saved::Saved;
+pub use summary::Summary;
 pub use usage::{COARSEN_PERIOD_MS, Usage};
 
 use crate::insight::{Departures, Streak};
@@ -32,8 +36,7 @@ use crate::memory::{Movable, Mover};
 pub struct Shard {
     /// The latest time that a command here has seen.
     pub now: u64,
-    /// Made on first write.
-    databases: Vec<Option<Box<Database>>>,
+    pub databases: Databases,
     /// The number of waiting `BLMOVE`s, whose destinations may be in any shard.
     pub movers: usize,
     pub watchers: Interests<Watch>,
@@ -48,52 +51,21 @@ pub struct Shard {
 impl Shard {
     #[inline(always)]
     pub fn database(&self, index: usize) -> Option<&Database> {
-        self.databases.get(index)?.as_deref()
+        self.databases.get(index)
     }
 
     #[inline(always)]
     pub fn database_mut(&mut self, index: usize) -> &mut Database {
-        if self.database(index).is_none() {
-            self.create(index);
-        }
-        self.databases[index].as_deref_mut().expect("it exists or was just made")
-    }
-
-    #[cold]
-    fn create(&mut self, index: usize) {
-        *self.slot(index) = Some(Box::default());
-    }
-
-    /// Frees the database if it has no keys, so that many of them cost nothing once emptied.
-    pub fn discard_if_empty(&mut self, index: usize) {
-        self.slot(index).take_if(|database| database.len() == 0 && !database.is_in_cut());
-    }
-
-    pub fn discard_all_empty(&mut self) {
-        (0..self.databases.len()).for_each(|index| self.discard_if_empty(index));
-    }
-
-    pub fn slot(&mut self, index: usize) -> &mut Option<Box<Database>> {
-        if index >= self.databases.len() {
-            self.databases.resize_with(index + 1, || None);
-        }
-        &mut self.databases[index]
-    }
-
-    /// Of all databases. Expired keys count until they are reclaimed.
-    pub fn key_count(&self) -> usize {
-        self.databases().map(|(_, database)| database.len()).sum()
+        self.databases.get_or_create(index)
     }
 
     /// The databases that have been written to, with their numbers.
     pub fn databases(&self) -> impl Iterator<Item = (usize, &Database)> + Clone {
-        let slots = self.databases.iter().enumerate();
-        slots.filter_map(|(index, slot)| Some((index, slot.as_deref()?)))
+        self.databases.iter_from(0)
     }
 
     pub fn databases_mut(&mut self) -> impl Iterator<Item = (usize, &mut Database)> {
-        let slots = self.databases.iter_mut().enumerate();
-        slots.filter_map(|(index, slot)| Some((index, slot.as_deref_mut()?)))
+        self.databases.iter_mut()
     }
 }
 

@@ -149,6 +149,12 @@ impl Wheel {
         latest.map_or(&[], |(_, &index)| &self.chunks[index as usize].records)
     }
 
+    /// When the first slot fires.
+    #[inline]
+    pub fn next_time(&self) -> Option<u64> {
+        self.slots.first_key_value().map(|(slot, _)| slot.0)
+    }
+
     /// Some records of the slot that fires first.
     pub fn soonest(&self) -> &[Handle] {
         self.slots.values().next().map_or(&[], |&index| &self.chunks[index as usize].records)

@@ -13,7 +13,7 @@ use super::*;
 use crate::Saved;
 use crate::config::Policy;
 use crate::dispatch::Worker;
-use crate::keyspace::{Cut, ShardSet, Sweep, Ticket, Wanted};
+use crate::keyspace::{Cut, Sweep, Ticket, Wanted};
 use crate::testing::{START_MS, TestCache};
 
 const OK: &str = "+OK\r\n";
@@ -339,7 +339,7 @@ fn the_last_cut_waits_for_a_script_that_has_yet_to_reach_a_key() {
     let cache = TestCache::new(Resp::V2);
     let mut worker = Worker::new(cache.engine.clone());
     let mut script = worker.driver(&load::Unobserved);
-    let token_alone = Wanted { shards: ShardSet::default(), token: true };
+    let token_alone = Wanted::default().with_token_if(true);
     assert!(script.lock(token_alone, false, &mut Ticket::default()));
     assert!(cache.engine.keyspace.sweeper().try_cut(true).is_none());
     script.unlock();

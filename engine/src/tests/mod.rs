@@ -1,6 +1,7 @@
 //! Tests of the engine as a whole, through its commands.
 
 mod adaptive;
+mod admission;
 mod collections;
 mod eviction;
 mod expiry;
@@ -9,6 +10,7 @@ mod limit;
 mod model;
 mod threads;
 mod transactions;
+mod whole;
 
 use std::ops::Range;
 

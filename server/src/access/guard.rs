@@ -80,8 +80,7 @@ impl UserTable {
             let request: Vec<_> = waiter.request.iter().map(Vec::as_slice).collect();
             let command = registry.lookup(&request).expect("it was looked up before");
             if let Err(denial) = account.permissions.check(command, &request) {
-                let (origin, nested_flags) = (Origin::Client, Flags::empty());
-                let call = Call { command, request: &request, origin, nested_flags };
+                let call = Call::new(command, &request, Origin::Client);
                 waiter.answer_with(|reply| {
                     reply.error(self.deny(client, &account, denial, &call).as_bytes())
                 });

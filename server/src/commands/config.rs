@@ -1,6 +1,5 @@
 //! `CONFIG`.
 
-use super::info::take_census;
 use super::prelude::*;
 use crate::cluster::change;
 use crate::figures;
@@ -39,7 +38,7 @@ fn set(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 }
 
 fn resetstat(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    figures::reset_statistics(cx.host::<Client>().server, &take_census(cx));
+    figures::reset_statistics(cx.host::<Client>().server, &cx.census());
     reply.ok();
     Ok(())
 }
@@ -72,7 +71,6 @@ pub const FAMILY: Family = Family {
         Command::new("config|resetstat", resetstat)
             .arity(Exactly(2))
             .flags(OPERATOR)
-            .locking(Locking::All)
             .doc("", "Starts the counts in INFO again from zero."),
         Command::new("config|rewrite", rewrite)
             .arity(Exactly(2))

@@ -1,27 +1,19 @@
 //! `INFO`, `MEMORY STATS`, `ROLE`, `WAIT` and `WAITAOF`: the server's account of itself.
 
 use ebbcache_engine::dispatch::Categories;
-use ebbcache_engine::keyspace::Census;
 
 use super::prelude::*;
 use crate::figures::{self, Sample};
 
-/// The only part of a sample that needs the shards, so other workers go on during the rest.
-pub(super) fn take_census(cx: &mut Context) -> Census {
-    let census = cx.census();
-    cx.release_shards();
-    census
-}
-
 fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
-    let census = take_census(cx);
+    let census = cx.census();
     let text = figures::render_info(cx.host::<Client>().server, &census, args.rest());
     reply.verbatim("txt", text.as_bytes());
     Ok(())
 }
 
 fn memory_stats(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    let census = take_census(cx);
+    let census = cx.census();
     let sample = Sample::new(cx.host::<Client>().server, &census);
     let (used, peak, resident) =
         (sample.used_memory, sample.peak_memory(), sample.resident_bytes());
@@ -95,11 +87,9 @@ pub const FAMILY: Family = Family {
         Command::new("info", info)
             .arity(AtLeast(1))
             .flags(ANY_TIME.union(Flags::DANGEROUS))
-            .locking(Locking::All)
             .doc("[section [section ...]]", "Gives the server's figures, as lines of text."),
         Command::new("memory|stats", memory_stats)
             .arity(Exactly(2))
-            .locking(Locking::All)
             .doc("", "Tells what the memory in use is spent on."),
         Command::new("role", role)
             .flags(ANY_TIME.union(Flags::NOSCRIPT).union(Flags::DANGEROUS))

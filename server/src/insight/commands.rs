@@ -79,7 +79,6 @@ pub const FAMILY: Family = Family {
         Command::new("insight|prefixes", prefixes)
             .arity(AtLeast(2))
             .flags(Flags::NOSCRIPT)
-            .locking(Locking::All)
             .doc("[count]", "Gives keys, bytes, hits, misses and evictions by key prefix."),
     ],
 };

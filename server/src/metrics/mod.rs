@@ -12,7 +12,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebbcache_engine::keyspace::Census;
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
@@ -39,7 +38,7 @@ const PLAIN_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 #[derive(Default)]
 struct Shared {
     /// The last count of keys, which stands in for shards that a slow command holds.
-    census: Arc<Mutex<Census>>,
+    sampling: Arc<Mutex<()>>,
     timeline: status_page::Timeline,
 }
 
@@ -143,9 +142,9 @@ async fn with_sample(
     may_have_names: bool,
     render: impl FnOnce(&Sample) -> String + Send + 'static,
 ) -> Bytes {
-    let mut census = Arc::clone(&shared.census).lock_owned().await;
+    let turn = Arc::clone(&shared.sampling).lock_owned().await;
     let work = move || {
-        server.engine.keyspace.update_census(&mut census);
+        let (_turn, census) = (turn, server.engine.keyspace.census());
         let take = if may_have_names { Sample::for_http } else { Sample::new };
         render(&take(server, &census))
     };

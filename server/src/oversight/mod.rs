@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ebbcache_engine::dispatch::{Admission, Call, Engine, Flags};
+use ebbcache_engine::dispatch::{Admission, Call, Effect, Engine, Flags};
 use ebbcache_engine::error::CommandError;
 use parking_lot::Mutex;
 
@@ -38,14 +38,6 @@ pub struct Oversight {
     pub pause: pause::Pause,
 }
 
-/// Whether the call may change a key or publish a message.
-fn has_effects(call: &Call) -> bool {
-    let command = call.command;
-    command.is(Flags::WRITE | Flags::SIDE_EFFECTS)
-        || (command.is(Flags::RUNS_SCRIPT) && !command.is(Flags::READONLY))
-        || call.nested_flags.intersects(Flags::WRITE | Flags::RUNS_SCRIPT | Flags::SIDE_EFFECTS)
-}
-
 impl Oversight {
     pub fn new(
         engine: &Arc<Engine>,
@@ -59,7 +51,7 @@ impl Oversight {
             slowlog: Mutex::default(),
             latency: Mutex::default(),
             monitors: monitor::Monitors::default(),
-            pause: pause::Pause::new(clients),
+            pause: pause::Pause::new(engine, clients),
         };
         oversight.configure(&settings.get());
         oversight
@@ -86,13 +78,13 @@ impl Oversight {
 
     #[cold]
     fn find_restraint(&self, client: &Client, call: &Call) -> Option<Admission> {
+        let has_effects = call.effect(client) != Effect::None;
         if !client.is(ClientFlags::MONITOR) {
-            return self.pause.postpone(client, has_effects(call)).then_some(Admission::Defer);
+            return self.pause.postpone(client, has_effects).then_some(Admission::Defer);
         }
         // Redis counts a monitor among its replicas, hence the wording.
         let refusal = CommandError::new("ERR Replica can't interact with the keyspace");
-        (has_effects(call) || call.command.is(Flags::READONLY))
-            .then_some(Admission::Refuse(refusal))
+        (has_effects || call.command.is(Flags::READONLY)).then_some(Admission::Refuse(refusal))
     }
 
     /// Takes note of a command that has run.

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ebbcache_engine::dispatch::Engine;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
@@ -25,21 +26,26 @@ pub struct Pause {
     /// What is paused, and until when.
     current: Mutex<Option<(Paused, Instant)>>,
     begun: Notify,
+    engine: Arc<Engine>,
     clients: Arc<Roster>,
 }
 
 impl Pause {
-    pub(super) fn new(clients: &Arc<Roster>) -> Self {
-        Self { current: Mutex::default(), begun: Notify::new(), clients: Arc::clone(clients) }
+    pub(super) fn new(engine: &Arc<Engine>, clients: &Arc<Roster>) -> Self {
+        let (engine, clients) = (Arc::clone(engine), Arc::clone(clients));
+        Self { current: Mutex::default(), begun: Notify::new(), engine, clients }
     }
 
-    /// A pause under way is only ever made stricter and longer.
+    /// Call it under `Locking::Barrier`: whatever could write has then ended, or is admitted again
+    /// and held. A pause under way is only ever made stricter and longer.
     pub fn begin(&self, what: Paused, duration: Duration) {
         let until = Instant::now() + duration.min(PAUSE_MAX);
         let mut current = self.current.lock();
         let (old_what, old_until) = current.unwrap_or((what, until));
         *current = Some((what.max(old_what), until.max(old_until)));
         self.clients.set_on_all(ClientFlags::PAUSED, true);
+        self.engine.keyspace.rest(true);
+        self.engine.keyspace.admit_again();
         self.begun.notify_one();
     }
 
@@ -47,13 +53,10 @@ impl Pause {
         self.end_if(|_| true);
     }
 
-    pub fn is_on(&self) -> bool {
-        self.current.lock().is_some()
-    }
-
     fn end_if(&self, is_due: impl FnOnce(Instant) -> bool) {
         let mut current = self.current.lock();
         if current.take_if(|(_, until)| is_due(*until)).is_some() {
+            self.engine.keyspace.rest(false);
             self.clients.set_on_all(ClientFlags::PAUSED, false);
             for client in self.clients.matching(|client| client.is(ClientFlags::POSTPONED)) {
                 client.set(ClientFlags::POSTPONED, false);

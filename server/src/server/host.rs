@@ -134,8 +134,7 @@ impl Host for Client {
         if let Some(restraint) = self.server.oversight.restraint(self, call) {
             return restraint;
         }
-        let runs_script = (command.flags | call.nested_flags).contains(Flags::RUNS_SCRIPT);
-        if runs_script && call.origin == Origin::Client && !is_outside_or_asks(self) {
+        if call.runs_script() && call.origin == Origin::Client && !is_outside_or_asks(self) {
             return Admission::Defer;
         }
         Admission::Run

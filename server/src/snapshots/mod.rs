@@ -134,9 +134,9 @@ impl Snapshots {
         if client.is(ClientFlags::LOADING) {
             return (!command.is(Flags::LOADING)).then_some(LOADING);
         }
-        // A transaction that has begun runs whole. `PING` fails so that monitors notice.
-        let writes = (command.flags | call.nested_flags).contains(Flags::WRITE);
-        let is_refused = (writes || command.name == "ping") && call.origin != Origin::Exec;
+        // `PING` fails so that monitors notice.
+        let is_ping = command.name == "ping" && call.origin != Origin::Exec;
+        let is_refused = is_ping || call.begins_writing(client);
         (is_refused && client.is(ClientFlags::WRITES_STOPPED)).then_some(WRITES_STOPPED)
     }
 }

@@ -115,8 +115,7 @@ fn far_more_keys_than_are_remembered_get_their_shares_phase_by_phase() {
         Evicted => (evicted[n % evicted.len()].replace("evicted ", ""), Evicted),
         reason => (format!("k:{}", n * 4 / MISSES * EACH + rng.random_range(0..EACH)), reason),
     });
-    let mut census = crate::keyspace::Census::default();
-    cache.engine.keyspace.update_census(&mut census);
+    let census = cache.engine.keyspace.census();
     assert_eq!(census.shards.iter().map(|shard| shard.insight_bytes).sum::<usize>(), 12 << 10);
 }
 

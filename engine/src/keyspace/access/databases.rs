@@ -3,7 +3,6 @@
 use rand::RngExt;
 
 use crate::keyspace::probes::insight::Probe;
-use crate::keyspace::reclaim::sampling::holder_of;
 use crate::keyspace::{Db, Entry, Lookup};
 use crate::shard::{Database, Footprint, Key};
 use crate::stats::Count;
@@ -31,12 +30,12 @@ impl Db<'_> {
             let shard = self.guard.shard_mut(shard);
             let indexes: Vec<_> = shard.databases().map(|(index, _)| index).collect();
             for index in indexes.into_iter().filter(|&index| chosen(index)) {
-                let mut database = shard.slot(index).take().expect("it was just listed");
+                let mut database = shard.databases.take(index).expect("it was just listed");
                 self.local.stats.count(Count::Changes, database.len() as u64);
                 let committed = database.credit.committed;
                 self.keyspace.budget.exchange(&mut database.credit, Footprint::default());
                 if database.is_in_cut() {
-                    self.keyspace.cuts.adopt(database);
+                    self.keyspace.cuts.adopt(Box::new(database));
                 } else {
                     bytes += committed;
                     garbage.push(database);
@@ -60,9 +59,7 @@ impl Db<'_> {
         Probe { db: self }.note_swap();
         self.tell_interested_in(&chosen, false);
         for shard in 0..self.keyspace.shard_count() {
-            let shard = self.guard.shard_mut(shard);
-            let taken = shard.slot(first).take();
-            *shard.slot(first) = std::mem::replace(shard.slot(second), taken);
+            self.guard.shard_mut(shard).databases.swap(first, second);
         }
         self.tell_interested_in(&chosen, true);
         self.observer.keys_replaced();
@@ -101,6 +98,9 @@ impl Db<'_> {
                 database.scan(position, count - seen, |handle| {
                     seen += 1;
                     let entry = Entry::new(database, handle);
+                    if self.pins_keys {
+                        self.local.pinned.add(Key::new(entry.key()).hash);
+                    }
                     match entry.deadline() {
                         _ if has_leftovers && !self.keyspace.serves_key(entry.key()) => {}
                         Some(deadline) if deadline < self.now => expired.push(entry.key().to_vec()),
@@ -120,8 +120,10 @@ impl Db<'_> {
     pub fn random_key(&mut self) -> Option<Vec<u8>> {
         let mut rng = self.rng();
         for _ in 0..RANDOM_KEY_TRIES {
-            let rank = rng.random_range(0..self.key_count().max(1));
-            let database = holder_of(rank, self.slices(), |database| database.len())?;
+            let mut rank = rng.random_range(0..self.key_count().max(1));
+            let has_rank =
+                |it: &&Database| rank.checked_sub(it.len()).map(|rest| rank = rest).is_none();
+            let database = self.slices().find(has_rank)?;
             let key = database.record(database.table().random(&mut rng)?).key().to_vec();
             if self.keyspace.serves_key(&key) && self.entry(&key, Lookup::empty()).is_some() {
                 return Some(key);

@@ -46,6 +46,8 @@ pub struct Db<'a> {
     pub(crate) counts_changes: bool,
     /// Whether the observer has yet to hear `changes_ended`.
     pub(in crate::keyspace) reported_changes: bool,
+    /// Whether the keys that are touched are noted in `Local::pinned`.
+    pub(in crate::keyspace) pins_keys: bool,
     /// The key that this command stamped last, so that looking again is not a second use.
     pub(in crate::keyspace) stamped: KeyHash,
     /// A key of the request that has been hashed already.
@@ -72,6 +74,7 @@ impl<'a> Db<'a> {
             acts_for_host: true,
             counts_changes: true,
             reported_changes: false,
+            pins_keys: false,
             stamped: KeyHash::default(),
             hashed: Key::new(&[]),
         };
@@ -182,6 +185,23 @@ impl<'a> Db<'a> {
         Some(result)
     }
 
+    /// As `visit`, for work that may remove keys, which rests during a pause. A script or
+    /// transaction that pins its keys may also do it in the shards that it holds.
+    pub(in crate::keyspace) fn visit_to_reclaim<R>(
+        &mut self,
+        shard: usize,
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> Option<R> {
+        // Asked with the shard held, since a pause begins under every lock.
+        let work =
+            |db: &mut Self| (!db.keyspace.is_resting.load(Ordering::Relaxed)).then(|| work(db));
+        if self.pins_keys && self.guard.held().shards.contains(shard) {
+            self.within(self.index, work)
+        } else {
+            self.visit(shard, work).flatten()
+        }
+    }
+
     /// Makes sure that a shard is held; only the token allows one that was not declared.
     #[inline(always)]
     pub(in crate::keyspace) fn hold(&mut self, shard: usize) -> &mut Shard {
@@ -201,8 +221,8 @@ impl<'a> Db<'a> {
     }
 
     /// The keys of the whole server, judged by one held shard.
-    pub(in crate::keyspace) fn estimate_keys(&self, shard: usize) -> usize {
-        self.guard.shard(shard).key_count() * self.keyspace.shard_count()
+    pub(in crate::keyspace) fn estimate_keys(&mut self, shard: usize) -> usize {
+        self.guard.shard_mut(shard).databases.summary().keys * self.keyspace.shard_count()
     }
 
     /// The selected database in the key's shard, which is held.

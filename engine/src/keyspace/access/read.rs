@@ -154,6 +154,9 @@ impl Db<'_> {
     /// The key's record, once whatever has expired in it is gone.
     #[inline(always)]
     pub(in crate::keyspace) fn find(&mut self, key: Key) -> Option<Handle> {
+        if self.pins_keys {
+            self.local.pinned.add(key.hash);
+        }
         let (index, now) = (self.index, self.now);
         let database = self.hold(self.keyspace.shard_of(key.hash)).database(index)?;
         let handle = database.find(key)?;

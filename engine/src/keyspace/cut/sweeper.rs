@@ -53,7 +53,7 @@ impl Sweeper<'_> {
     /// After a `last` one, writes wait for ever. The cut before must have ended.
     pub fn try_cut(&self, last: bool) -> Option<Cut> {
         // A script with the token may hold no shard yet, and would write after the cut.
-        let wanted = Wanted { shards: ShardSet::all(self.keyspace.shard_count()), token: last };
+        let wanted = Wanted::from(ShardSet::all(self.keyspace.shard_count())).with_token_if(last);
         let (mut guard, mut ticket) = (self.keyspace.locks.guard(), Ticket::default());
         let is_held = (0..LOCK_TRIES).any(|_| {
             guard.take(wanted, &mut ticket) || {

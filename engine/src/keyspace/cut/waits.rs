@@ -19,7 +19,7 @@ impl SnapshotWaits<'_, '_> {
     pub fn stop_any_write(&self) -> bool {
         let cuts = &self.db.keyspace.cuts;
         // With the token it may reach keys that it does not name.
-        cuts.is_sealed.load(Relaxed) || (self.db.guard.held().token && cuts.is_backlog_full())
+        cuts.is_sealed.load(Relaxed) || (self.db.guard.held().has_token() && cuts.is_backlog_full())
     }
 
     /// Whether a command must wait before it reads or `writes` a key in a held shard.

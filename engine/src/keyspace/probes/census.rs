@@ -1,13 +1,8 @@
 //! Counts keys by database and by shard, for `INFO` and for metrics.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
-use crate::keyspace::{Db, Keyspace};
 use crate::shard::Shard;
-
-/// How long a scrape waits for shards that a slow command holds.
-const PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Default)]
 pub struct DatabaseCensus {
@@ -43,7 +38,7 @@ pub struct ShardCensus {
 }
 
 impl ShardCensus {
-    fn of(shard: &Shard, cycle_nanos: u64) -> Self {
+    pub(super) fn of(shard: &Shard, cycle_nanos: u64) -> Self {
         let (watched_keys, awaited_keys) = (shard.watchers.key_count(), shard.waiters.key_count());
         let mut census = Self { watched_keys, awaited_keys, cycle_nanos, ..Self::default() };
         census.insight_bytes = shard.departures.heap_bytes();
@@ -78,40 +73,5 @@ impl Census {
             sum.deadline_sum += slice.deadline_sum;
         }
         sums
-    }
-}
-
-impl Keyspace {
-    /// Counts one shard at a time, from a thread that may wait. A shard that stays busy keeps the
-    /// figures that `census` had.
-    pub fn update_census(&self, census: &mut Census) {
-        census.shards.resize_with(self.shard_count(), ShardCensus::default);
-        self.look_at_shards(|index, shard| {
-            census.shards[index] = ShardCensus::of(shard, self.cycle_nanos[index].get());
-        });
-    }
-
-    /// One at a time, from a thread that may wait, and without those that stay busy.
-    pub(in crate::keyspace) fn look_at_shards(&self, mut look: impl FnMut(usize, &Shard)) {
-        let started = Instant::now();
-        for index in 0..self.shard_count() {
-            let mut guard = self.locks.guard();
-            while !guard.try_add(index) && started.elapsed() <= PATIENCE {
-                std::thread::yield_now();
-            }
-            if guard.held().shards.contains(index) {
-                look(index, guard.shard(index));
-            }
-        }
-    }
-}
-
-impl Db<'_> {
-    /// For a command that holds every shard.
-    pub fn census(&self) -> Census {
-        let cycles = self.keyspace.cycle_nanos.iter().enumerate();
-        let shards =
-            cycles.map(|(index, nanos)| ShardCensus::of(self.guard.shard(index), nanos.get()));
-        Census { shards: shards.collect() }
     }
 }

@@ -3,6 +3,7 @@
 use super::insight::{SURVEY_KEYS, survey};
 use crate::config::PrefixRule;
 use crate::insight::{Forecast, HotKey, Insight, PrefixSizes, PrefixUsage, Reads};
+use crate::keyspace::lock::Guard;
 use crate::keyspace::{Db, Keyspace};
 use crate::shard::Shard;
 
@@ -47,11 +48,16 @@ impl Estimates<'_> {
         self.keyspace.insight.names.lock().hot_keys(self.keyspace.clock.now_ms())
     }
 
-    /// From a thread that may wait. The other shards stand in for one that stays busy.
+    /// From a thread that holds no shard.
     pub fn prefixes(&self) -> Vec<PrefixUsage> {
+        self.prefixes_beside(&self.keyspace.locks.guard())
+    }
+
+    /// The other shards stand in for one that stays busy.
+    fn prefixes_beside(&self, held: &Guard<Shard>) -> Vec<PrefixUsage> {
         let (rule, mut sizes, mut seen) =
             (self.keyspace.config().prefixes, PrefixSizes::default(), 0);
-        self.keyspace.look_at_shards(|_, shard| {
+        self.keyspace.look_at_shards(held, |_, shard| {
             size_prefixes(self.keyspace, shard, rule, &mut sizes);
             seen += 1;
         });
@@ -61,19 +67,14 @@ impl Estimates<'_> {
 }
 
 impl Db<'_> {
-    /// For a command that holds every shard.
     pub fn prefixes(&self) -> Vec<PrefixUsage> {
-        let (rule, mut sizes) = (self.config().prefixes, PrefixSizes::default());
-        for shard in 0..self.keyspace.shard_count() {
-            size_prefixes(self.keyspace, self.guard.shard(shard), rule, &mut sizes);
-        }
-        let busy = self.keyspace.insight.names.lock().prefixes();
-        sizes.join(busy, 1.0)
+        self.keyspace.estimates().prefixes_beside(&self.guard)
     }
 }
 
 fn size_prefixes(keyspace: &Keyspace, shard: &Shard, rule: PrefixRule, sizes: &mut PrefixSizes) {
-    let (keys, mut records) = (shard.key_count(), Vec::new());
+    let keys: usize = shard.databases().map(|(_, database)| database.len()).sum();
+    let mut records = Vec::new();
     for (_, database) in shard.databases() {
         let quota = (database.len() * SURVEY_KEYS / keyspace.shard_count()).div_ceil(keys.max(1));
         survey(database, |_, seen| seen < quota, |record| records.push(record));

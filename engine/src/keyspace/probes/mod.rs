@@ -3,3 +3,4 @@
 pub(super) mod census;
 pub(super) mod estimates;
 pub(super) mod insight;
+mod rounds;

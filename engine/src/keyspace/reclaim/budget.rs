@@ -139,6 +139,10 @@ impl Budget {
         self.ceiling.fetch_min(self.footprint().charged, Relaxed);
     }
 
+    pub fn is_capped(&self) -> bool {
+        self.ceiling.load(Relaxed) != usize::MAX
+    }
+
     pub fn uncap(&self) {
         self.ceiling.store(usize::MAX, Relaxed);
     }

@@ -13,7 +13,7 @@ impl Compactor<'_, '_> {
     pub fn compact_somewhere(&mut self) -> Option<usize> {
         (0..self.db.keyspace.shard_count()).find_map(|_| {
             let shard = self.db.local.eviction.next_shard(self.db.keyspace.shard_count());
-            self.db.visit(shard, |db| Compactor { db }.step(shard, 0)).flatten()
+            self.db.visit_to_reclaim(shard, |db| Compactor { db }.step(shard, 0)).flatten()
         })
     }
 
@@ -22,8 +22,9 @@ impl Compactor<'_, '_> {
     pub fn step(&mut self, shard: usize, tolerance: usize) -> Option<usize> {
         let unused = self.db.limit().saturating_sub(self.db.keyspace.used_memory());
         let shard = self.db.guard.shard_mut(shard);
-        let excesses = shard.databases().map(|(index, it)| (it.footprint().excess(), index));
-        let (_, index) = excesses.max().filter(|&(excess, _)| excess > tolerance)?;
+        let overview = shard.databases.overview();
+        let most = overview.total().most_excess.max(tolerance + 1);
+        let index = overview.find(0, |summary| summary.most_excess >= most)?;
         let database = shard.database_mut(index);
         let holes = database.arena().hole_bytes();
         database.compact(unused);

@@ -57,7 +57,7 @@ impl Default for Passes {
     }
 }
 
-/// Gives back the memory in the pool's gaps. It moves nothing in the shards that it holds already.
+/// Gives back the memory in the pool's gaps.
 pub struct Evacuator<'d, 'a> {
     pub(in crate::keyspace) db: &'d mut Db<'a>,
 }
@@ -134,7 +134,10 @@ impl Evacuator<'_, '_> {
             }
             Stage::Moving { shard, .. } if *shard == keyspace.shard_count() => self.finish(pass),
             Stage::Moving { mover, shard, busy_since } => {
-                match self.db.visit(*shard, |db| mover.step(db.guard.shard_mut(*shard), work)) {
+                match self
+                    .db
+                    .visit_to_reclaim(*shard, |db| mover.step(db.guard.shard_mut(*shard), work))
+                {
                     Some(is_done) => (*shard, *busy_since) = (*shard + usize::from(is_done), None),
                     None if busy_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {
                         return false;

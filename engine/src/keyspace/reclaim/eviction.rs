@@ -14,7 +14,7 @@ use crate::config::{Policy, Ranking};
 use crate::event::Event;
 use crate::keyspace::Db;
 use crate::memory::prefetch;
-use crate::shard::{Database, Key, Record};
+use crate::shard::{Database, Key, Record, Summary};
 use crate::stats::Count;
 use crate::table::KeyHash;
 use crate::value::NEVER;
@@ -43,8 +43,10 @@ pub struct Evictor<'d, 'a> {
 }
 
 impl Evictor<'_, '_> {
-    /// Removes some expired keys, or else evicts one, from shards that are not held.
+    /// Removes some expired keys, or else evicts one.
     pub fn reclaim(&mut self) -> Reclaimed {
+        // Where nothing is evicted, a busy shard is not worth waiting for.
+        let may_evict = self.db.config().policy != Policy::NoEviction;
         let mut none_found = Reclaimed::Nothing;
         for _ in 0..self.db.keyspace.shard_count() {
             let state = &self.db.local.eviction;
@@ -52,10 +54,10 @@ impl Evictor<'_, '_> {
                 break;
             }
             let shard = self.db.local.eviction.next_shard(self.db.keyspace.shard_count());
-            match self.db.visit(shard, |db| Evictor { db }.expire_or_sample(shard)) {
+            match self.db.visit_to_reclaim(shard, |db| Evictor { db }.expire_or_sample(shard)) {
                 Some(Some(bytes)) => return Reclaimed::Bytes(bytes),
-                None if !self.db.guard.held().shards.contains(shard) => {
-                    none_found = Reclaimed::Unknown
+                None if may_evict && !self.db.guard.held().shards.contains(shard) => {
+                    none_found = Reclaimed::Unknown;
                 }
                 _ => {}
             }
@@ -64,7 +66,7 @@ impl Evictor<'_, '_> {
         let shard = self.db.keyspace.shard_of(candidate.hash);
         Reclaimed::Bytes(
             self.db
-                .visit(shard, |db| Evictor { db }.evict(shard, candidate))
+                .visit_to_reclaim(shard, |db| Evictor { db }.evict(shard, candidate))
                 .flatten()
                 .unwrap_or(0),
         )
@@ -77,16 +79,16 @@ impl Evictor<'_, '_> {
 
     /// Returns the bytes freed, if the shard had timers to handle.
     fn expire_or_sample(&mut self, shard: usize) -> Option<usize> {
-        let charged = |db: &Db| -> usize {
-            db.guard.shard(shard).databases().map(|(_, it)| it.footprint().charged).sum()
-        };
-        if self.db.guard.shard(shard).databases().any(|(_, it)| !it.fired(self.db.now).is_empty()) {
-            let before = charged(self.db);
-            if (Expirer { db: self.db }).step(shard) {
-                return Some(before.saturating_sub(charged(self.db)));
+        let summary = |db: &mut Db| *db.guard.shard_mut(shard).databases.summary();
+        let before = summary(self.db);
+        if before.next_timer <= self.db.now {
+            let any_handled = Expirer { db: self.db }.step(shard);
+            let after = summary(self.db);
+            if any_handled {
+                return Some(before.charged.saturating_sub(after.charged));
             }
         }
-        if !self.spares(shard) {
+        if !self.spares(&before) {
             self.sample(shard);
         }
         None
@@ -94,15 +96,18 @@ impl Evictor<'_, '_> {
 
     /// A shard with many holes is passed over half of the time, so that its new keys fill them.
     /// Otherwise the shards' sizes drift apart by chance, and compaction has to follow.
-    fn spares(&mut self, shard: usize) -> bool {
+    fn spares(&mut self, shard: &Summary) -> bool {
         !self.db.local.eviction.pool.is_empty()
-            && self.db.guard.shard(shard).databases().all(|(_, database)| database.has_many_holes())
+            && shard.all_have_many_holes
             && self.db.local.rng.random()
     }
 
     fn sample(&mut self, index: usize) {
         let (mut rng, shard) = (self.db.rng(), self.db.guard.shard(index));
-        let Some(sampler) = Sampler::of(shard, self.db.config().policy) else { return };
+        let Some(sampler) = Sampler::of(shard.databases.last_overview(), self.db.config().policy)
+        else {
+            return;
+        };
         let cursors = &mut self.db.local.eviction.cursors;
         cursors.resize_with(self.db.keyspace.shard_count(), || Cursor::random(&mut rng));
         let mut cursor = cursors[index];
@@ -123,6 +128,9 @@ impl Evictor<'_, '_> {
                     .unwrap_or_else(|| rng.random_range(0..sampler.eligible() as u64) << 8);
                 if score >= threshold {
                     let hash = KeyHash::of(record.key());
+                    if self.db.local.pinned.contains(hash) {
+                        continue;
+                    }
                     candidates.push(Candidate { score, hash, handle, database: number as u32 });
                     // Evicting it will look at what follows its record, and leave a ghost.
                     database.arena().prefetch(handle, record.len());
@@ -172,6 +180,7 @@ impl Evictor<'_, '_> {
         let record = database.record(handle);
         if self.score(database, record).is_some_and(|score| score < candidate.score)
             || !self.is_eligible(record)
+            || self.db.local.pinned.contains(candidate.hash)
         {
             return None;
         }
@@ -179,7 +188,7 @@ impl Evictor<'_, '_> {
             (database.bytes_of(record), SmallVec::<[u8; 128]>::from_slice(record.key()));
         let room = self.db.guard.shard_mut(shard).database_mut(self.db.index).note_eviction(bytes);
         self.db.remove_record(Key::new(&name), handle, Event::EVICTED);
-        self.db.guard.shard_mut(shard).discard_if_empty(self.db.index);
+        self.db.guard.shard_mut(shard).databases.discard_if_empty(self.db.index);
         self.db.stats().count(Count::EvictedKeys, 1);
         self.spend_samples(bytes);
         Some(room)

@@ -5,17 +5,20 @@
 
 use std::sync::atomic::Ordering;
 
+use rand::RngExt;
 use smallvec::SmallVec;
 
 use crate::keyspace::Db;
 use crate::keyspace::access::expired::FIELDS_IN_PASSING_MAX;
 use crate::memory::Handle;
-use crate::shard::Key;
+use crate::shard::{Key, Summary};
 use crate::table::KeyHash;
 
 /// Keys in one step: enough to overlap their cache misses, few enough to hold a shard briefly.
 const STEP_KEYS: usize = 32;
 const STEP_FIELDS_PER_KEY: usize = 32;
+/// A database's timers may all be waiting for a snapshot, so a step tries a few.
+const DATABASES_TRIED: usize = 8;
 
 /// Expires keys and fields in held shards.
 pub struct Expirer<'d, 'a> {
@@ -42,17 +45,20 @@ impl Expirer<'_, '_> {
         behind(self.db).is_some()
     }
 
-    /// Handles a few fired timers in each database of a held shard. False if there were none
-    /// to handle.
+    /// Handles a few fired timers in a held shard. False if there were none to handle.
     pub fn step(&mut self, shard: usize) -> bool {
-        let databases = self.db.guard.shard(shard).databases();
-        let fired = databases.filter(|(_, database)| !database.fired(self.db.now).is_empty());
-        let indexes: SmallVec<[usize; 16]> = fired.map(|(index, _)| index).collect();
-        let mut any = false;
-        for &index in &indexes {
-            any |= self.db.within(index, |db| Expirer { db }.expire_fired(shard));
+        let now = self.db.now;
+        let is_due = |summary: &Summary| summary.next_timer <= now;
+        for _ in 0..DATABASES_TRIED {
+            let overview = self.db.guard.shard_mut(shard).databases.overview();
+            // At random, so that no database waits behind a crowd in another.
+            let path = is_due(overview.total()).then(|| self.db.local.rng.random());
+            let Some(index) = path.and_then(|path| overview.find(path, is_due)) else { break };
+            if self.db.within(index, |db| Expirer { db }.expire_fired(shard)) {
+                return true;
+            }
         }
-        any
+        false
     }
 
     fn expire_fired(&mut self, shard: usize) -> bool {

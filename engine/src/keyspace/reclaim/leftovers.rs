@@ -80,7 +80,7 @@ impl Leftovers<'_, '_> {
         };
         let (keyspace, shard) = (self.db.keyspace, self.db.guard.shard_mut(shard));
         shard.leftovers_from = None;
-        let Some(database) = shard.slot(DATABASE) else { return true };
+        let Some(database) = shard.databases.get_mut(DATABASE) else { return true };
         let mut lost = SmallVec::<[_; STEP_KEYS]>::new();
         let next = database.scan(position, STEP_KEYS, |handle| {
             let key = database.record(handle).key();

@@ -21,6 +21,8 @@ const SLICE_NANOS: u64 = 300_000;
 /// Holes worth less than this are left alone while memory is not short.
 const HOLES_TOLERATED: usize = 4 << 10;
 const COARSEN_STEP_KEYS: usize = 256;
+/// A shard with more databases than this is not counted in every cycle.
+const CENSUS_DATABASES_PER_CYCLE: usize = 16;
 
 struct HomeShard {
     index: usize,
@@ -28,6 +30,8 @@ struct HomeShard {
     coarsened_at: u64,
     /// The database and position that the sweep under way has reached.
     coarsening: Option<(usize, u32)>,
+    /// In databases, saved up for the next count of its keys.
+    census_credit: usize,
 }
 
 pub struct Maintenance {
@@ -42,7 +46,7 @@ pub struct Maintenance {
 impl Maintenance {
     /// For worker `worker` of `workers`.
     pub fn new(worker: usize, workers: usize, shard_count: usize) -> Self {
-        let home = |index| HomeShard { index, coarsened_at: 0, coarsening: None };
+        let home = |index| HomeShard { index, coarsened_at: 0, coarsening: None, census_credit: 0 };
         let shards = (worker..shard_count).step_by(workers).map(home).collect();
         Self { shards, next: 0, spent_nanos: 0, capped: false }
     }
@@ -56,7 +60,7 @@ impl Maintenance {
         while idle_shards < self.shards.len() && db.stopwatch.last() < SLICE_NANOS {
             self.next = (self.next + 1) % self.shards.len();
             let shard = &mut self.shards[self.next];
-            let worked = db.visit(shard.index, |db| shard.step(db));
+            let worked = db.visit_to_reclaim(shard.index, |db| shard.step(db));
             any_busy |= worked.is_none();
             let evicted = evict_excess(db);
             idle_shards = if worked == Some(true) || evicted || (Evacuator { db }).tend() {
@@ -80,19 +84,11 @@ impl Maintenance {
         for _ in 0..keyspace.ended_interests.len() {
             keyspace.ended_interests.pop().into_iter().for_each(|it| keyspace.end_interest(it));
         }
-        for &HomeShard { index, .. } in &self.shards {
-            db.visit(index, |db| {
-                db.guard.shard_mut(index).discard_all_empty();
-                Marker { db }.fit_history(index);
-            });
+        let mut any_full = false;
+        for shard in &mut self.shards {
+            any_full |= db.visit(shard.index, |db| shard.tidy_up(db)).unwrap_or(self.capped);
         }
         Probe { db }.tend(self.shards.iter().map(|shard| shard.index));
-        let any_full = self.shards.iter().any(|&HomeShard { index, .. }| {
-            let is_full = |db: &mut Db| {
-                db.guard.shard(index).databases().any(|(_, database)| database.arena().is_full())
-            };
-            db.visit(index, is_full).unwrap_or(self.capped)
-        });
         match (std::mem::replace(&mut self.capped, any_full), any_full) {
             (_, true) => keyspace.budget.cap(),
             (true, false) => keyspace.budget.uncap(),
@@ -111,6 +107,19 @@ fn evict_excess(db: &mut Db) -> bool {
 }
 
 impl HomeShard {
+    /// Once in each cycle. Says whether an arena is full.
+    fn tidy_up(&mut self, db: &mut Db) -> bool {
+        db.guard.shard_mut(self.index).databases.discard_all_empty();
+        Marker { db }.fit_history(self.index);
+        let shard = db.guard.shard_mut(self.index);
+        self.census_credit += CENSUS_DATABASES_PER_CYCLE;
+        if self.census_credit >= shard.databases.cost_of_iterating() {
+            self.census_credit = 0;
+            db.keyspace.recount(self.index, shard);
+        }
+        shard.databases.summary().any_full
+    }
+
     /// Does a few microseconds of work, and says whether there was any.
     fn step(&mut self, db: &mut Db) -> bool {
         let before = db.stopwatch.last();
@@ -132,7 +141,7 @@ impl HomeShard {
         }
         let Some((from, position)) = self.coarsening.take() else { return false };
         let shard = db.guard.shard_mut(self.index);
-        let Some((index, _)) = shard.databases().find(|&(index, _)| index >= from) else {
+        let Some((index, _)) = shard.databases.iter_from(from).next() else {
             return false;
         };
         let (database, mut handles) = (shard.database_mut(index), Vec::new());

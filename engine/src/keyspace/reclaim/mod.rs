@@ -9,5 +9,7 @@ pub(super) mod eviction;
 pub(super) mod expiry;
 pub(super) mod leftovers;
 pub(super) mod maintenance;
+pub(super) mod overdraft;
+pub(super) mod pinned;
 pub(super) mod room;
 pub(super) mod sampling;

@@ -7,27 +7,26 @@ use super::compaction::Compactor;
 use super::evacuation::Evacuator;
 use super::eviction::{Evictor, Reclaimed};
 use crate::config::Policy;
-use crate::error::{CommandError, Result};
 use crate::keyspace::{Db, Keyspace};
 use crate::shard::Footprint;
 
 /// How long a writer makes room before its worker serves the other clients.
-const SLICE_NANOS: u64 = 500_000;
+pub(super) const SLICE_NANOS: u64 = 500_000;
 /// A need this large is claimed, so that other writers do not use up the room being made.
 const CLAIM_MIN: usize = 64 << 10;
 /// A writer frees this much beyond twice its need, if memory is that far over.
 const EXTRA_BYTES: usize = 1 << 10;
-/// A transaction or script may take memory this fraction over the limit once it has begun.
+/// A transaction or script takes memory this fraction over the limit before it evicts on its way.
 const RESERVE_DIVISOR: usize = 20;
 const RESERVE_MIN: usize = 64 << 10;
 
-/// How far a transaction or script may take memory over `limit`.
+/// How far a transaction or script takes memory over `limit` while there are keys to evict.
 pub fn reserve_above(limit: usize) -> usize {
     (limit / RESERVE_DIVISOR).max(RESERVE_MIN)
 }
 
 /// The most that a write frees for `need` bytes, however far memory is over the limit.
-fn enough_for(need: usize) -> usize {
+pub(super) fn enough_for(need: usize) -> usize {
     need + need.min(CLAIM_MIN) + EXTRA_BYTES
 }
 
@@ -48,7 +47,9 @@ pub struct RoomClaim {
     /// The need that has been met.
     pub granted: usize,
     /// The memory in use once it was met, which is over the limit while a lowered one takes effect.
-    pub baseline: usize,
+    pub(super) baseline: usize,
+    /// A script or transaction found nothing to evict, and does not look again below this.
+    pub(super) fruitless_below: usize,
 }
 
 impl Keyspace {
@@ -57,7 +58,7 @@ impl Keyspace {
         if claim.claimed.charged > 0 {
             self.budget.exchange(&mut claim.claimed, Footprint::default());
         }
-        (claim.freed, claim.granted, claim.baseline) = (0, 0, 0);
+        (claim.freed, claim.granted, claim.baseline, claim.fruitless_below) = (0, 0, 0, 0);
     }
 
     /// Hands one command of a transaction or script its part of the room made for them all.
@@ -79,25 +80,6 @@ pub struct RoomMaker<'d, 'a> {
 impl<'a> RoomMaker<'_, 'a> {
     fn evictor(&mut self) -> Evictor<'_, 'a> {
         Evictor { db: self.db }
-    }
-
-    /// Frees what this worker's scripts and transactions took from the reserve, so that the next
-    /// one finds it whole. False if that needs another slice.
-    pub fn restore_reserve(&mut self) -> bool {
-        let started = self.db.stopwatch.last();
-        while self.db.local.eviction.debt > 0 && self.db.keyspace.used_memory() > self.db.limit() {
-            match self.evictor().reclaim() {
-                Reclaimed::Bytes(bytes) => {
-                    self.db.local.eviction.debt = self.db.local.eviction.debt.saturating_sub(bytes);
-                }
-                Reclaimed::Unknown | Reclaimed::Nothing => break,
-            }
-            if self.db.stopwatch.read() - started > SLICE_NANOS {
-                return false;
-            }
-        }
-        self.db.local.eviction.debt = 0;
-        true
     }
 
     pub fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
@@ -160,7 +142,7 @@ impl<'a> RoomMaker<'_, 'a> {
 
     /// False if evicting all that the policy allows would not be enough, so that nothing is
     /// evicted in vain.
-    fn could_fit(&mut self, need: usize) -> bool {
+    pub(super) fn could_fit(&mut self, need: usize) -> bool {
         let limit = self.db.limit();
         let excess = self.db.keyspace.used_memory().saturating_add(need).saturating_sub(limit);
         if !self.could_ever_hold(need) {
@@ -171,8 +153,8 @@ impl<'a> RoomMaker<'_, 'a> {
         }
         let mut missing = excess.min(need);
         for shard in 0..self.db.keyspace.shard_count() {
-            let found = self.db.visit(shard, |db| {
-                db.guard.shard(shard).databases().map(|(_, it)| it.expiring_bytes()).sum()
+            let found = self.db.visit_to_reclaim(shard, |db| {
+                db.guard.shard_mut(shard).databases.summary().expiring_bytes
             });
             missing = found.map_or(0, |bytes| missing.saturating_sub(bytes));
             if missing == 0 {
@@ -180,27 +162,5 @@ impl<'a> RoomMaker<'_, 'a> {
             }
         }
         false
-    }
-
-    /// Makes room in the middle of a transaction or script, which cannot start again: from the
-    /// shards that it does not hold, and failing that from the reserve above `baseline` or the limit.
-    pub fn make_room_at_once(&mut self, need: usize, baseline: usize) -> Result {
-        let limit = self.db.limit();
-        let most = limit.max(baseline).saturating_add(reserve_above(limit));
-        let fits = |db: &Db| db.keyspace.used_memory().saturating_add(need) <= most;
-        let mut freed = 0;
-        if !fits(self.db) && self.could_fit(need) {
-            while !fits(self.db)
-                && freed < enough_for(need)
-                && let Reclaimed::Bytes(bytes) = self.evictor().reclaim()
-            {
-                freed += bytes;
-            }
-        }
-        if freed < need && !fits(self.db) {
-            return Err(CommandError::OUT_OF_MEMORY);
-        }
-        self.db.local.eviction.debt += (2 * need).saturating_sub(freed);
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::config::{Policy, Ranking};
 use crate::memory::Handle;
-use crate::shard::{Database, Shard};
+use crate::shard::{Database, Overview, Summary};
 
 /// The fractions of the golden ratio and of the root of two, which keep out of step.
 const STRIDE: u64 = 0x9E37_79B9_6A09_E667;
@@ -41,38 +41,32 @@ impl Cursor {
     }
 }
 
-/// The part that has the key of this rank, if the parts' keys are laid end to end. A random rank
-/// thus picks a part in proportion to its `keys`.
-#[inline]
-pub(in crate::keyspace) fn holder_of<T>(
-    mut rank: usize,
-    mut parts: impl Iterator<Item = T>,
-    keys: impl Fn(&T) -> usize,
-) -> Option<T> {
-    parts.find(|part| rank.checked_sub(keys(part)).map(|rest| rank = rest).is_none())
-}
-
 pub struct Sampler<'a> {
-    shard: &'a Shard,
+    databases: Overview<'a>,
     policy: Policy,
     eligible: usize,
 }
 
 #[inline]
-fn eligible_in(database: &Database, policy: Policy) -> usize {
+fn eligible_among(keys: usize, expiring: usize, policy: Policy) -> usize {
     match policy {
         Policy::NoEviction => 0,
-        Policy::AllKeys(_) => database.len(),
-        Policy::Volatile(_) => database.expiring().0,
+        Policy::AllKeys(_) => keys,
+        Policy::Volatile(_) => expiring,
     }
+}
+
+#[inline]
+fn eligible_in(summary: &Summary, policy: Policy) -> usize {
+    eligible_among(summary.keys, summary.expiring, policy)
 }
 
 impl<'a> Sampler<'a> {
     /// `None` if the policy may evict nothing here.
     #[inline]
-    pub fn of(shard: &'a Shard, policy: Policy) -> Option<Self> {
-        let eligible = shard.databases().map(|(_, database)| eligible_in(database, policy)).sum();
-        (eligible > 0).then_some(Self { shard, policy, eligible })
+    pub fn of(databases: Overview<'a>, policy: Policy) -> Option<Self> {
+        let eligible = eligible_in(databases.total(), policy);
+        (eligible > 0).then_some(Self { databases, policy, eligible })
     }
 
     /// The number of keys that the policy may evict.
@@ -90,7 +84,8 @@ impl<'a> Sampler<'a> {
     ) -> (usize, &'a Database, SmallVec<[Handle; 16]>) {
         *cursor = cursor.after(1);
         let (number, database) = self.database_at(*cursor);
-        let (eligible, mut handles) = (eligible_in(database, self.policy), SmallVec::new());
+        let eligible = eligible_among(database.len(), database.expiring().0, self.policy);
+        let mut handles = SmallVec::new();
         // The table is far cheaper to sample than the wheel, unless most of its keys must stay.
         if eligible >= database.len() / 2 {
             self.load_ahead(*cursor);
@@ -111,9 +106,7 @@ impl<'a> Sampler<'a> {
     #[inline(always)]
     fn database_at(&self, cursor: Cursor) -> (usize, &'a Database) {
         let rank = ((u128::from(cursor.0 as u32) * self.eligible as u128) >> 32) as usize;
-        let chosen =
-            holder_of(rank, self.shard.databases(), |(_, it)| eligible_in(it, self.policy));
-        chosen.expect("the counts add up to the total")
+        self.databases.holder_of(rank, |summary| eligible_in(summary, self.policy))
     }
 
     #[inline(always)]

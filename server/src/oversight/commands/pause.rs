@@ -29,7 +29,7 @@ pub const FAMILY: Family = Family {
         Command::new("client|pause", pause)
             .arity(AtLeast(3))
             .flags(OPERATOR)
-            .locking(Locking::All)
+            .locking(Locking::Barrier)
             .doc(
                 "timeout [WRITE | ALL]",
                 "Holds back writes, or all commands, for some milliseconds.",

@@ -1,6 +1,7 @@
 //! The limits on clients: each is enforced, says why, and costs others neither service nor data.
 
 mod budget;
+mod databases;
 mod fairness;
 mod patterns;
 mod replies;

@@ -65,3 +65,38 @@ fn the_write_of_a_client_that_left_during_the_pause_is_dropped() {
     operator.check("CLIENT UNPAUSE", OK);
     operator.check("EXISTS k", ":0\r\n");
 }
+
+#[test]
+fn a_pause_is_answered_only_once_the_scripts_that_are_running_have_ended() {
+    let server = start(&[]);
+    let (mut runner, mut operator) = (server.client(), server.client());
+    // The first reaches a key that it has not declared. The second has no key, and so no shard.
+    for (last_call, count) in
+        [("'set', 'late', 1", "set:calls=2,"), ("'spublish', 'late', 1", "spublish:calls=2,")]
+    {
+        let source = format!(
+            "redis.call('publish', 'running', '') for i = 1, ARGV[1] do end redis.call({last_call})"
+        );
+        runner.check(["EVAL", &source, "0", "0"], "$-1\r\n");
+        operator.call("SUBSCRIBE running");
+        runner.send(["EVAL", &source, "0", "5000000"]);
+        operator.read();
+        operator.call("UNSUBSCRIBE");
+        operator.check("CLIENT PAUSE 600000 WRITE", OK);
+        assert!(
+            operator.text("INFO commandstats").contains(&format!("cmdstat_{count}")),
+            "{count}"
+        );
+        operator.check("CLIENT UNPAUSE", OK);
+        runner.expect("$-1\r\n");
+    }
+}
+
+#[test]
+fn a_transaction_of_reads_and_read_only_scripts_runs_during_a_write_pause() {
+    let server = start(&[]);
+    let mut client = server.client();
+    client.check("CLIENT PAUSE 600000 WRITE", OK);
+    client.pipeline(["MULTI", "EVAL_RO 'return 8' 0", "GET k"]);
+    client.check("EXEC", "*2\r\n:8\r\n$-1\r\n");
+}

@@ -1,5 +1,7 @@
 //! Scripts that run too long, with one worker and with several.
 
+use std::time::Duration;
+
 use ebbcache_tests::{Client, Server, wait_until};
 
 const BUSY: &str =
@@ -125,4 +127,30 @@ fn waiting_for_a_scripts_shard_is_not_idleness() {
         Server::start(&["--threads", "2", "--busy-reply-threshold", "2500", "--timeout", "1"]);
     let (_runner, mut other) = hold_one_shard(&server);
     other.check("GET held", BUSY);
+}
+
+#[test]
+fn commands_that_wait_for_a_scripts_shard_hold_up_neither_other_shards_nor_info() {
+    let server = Server::start(&["--threads", "2", "--busy-reply-threshold", "0"]);
+    // Connections go to the two workers in turn, and the first worker will be in the script.
+    let mut pairs = [(); 5].map(|()| (server.client(), server.client()));
+    let keys: Vec<_> = (0..200).map(|n| format!("k{n}")).collect();
+    pairs[0].1.pipeline(keys.iter().map(|key| format!("SET {key} v")));
+    assert!(pairs[0].1.text("INFO keyspace").contains("db0:keys=200,"));
+    let (_runner, mut other) = hold_one_shard(&server);
+    let wide_mget = format!("MGET held {}", keys.join(" "));
+    let requests = ["DBSIZE", "SCAN 0", &wide_mget, "KEYS *", "CLIENT PAUSE 0"];
+    pairs.iter_mut().zip(requests).for_each(|((_, waiter), request)| waiter.send(request));
+    assert!(pairs[4].1.is_silent_for(Duration::from_millis(50)));
+
+    assert!(other.text("INFO keyspace").contains("db0:keys=200,"));
+    other.call("MEMORY STATS");
+    other.call("INSIGHT PREFIXES");
+    // One key in 32 is on the script's shard, so not all of these are.
+    let mut readers = [(); 6].map(|()| (server.client(), server.client()));
+    readers.iter_mut().zip(&keys).for_each(|((_, reader), key)| reader.send(["GET", key]));
+    wait_until("a key on another shard is read", || {
+        readers.iter_mut().any(|(_, reader)| !reader.is_silent_for(Duration::from_millis(5)))
+    });
+    assert!(pairs.iter_mut().all(|(_, waiter)| waiter.is_silent_for(Duration::from_millis(1))));
 }

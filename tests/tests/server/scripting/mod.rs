@@ -4,6 +4,7 @@ mod busy;
 mod commands;
 mod libraries;
 mod sandbox;
+mod whole;
 
 use ebbcache_tests::Client;
 

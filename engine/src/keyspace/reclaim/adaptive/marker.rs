@@ -5,7 +5,7 @@ use super::model::{Sighting, age_of};
 use crate::keyspace::Db;
 use crate::keyspace::access::db::Touch;
 use crate::memory::Handle;
-use crate::shard::{Class, Database, Footprint, Ghost, Ghosts, Key, Mark, Record, Usage};
+use crate::shard::{Class, Database, Footprint, Ghost, Ghosts, Key, Mark, Record, Summary, Usage};
 use crate::table::KeyHash;
 use crate::value::NEVER;
 
@@ -141,9 +141,7 @@ impl Marker<'_, '_> {
         let (adapts, limit, budget) =
             (self.db.config().adapts(), self.db.limit(), &self.db.keyspace.budget);
         let shard = self.db.guard.shard_mut(shard);
-        let (keys, data) = shard.databases().fold((0, 0), |(keys, data), (_, database)| {
-            (keys + database.len(), data + database.data_bytes())
-        });
+        let &Summary { keys, data_bytes: data, .. } = shard.databases.summary();
         let ghosts = &mut shard.ghosts;
         ghosts.changes_until_fitting = (keys / 16).min(64);
         let wanted = if adapts && keys > 0 {

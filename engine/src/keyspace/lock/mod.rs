@@ -5,111 +5,27 @@
 //! is the holder of the single *wide token*, which takes further shards as it discovers them.
 //! Whoever holds those is running or about to give up, so that wait ends.
 //!
-//! Fairness: a command that has to wait draws a ticket and claims its locks with it. A lock is
-//! only taken by a ticket at least as old as its claim, so the oldest waiter always gets through.
+//! A command that could write or publish, yet needs no shard, takes a lock of its worker's own. So
+//! whoever takes every lock, as `CLIENT PAUSE` does, has waited for every writer.
+//!
+//! A command that has to wait draws a ticket and claims locks with it. A lock is only taken by a
+//! ticket at least as old as its claim. `ticket.rs` has the rule that starves nobody.
+
+mod gate;
+mod ticket;
+mod wanted;
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam::utils::CachePadded;
 
-use super::sync::{AtomicBool, AtomicU64, SPINS, spin_loop};
-
-/// A set of shards fits one register.
-pub const SHARDS_MAX: usize = 64;
-/// As a claim, nobody's. As a ticket, that of a command that has not waited.
-const NO_TICKET: u64 = u64::MAX;
-/// Older than every ticket drawn.
-const FIRST_TICKET: u64 = 0;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ShardSet(u64);
-
-impl ShardSet {
-    pub fn all(count: usize) -> Self {
-        Self(u64::MAX >> (SHARDS_MAX - count))
-    }
-
-    #[inline]
-    pub fn insert(&mut self, shard: usize) {
-        self.0 |= 1 << (shard % SHARDS_MAX);
-    }
-
-    #[inline]
-    pub fn contains(self, shard: usize) -> bool {
-        self.0 & 1 << (shard % SHARDS_MAX) != 0
-    }
-
-    #[inline]
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-/// Ascending.
-impl Iterator for ShardSet {
-    type Item = usize;
-
-    #[inline]
-    fn next(&mut self) -> Option<usize> {
-        let shard = std::num::NonZero::new(self.0)?.trailing_zeros() as usize;
-        self.0 &= self.0 - 1;
-        Some(shard)
-    }
-}
-
-/// The locks that a command needs before it starts.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Wanted {
-    pub shards: ShardSet,
-    pub token: bool,
-}
-
-/// A client's place in line. It must try again promptly, or `leave_line`.
-#[derive(Default)]
-pub struct Ticket {
-    number: Option<u64>,
-    claimed: Wanted,
-}
-
-struct Gate {
-    locked: AtomicBool,
-    claim: AtomicU64,
-}
-
-impl Gate {
-    fn new() -> Self {
-        Self { locked: AtomicBool::new(false), claim: AtomicU64::new(NO_TICKET) }
-    }
-
-    #[inline]
-    fn try_enter(&self, ticket: u64) -> bool {
-        ticket <= self.claim.load(Relaxed) && !self.locked.swap(true, Acquire)
-    }
-
-    #[inline(always)]
-    fn enter_soon(&self, ticket: u64) -> bool {
-        self.try_enter(ticket) || self.spin(ticket)
-    }
-
-    #[cold]
-    fn spin(&self, ticket: u64) -> bool {
-        (0..SPINS).any(|_| {
-            spin_loop();
-            !self.locked.load(Relaxed) && self.try_enter(ticket)
-        })
-    }
-
-    #[inline]
-    fn leave(&self) {
-        self.locked.store(false, Release);
-    }
-
-    fn withdraw(&self, ticket: u64) {
-        _ = self.claim.compare_exchange(ticket, NO_TICKET, Relaxed, Relaxed);
-    }
-}
+use super::sync::AtomicU64;
+use gate::{FIRST_TICKET, Gate, NO_TICKET, Tick};
+pub use ticket::Ticket;
+use wanted::WORKER_LOCKS;
+pub use wanted::{SHARDS_MAX, ShardSet, Wanted};
 
 #[repr(C)]
 struct Slot<T> {
@@ -119,7 +35,8 @@ struct Slot<T> {
 
 pub struct Locks<T> {
     slots: Box<[CachePadded<Slot<T>>]>,
-    token: CachePadded<Gate>,
+    /// The token, and then the workers' own locks.
+    others: Box<[CachePadded<Gate>]>,
     tickets: AtomicU64,
 }
 
@@ -128,10 +45,11 @@ unsafe impl<T: Send> Sync for Locks<T> {}
 
 impl<T> Locks<T> {
     pub fn new(shards: impl Iterator<Item = T>) -> Self {
-        let slot = |shard| Slot { gate: Gate::new(), shard: UnsafeCell::new(shard) };
+        let slot = |shard| Slot { gate: Gate::default(), shard: UnsafeCell::new(shard) };
         let slots: Box<[_]> = shards.map(slot).map(CachePadded::new).collect();
         assert!(slots.len() <= SHARDS_MAX);
-        Self { slots, token: Gate::new().into(), tickets: AtomicU64::new(FIRST_TICKET + 1) }
+        let others = (0..=WORKER_LOCKS).map(|_| CachePadded::default()).collect();
+        Self { slots, others, tickets: AtomicU64::new(FIRST_TICKET + 1) }
     }
 
     #[inline]
@@ -157,24 +75,22 @@ impl<T> Locks<T> {
         if slot.gate.try_enter(NO_TICKET) { Some(ReadGuard(slot)) } else { None }
     }
 
-    fn gates(&self, wanted: Wanted) -> impl Iterator<Item = &Gate> {
-        let shards = wanted.shards.map(|shard| &self.slots[shard].gate);
-        wanted.token.then_some(&*self.token).into_iter().chain(shards)
+    fn gate(&self, number: usize) -> &Gate {
+        match number.checked_sub(SHARDS_MAX) {
+            Some(other) => &self.others[other],
+            None => &self.slots[number].gate,
+        }
     }
 
     /// Renews the ticket's claims, and says whether `take` is worth trying now.
-    pub fn is_turn_of(&self, ticket: &Ticket) -> bool {
-        let Some(number) = ticket.number else { return true };
-        let is_open = |gate: &Gate| {
-            gate.claim.fetch_min(number, Relaxed) >= number && !gate.locked.load(Relaxed)
-        };
-        self.gates(ticket.claimed).filter(|gate| !is_open(gate)).count() == 0
+    pub fn is_turn_of(&self, ticket: &mut Ticket) -> bool {
+        !ticket.is_drawn() || ticket.renew(|number| self.gate(number))
     }
 
     #[inline]
     pub fn leave_line(&self, ticket: &mut Ticket) {
-        if let Some(number) = ticket.number.take() {
-            self.gates(std::mem::take(&mut ticket.claimed)).for_each(|gate| gate.withdraw(number));
+        if ticket.is_drawn() {
+            ticket.give_up(|number| self.gate(number));
         }
     }
 }
@@ -217,30 +133,39 @@ impl<T> Guard<'_, T> {
     /// After success, `leave_line` once no further lock will be asked for.
     #[inline(always)]
     pub fn take(&mut self, wanted: Wanted, ticket: &mut Ticket) -> bool {
-        self.take_with(wanted, ticket.number.unwrap_or(NO_TICKET)) || self.claim(wanted, ticket)
+        self.take_with(wanted, ticket.number) || self.claim(wanted, ticket)
     }
 
     #[cold]
     fn claim(&mut self, wanted: Wanted, ticket: &mut Ticket) -> bool {
-        let number = *ticket.number.get_or_insert_with(|| self.locks.tickets.fetch_add(1, Relaxed));
-        ticket.claimed.shards = ticket.claimed.shards.union(wanted.shards);
-        ticket.claimed.token |= wanted.token;
-        self.locks.gates(wanted).for_each(|gate| _ = gate.claim.fetch_min(number, Relaxed));
-        self.take_with(wanted, number)
+        ticket.wait_for(wanted, || self.locks.tickets.fetch_add(1, Relaxed));
+        ticket.renew(|number| self.locks.gate(number));
+        self.take_with(wanted, ticket.number)
     }
 
     #[inline(always)]
     fn take_with(&mut self, wanted: Wanted, ticket: u64) -> bool {
-        if wanted.token && !self.locks.token.enter_soon(ticket) {
+        if wanted.others != 0 && !self.take_others(wanted, ticket) {
             return false;
         }
-        self.held.token = wanted.token;
         for shard in wanted.shards {
             if !self.locks.slots[shard].gate.enter_soon(ticket) {
                 self.release();
                 return false;
             }
             self.held.shards.insert(shard);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn take_others(&mut self, wanted: Wanted, ticket: u64) -> bool {
+        for number in (Wanted { shards: ShardSet::default(), ..wanted }).numbers() {
+            if !self.locks.gate(number).enter_soon(ticket) {
+                self.release();
+                return false;
+            }
+            self.held.insert(number);
         }
         true
     }
@@ -258,13 +183,13 @@ impl<T> Guard<'_, T> {
     /// Takes one more shard, calling `meanwhile` until it is free. Only the token allows this.
     #[cold]
     pub fn discover(&mut self, shard: usize, mut meanwhile: impl FnMut()) {
-        assert!(self.held.token, "a command reached a key that it did not declare");
+        assert!(self.held.has_token(), "a command reached a key that it did not declare");
         if self.try_add(shard) {
             return;
         }
         let gate = &self.locks.slots[shard].gate;
-        gate.claim.store(FIRST_TICKET, Relaxed);
         while !self.try_add(shard) {
+            gate.claim(FIRST_TICKET, Tick::now().far_ahead());
             meanwhile();
         }
         gate.withdraw(FIRST_TICKET);
@@ -287,7 +212,7 @@ impl<T> Guard<'_, T> {
     /// Lets go of a shard that `try_add` took.
     pub fn release_one(&mut self, shard: usize) {
         assert!(self.held.shards.contains(shard));
-        self.held.shards.0 &= !(1 << shard);
+        self.held.shards.remove(shard);
         self.locks.slots[shard].gate.leave();
     }
 
@@ -295,9 +220,15 @@ impl<T> Guard<'_, T> {
     pub fn release(&mut self) {
         let held = std::mem::take(&mut self.held);
         held.shards.for_each(|shard| self.locks.slots[shard].gate.leave());
-        if held.token {
-            self.locks.token.leave();
+        if held.others != 0 {
+            self.release_others(held);
         }
+    }
+
+    #[inline(never)]
+    fn release_others(&self, held: Wanted) {
+        let others = Wanted { shards: ShardSet::default(), ..held };
+        others.numbers().for_each(|number| self.locks.gate(number).leave());
     }
 }
 

@@ -1,0 +1,35 @@
+//! The one answer to "may this call write?", for pauses, snapshots, scripts and whatever else asks.
+
+use super::{Command, Flags};
+
+/// What a call may do besides reply, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    #[default]
+    None,
+    /// Changes no key, yet waits out a pause and is refused to a read-only script, as `PUBLISH`.
+    SideEffects,
+    /// A script that has not said. Whatever refuses writes refuses its first one, not the script.
+    MayWrite,
+    Writes,
+}
+
+impl Command {
+    /// The flags without which it has no effect.
+    pub(super) const EFFECT_FLAGS: Flags =
+        Flags::WRITE.union(Flags::RUNS_SCRIPT).union(Flags::SIDE_EFFECTS);
+
+    /// As far as the declaration tells. `Call::effect` also knows scripts and transactions.
+    #[inline]
+    pub fn effect(&self) -> Effect {
+        if self.is(Flags::WRITE) {
+            Effect::Writes
+        } else if self.is(Flags::RUNS_SCRIPT) && !self.is(Flags::READONLY) {
+            Effect::MayWrite
+        } else if self.is(Flags::SIDE_EFFECTS) {
+            Effect::SideEffects
+        } else {
+            Effect::None
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What housekeeping needs to know of one database, or of many together.
+
+use super::Database;
+use crate::value::NEVER;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Summary {
+    /// Expired keys count until they are reclaimed.
+    pub keys: usize,
+    /// The keys with a deadline of their own, and what removing them would free.
+    pub expiring: usize,
+    pub expiring_bytes: usize,
+    pub data_bytes: usize,
+    pub charged: usize,
+    /// When the first timer fires.
+    pub next_timer: u64,
+    /// The most that one database has in holes beyond its allowance.
+    pub most_excess: usize,
+    pub any_to_discard: bool,
+    pub any_full: bool,
+    pub all_have_many_holes: bool,
+}
+
+impl Summary {
+    pub(super) const OF_NONE: Self = Self {
+        keys: 0,
+        expiring: 0,
+        expiring_bytes: 0,
+        data_bytes: 0,
+        charged: 0,
+        next_timer: NEVER,
+        most_excess: 0,
+        any_to_discard: false,
+        any_full: false,
+        all_have_many_holes: true,
+    };
+
+    #[inline]
+    pub(super) fn of(database: &Database) -> Self {
+        let footprint = database.footprint();
+        Self {
+            keys: database.len(),
+            expiring: database.expiring().0,
+            expiring_bytes: database.expiring_bytes(),
+            data_bytes: database.data_bytes(),
+            charged: footprint.charged,
+            next_timer: database.next_timer(),
+            most_excess: footprint.excess(),
+            any_to_discard: database.len() == 0 && !database.is_in_cut(),
+            any_full: database.arena().is_full(),
+            all_have_many_holes: database.has_many_holes(),
+        }
+    }
+
+    pub(super) fn and(&self, other: &Self) -> Self {
+        Self {
+            keys: self.keys + other.keys,
+            expiring: self.expiring + other.expiring,
+            expiring_bytes: self.expiring_bytes + other.expiring_bytes,
+            data_bytes: self.data_bytes + other.data_bytes,
+            charged: self.charged + other.charged,
+            next_timer: self.next_timer.min(other.next_timer),
+            most_excess: self.most_excess.max(other.most_excess),
+            any_to_discard: self.any_to_discard || other.any_to_discard,
+            any_full: self.any_full || other.any_full,
+            all_have_many_holes: self.all_have_many_holes && other.all_have_many_holes,
+        }
+    }
+}
