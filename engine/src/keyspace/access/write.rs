@@ -45,7 +45,7 @@ impl Db<'_> {
         let old = self.find(key);
         let usage = match old {
             Some(old) => self.stamp(key, old, Touch::Overwrite),
-            None => Marker { db: self }.first_usage(key),
+            None => Marker { db: self }.first_usage(key, || value.bytes()),
         };
         let deadline = match (ttl, old) {
             (Ttl::Until(deadline), _) => deadline,
@@ -181,7 +181,9 @@ impl Db<'_> {
     ) {
         let now = self.now;
         let is_new = old.is_none() && !matches!(edit, Edit::Nothing);
-        let usage = if is_new { Marker { db: self }.first_usage(key) } else { Usage::new(now) };
+        let bytes = || if let Edit::Large(large) = &edit { large.total_bytes() } else { 0 };
+        let usage =
+            if is_new { Marker { db: self }.first_usage(key, bytes) } else { Usage::new(now) };
         let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
         let scratch = &mut self.local.scratch;
         let body = match (edit, old) {

@@ -35,7 +35,7 @@ impl Marker<'_, '_> {
     #[inline(never)]
     pub fn mark_use(&mut self, key: Key, handle: Handle, touch: Touch) -> Usage {
         if touch != Touch::Read {
-            self.count_writes(key.hash);
+            self.count_writes(key.hash, 0);
         }
         let tick = self.db.keyspace.learner.tick();
         let shard = self.db.guard.shard_mut(self.db.keyspace.shard_of(key.hash));
@@ -69,15 +69,19 @@ impl Marker<'_, '_> {
         self.tally(ghost.map(|it| it.class), Sighting { hash, mark, is_read: true });
     }
 
-    /// The usage of a key that is about to be created.
+    /// The usage of a key that is about to be created, with a value of about so many `bytes`.
     #[inline(always)]
-    pub fn first_usage(&mut self, key: Key) -> Usage {
-        if self.db.config().adapts() { self.mark_birth(key.hash) } else { Usage::new(self.db.now) }
+    pub fn first_usage(&mut self, key: Key, bytes: impl FnOnce() -> usize) -> Usage {
+        if self.db.config().adapts() {
+            self.mark_birth(key.hash, bytes())
+        } else {
+            Usage::new(self.db.now)
+        }
     }
 
     #[inline(never)]
-    fn mark_birth(&mut self, hash: KeyHash) -> Usage {
-        self.count_writes(hash);
+    fn mark_birth(&mut self, hash: KeyHash, bytes: usize) -> Usage {
+        self.count_writes(hash, bytes);
         let ghost = self.ghosts(hash).take(hash);
         let class = ghost.map_or(Class::UNREAD, |ghost| ghost.class);
         let mark = Mark { class, tick: self.db.keyspace.learner.tick() };
@@ -100,29 +104,24 @@ impl Marker<'_, '_> {
     fn tally(&mut self, before: Option<Class>, sighting: Sighting) {
         self.db.local.eviction.reads += usize::from(sighting.is_read);
         if self.db.local.eviction.tally.add(before, sighting) {
-            self.report(self.db.keyspace.shard_of(sighting.hash));
+            self.report(self.db.keyspace.shard_of(sighting.hash), self.db.keyspace.used_memory());
         }
     }
 
-    /// Moves the clock for the bytes written so far, before another write is marked by it.
+    /// Moves the clock for the bytes written so far, before another write is marked by it. Those
+    /// `coming` with that write count already, or a large value would be aged by its own size.
     #[inline]
-    fn count_writes(&mut self, hash: KeyHash) {
-        if self
-            .db
-            .local
-            .eviction
-            .tally
-            .has_written_much(self.db.keyspace.used_memory(), self.db.limit())
-        {
-            self.report(self.db.keyspace.shard_of(hash));
+    fn count_writes(&mut self, hash: KeyHash, coming: usize) {
+        let used = self.db.keyspace.used_memory() + coming;
+        if self.db.local.eviction.tally.has_written_much(used, self.db.limit()) {
+            self.report(self.db.keyspace.shard_of(hash), used);
         }
     }
 
     #[cold]
-    fn report(&mut self, shard: usize) {
+    fn report(&mut self, shard: usize, used: usize) {
         let keys = self.db.estimate_keys(shard);
-        let (now, limit, used) = (self.db.now, self.db.limit(), self.db.keyspace.used_memory());
-        let situation = Situation { now, limit, used, keys };
+        let situation = Situation { now: self.db.now, limit: self.db.limit(), used, keys };
         let keyspace = self.db.keyspace;
         keyspace.learner.report(&mut self.db.local.eviction.tally, &situation, &keyspace.budget);
     }
