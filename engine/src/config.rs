@@ -2,7 +2,7 @@
 
 use bitflags::bitflags;
 
-use crate::setting::{INT, LONG, MIB, OneOf, YesNo, decimal, live, size};
+use crate::setting::{INT, LONG, MIB, Negated, OneOf, YesNo, decimal, live, size};
 use crate::settings;
 
 const SEPARATORS: [(&str, u8); 5] =
@@ -30,6 +30,8 @@ settings! {
             => live("proto-max-bulk-len", size(MIB..=2047 * MIB));
         /// The size past which a HyperLogLog turns dense.
         pub hll_sparse_max_bytes: usize = 3000 => live("hll-sparse-max-bytes", size(0..=LONG));
+        /// Keeps the data set out of transparent huge pages too. Nothing else is put in them.
+        pub huge_pages: bool = true => live("disable-thp", Negated);
         /// Keeps a latency histogram for each command.
         pub latency_tracking: bool = true => live("latency-tracking", YesNo);
         /// Samples keys and accesses, for miss reasons, predictions, hot keys and prefixes.
@@ -40,8 +42,6 @@ settings! {
         pub packing: Packing = Packing::default() => Packing::settings();
         /// Bytes; 0 means no limit.
         pub maxmemory: usize = 0;
-        /// Whether the data set is put in huge pages, where the kernel has them.
-        pub huge_pages: bool = true;
         /// The keyspace events that reach the host. Empty when nobody could receive them.
         pub events: EventClasses = EventClasses::empty();
         /// Whether hash events also reach the host with the names of the fields that they touched.

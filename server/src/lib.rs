@@ -11,6 +11,7 @@ mod commands;
 mod connection;
 pub mod control;
 mod figures;
+mod huge_pages;
 mod insight;
 mod lifecycle;
 mod listener;

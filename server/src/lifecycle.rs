@@ -23,7 +23,7 @@ use crate::process::Process;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshots::Folder;
-use crate::{commands, metrics, worker};
+use crate::{commands, huge_pages, metrics, worker};
 
 /// Scripts recurse on a worker's stack.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -116,6 +116,8 @@ async fn start(
     server.access.load_users(None).map_err(io::Error::other)?;
     let workers = (0..server.workers.len()).map(|index| start_worker(server, index));
     let workers = workers.collect::<io::Result<Vec<_>>>()?;
+    huge_pages::exempt_present_mappings();
+    huge_pages::allow(server.settings().engine.huge_pages);
     let mut loading = server.snapshots.start_loading()?;
     if let Some(load) = &mut loading
         && let Ok(outcome) =

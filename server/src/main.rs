@@ -11,12 +11,6 @@ use ebbcache::settings::{Settings, Startup};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // The allocator, told to use no huge pages, turns them off for the data set's pages too.
-    #[cfg(target_os = "linux")]
-    // SAFETY: this request takes no pointer.
-    unsafe {
-        libc::prctl(libc::PR_SET_THP_DISABLE, 0_usize, 0_usize, 0_usize, 0_usize)
-    };
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -107,9 +107,8 @@ impl Filler<'_, '_> {
         }
     }
 
-    /// Evicts, with no shard held, until `need` more bytes fit. False if they would pass the limit
-    /// by more than the reserve, which is allowed because the same keys seldom take exactly the
-    /// same room twice.
+    /// Evicts, with no shard held, until `need` more bytes fit. Once there is nothing to evict,
+    /// false only if the process cannot hold them.
     pub fn evict_to_fit(&mut self, need: usize) -> bool {
         let (keyspace, limit) = (self.db.keyspace, self.db.limit());
         let wanted = || keyspace.used_memory().saturating_add(need);
@@ -117,11 +116,18 @@ impl Filler<'_, '_> {
             match (Evictor { db: self.db }).reclaim() {
                 Reclaimed::Bytes(_) => {}
                 Reclaimed::Unknown => std::thread::yield_now(),
-                Reclaimed::Nothing => {
-                    return wanted() <= limit.saturating_add(reserve_above(limit));
-                }
+                Reclaimed::Nothing => return self.can_hold_past_limit(need),
             }
         }
         true
+    }
+
+    /// The reserve is always allowed, since the same keys seldom take the same room twice.
+    fn can_hold_past_limit(&self, need: usize) -> bool {
+        let keyspace = self.db.keyspace;
+        let wanted = keyspace.used_memory().saturating_add(need);
+        let is_within = |limit: usize| wanted <= limit.saturating_add(reserve_above(limit));
+        let addressable = keyspace.budget.limit(0);
+        is_within(self.db.limit()) || (is_within(addressable) && keyspace.can_survive(need))
     }
 }

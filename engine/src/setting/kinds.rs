@@ -125,6 +125,23 @@ impl Kind<bool> for YesNo {
     }
 }
 
+/// A switch whose `yes` turns the field off.
+pub struct Negated;
+
+impl Kind<bool> for Negated {
+    fn set(&self, target: &mut bool, value: &[u8]) -> Result<(), String> {
+        YesNo.set(target, value).map(|()| *target = !*target)
+    }
+
+    fn get(&self, target: &bool) -> Vec<u8> {
+        YesNo.get(&!*target)
+    }
+
+    fn describe(&self) -> String {
+        YesNo.describe()
+    }
+}
+
 pub struct OneOf<T: 'static>(pub &'static [(&'static str, T)]);
 
 impl<T: Copy + PartialEq + Sync> Kind<T> for OneOf<T> {

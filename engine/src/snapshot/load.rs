@@ -79,7 +79,7 @@ impl fmt::Display for LoadError {
                 key.escape_ascii()
             ),
             Self::TooLarge => f.write_str(
-                "it holds more than maxmemory, and maxmemory-policy has nothing more to evict",
+                "it needs more memory than the process has, and maxmemory-policy can evict no more",
             ),
         }
     }

@@ -367,6 +367,29 @@ fn the_number_of_keys_that_a_file_announces_costs_no_memory_if_it_is_false() {
 }
 
 #[test]
+fn with_nothing_to_evict_a_file_loads_as_far_past_maxmemory_as_the_process_can_hold() {
+    let small: Vec<_> = (0..4000).map(|n| format!("SET key:{n} {n:01000}")).collect();
+    for requests in [small, vec!["SETRANGE huge 4000000 v".into()]] {
+        let mut source = TestCache::new(Resp::V2);
+        requests.iter().for_each(|request| _ = source.ask(request));
+        let mut file = tempfile::tempfile().unwrap();
+        let (options, progress) = (options(FieldTtls::Redis), SaveProgress::default());
+        save(&source.engine.keyspace, &cut(&source), &options, &file, &progress).unwrap();
+        let mut load_within = |capacity| {
+            let mut cache = TestCache::new(Resp::V2);
+            cache.configure(|config| config.maxmemory = 1 << 20);
+            cache.engine.keyspace.set_capacity(capacity);
+            file.rewind().unwrap();
+            let options = LoadOptions { threads: 2, checksum: true, partial: false };
+            let source = Source::open(file.try_clone().unwrap(), options).unwrap();
+            source.load(&cache.engine, &LoadProgress::default()).map(|_| cache.integer("DBSIZE"))
+        };
+        assert_eq!(load_within(8 << 20).unwrap(), requests.len() as i64);
+        assert!(matches!(load_within(2 << 20), Err(LoadError::TooLarge)));
+    }
+}
+
+#[test]
 fn the_version_rises_only_for_field_ttls_and_no_export_lets_a_field_outlive_its_time() {
     let mut cache = TestCache::new(Resp::V2);
     cache.check("HSET hash kept v brief v", ":2\r\n");

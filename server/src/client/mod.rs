@@ -61,6 +61,8 @@ bitflags! {
         const WRITES_STOPPED = 1 << 25;
         /// Has sent `SYNC`.
         const WANTS_BACKUP = 1 << 26;
+        /// On every client from a snapshot until the first write after it.
+        const WATCHED_FOR_WRITES = 1 << 27;
         /// Its user may not do everything.
         const RESTRICTED = 1 << 28;
         /// Its waits and subscriptions have yet to be held against its user's new rules.

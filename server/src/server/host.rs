@@ -146,6 +146,9 @@ impl Host for Client {
 
     fn executed(&self, call: &Call, nanos: u64, database: usize) {
         self.server.oversight.oversee(self, call, nanos, database);
+        if self.is(ClientFlags::WATCHED_FOR_WRITES) && call.command.is(Flags::WRITE) {
+            self.server.snapshots.freshness.note_write();
+        }
         if self.is(ClientFlags::TRACKING) {
             self.server.messaging.tracking.remember_reads(self, call);
         }

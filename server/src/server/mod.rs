@@ -18,13 +18,13 @@ use crate::access::UserTable;
 use crate::client::Roster;
 use crate::client::memory::ClientMemory;
 use crate::figures::History;
-use crate::log;
 use crate::messaging::Messaging;
 use crate::oversight::Oversight;
 use crate::scripting::scripts::Scripts;
 use crate::settings::{CurrentSettings, Settings};
 use crate::snapshots::Snapshots;
 use crate::snapshots::settings::Stop;
+use crate::{huge_pages, log};
 pub use host::BUSY;
 
 /// One worker's share of the network.
@@ -117,8 +117,9 @@ impl Server {
             has_new_password = settings.requirepass != old.requirepass;
             Ok(settings)
         })?;
-        // These two are locked before the settings, never after.
+        // These are locked before the settings, never after.
         self.snapshots.stop_writes_if_unsaved();
+        self.snapshots.freshness.follow_settings();
         if has_new_password {
             self.access.follow_requirepass();
         }
@@ -132,6 +133,7 @@ impl Server {
         self.client_memory.configure(settings);
         self.oversight.configure(settings);
         log::set_level(settings.loglevel);
+        huge_pages::allow(settings.engine.huge_pages);
     }
 
     pub fn bytes_in(&self) -> u64 {

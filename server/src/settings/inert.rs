@@ -18,7 +18,7 @@ static GROUPS: &[(&str, &str)] = &[
         "activedefrag=no,active-defrag-cycle-max=25,active-defrag-cycle-min=1,\
          active-defrag-cycle-us=500,active-defrag-ignore-bytes=104857600,\
          active-defrag-max-scan-fields=1000,active-defrag-threshold-lower=10,\
-         active-defrag-threshold-upper=100,activerehashing=yes,disable-thp=yes,dynamic-hz=yes,\
+         active-defrag-threshold-upper=100,activerehashing=yes,dynamic-hz=yes,\
          hash-seed=,jemalloc-bg-thread=yes,key-memory-histograms=no,lazyfree-lazy-eviction=no,\
          lazyfree-lazy-expire=no,lazyfree-lazy-server-del=no,lazyfree-lazy-user-del=no,\
          lazyfree-lazy-user-flush=no,list-compress-depth=0,locale-collate=,lookahead=16,\

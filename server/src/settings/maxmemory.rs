@@ -2,9 +2,9 @@
 
 use ebbcache_engine::setting::{Kind, NOT_A_SIZE, parse_bytes};
 use ebbcache_protocol::number::parse_i64;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::System;
 
-use super::Settings;
+use super::{Settings, cgroup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MachineMemory {
@@ -16,19 +16,13 @@ pub struct MachineMemory {
 
 impl MachineMemory {
     pub(super) fn detect() -> Self {
-        let Ok(mut system) = System::new() else {
-            return Self { physical_bytes: 0, cgroup_limit_bytes: None };
-        };
-        system.refresh_memory();
-        // `System::cgroup_limits` reads only the root cgroup, and so misses a systemd unit's limit.
-        let pid = Pid::from_u32(std::process::id());
-        let nothing = ProcessRefreshKind::nothing();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing);
-        let limits = system.process(pid).and_then(|process| process.cgroup_limits());
-        Self {
-            physical_bytes: system.total_memory(),
-            cgroup_limit_bytes: limits.map(|limits| limits.total_memory),
-        }
+        let physical_bytes = System::new().map_or(0, |mut system| {
+            system.refresh_memory();
+            system.total_memory()
+        });
+        let most = if physical_bytes == 0 { u64::MAX } else { physical_bytes };
+        let cgroup_limit_bytes = cgroup::memory_limit().map(|limit| limit.min(most));
+        Self { physical_bytes, cgroup_limit_bytes }
     }
 
     pub(super) fn share(self, percent: u8) -> usize {

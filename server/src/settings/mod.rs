@@ -7,6 +7,7 @@
 mod arguments;
 mod bind;
 mod buffer_limits;
+mod cgroup;
 mod client_budget;
 mod current;
 mod environment;
@@ -98,7 +99,7 @@ settings! {
         /// Worker threads.
         pub threads: usize = machine.default_threads()
             => at_start("threads", decimal(1..=THREADS_MAX as i64))
-                .default_rule("the available cores");
+                .default_rule("the available cores, but at most one for each 32 MiB of a cgroup's limit");
         /// Databases that `SELECT` chooses from.
         pub databases: usize = 16 => at_start("databases", decimal(1..=16384));
         /// The HTTP port of the metrics, the health checks and the status page; 0 for off.

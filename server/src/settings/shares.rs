@@ -14,6 +14,8 @@ const TRACKING: u8 = 3;
 const CLIENTS_UNCONFINED: u8 = 25;
 const LUA_UNCONFINED: u8 = 25;
 
+/// Of a cgroup's limit. A worker's own stack, heap and spare buffers are a few percent of this.
+const BYTES_PER_THREAD: u64 = 32 << 20;
 const LUA_BYTES_MIN: usize = 1 << 20;
 const LUA_BYTES_MAX: usize = 1 << 30;
 /// The sources of all scripts may take this fraction of what all the interpreters may.
@@ -31,7 +33,12 @@ impl MachineMemory {
     }
 
     pub(super) fn default_threads(self) -> usize {
-        std::thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX)
+        self.threads_for(std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    pub(super) fn threads_for(self, cores: usize) -> usize {
+        let affordable = self.cgroup_limit_bytes.map_or(u64::MAX, |limit| limit / BYTES_PER_THREAD);
+        cores.min(affordable.clamp(1, THREADS_MAX as u64) as usize)
     }
 
     pub(super) fn default_client_bytes(self) -> usize {

@@ -4,12 +4,14 @@
 //! .lock        held by the one server that may change the others; lists the servers turned away
 //! .tmp         a snapshot being written; .empty.tmp, that of FLUSHALL
 //! .loaded      a snapshot that has been used up or outdated, until the next save
-//! .unloaded-N  a file from another place in a cluster, or from outside it
+//! .stale-ID    an empty marker: writes have come after the file that has this `FileId`
+//! .unloaded-N  a stale file, or one from another place in a cluster or from outside it
 //! .partial-N   a file that was loaded only in part, and so must outlive the next save
 //! ```
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -22,6 +24,7 @@ pub const DRAFT: &str = ".tmp";
 pub const EMPTY_DRAFT: &str = ".empty.tmp";
 const LOCK: &str = ".lock";
 const LOADED: &str = ".loaded";
+const STALE: &str = ".stale-";
 /// The line in the lock file that asks a successor to wait.
 const STOPPING: &str = "stopping";
 const CLAIM_PATIENCE: Duration = Duration::from_secs(2);
@@ -37,6 +40,21 @@ struct State {
     lock: Option<File>,
     /// Whether the file holds keys that were not loaded.
     is_partly_loaded: bool,
+}
+
+/// Tells a file from a copy of it. A rename, a link, or a new owner or mode leaves it the same, and
+/// so does mounting its volume elsewhere.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FileId {
+    inode: u64,
+    bytes: u64,
+    modified: (i64, i64),
+}
+
+impl FileId {
+    pub fn of(file: &Metadata) -> Self {
+        Self { inode: file.ino(), bytes: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+    }
 }
 
 /// A snapshot under its temporary name. It is removed unless it is published.
@@ -104,6 +122,7 @@ impl Folder {
             lock.set_len(0)?;
             remove_if_there(&self.beside(EMPTY_DRAFT))?;
             self.create(DRAFT)?;
+            self.remove_markers_except(self.file_id());
             state.lock = Some(lock);
         }
         Ok(())
@@ -188,9 +207,8 @@ impl Folder {
         Ok(Draft { file: private().write(true).create_new(true).open(&path)?, path })
     }
 
-    /// Makes the draft the snapshot, durably, unless `check` fails at the last moment.
+    /// Makes a synced draft the snapshot, durably, unless `check` fails at the last moment.
     pub fn publish(&self, draft: Draft, check: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        draft.file.sync_all()?;
         let mut state = self.state.lock();
         check()?;
         if state.is_partly_loaded && self.file.exists() {
@@ -202,6 +220,35 @@ impl Folder {
         drop(state);
         _ = fs::remove_file(self.beside(LOADED));
         Ok(())
+    }
+
+    pub fn file_id(&self) -> Option<FileId> {
+        fs::metadata(&self.file).ok().as_ref().map(FileId::of)
+    }
+
+    /// All that a marker says is in its name, so it needs no room for data and is never half made.
+    fn marker(&self, FileId { inode, bytes, modified: (seconds, nanos) }: FileId) -> PathBuf {
+        self.beside(&format!("{STALE}{inode:x}-{bytes:x}-{seconds:x}-{nanos:x}"))
+    }
+
+    pub fn mark_stale(&self, file: FileId) -> io::Result<()> {
+        private().append(true).create(true).open(self.marker(file))?;
+        File::open(self.path())?.sync_all()
+    }
+
+    pub fn is_stale(&self, file: FileId) -> io::Result<bool> {
+        self.marker(file).try_exists()
+    }
+
+    /// One that is left behind names no file, so failure is ignored.
+    pub fn remove_markers_except(&self, file: Option<FileId>) {
+        let (prefix, kept) = (self.beside(STALE), file.map(|file| self.marker(file)));
+        for path in fs::read_dir(self.path()).into_iter().flatten().flatten().map(|it| it.path()) {
+            let is_marker = path.as_os_str().as_bytes().starts_with(prefix.as_os_str().as_bytes());
+            if is_marker && Some(&path) != kept.as_ref() {
+                _ = fs::remove_file(path);
+            }
+        }
     }
 
     /// Has the file moved out of the way instead of being replaced.

@@ -12,6 +12,7 @@ use ebbcache_engine::snapshot::{Aux, LoadError, LoadOptions, Source};
 use tokio::sync::oneshot;
 
 use super::Snapshots;
+use super::folder::FileId;
 use super::marks;
 use super::settings::Save;
 use crate::client::ClientFlags;
@@ -19,6 +20,7 @@ use crate::client::ClientFlags;
 /// A load that runs on threads of its own.
 pub struct Loading {
     outcome: oneshot::Receiver<Result<Vec<LoadError>, LoadError>>,
+    file: FileId,
     /// Whether the file is a clean stop's.
     once: bool,
 }
@@ -32,14 +34,15 @@ impl Snapshots {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened.map_err(|error| self.cannot_load(error))?,
         };
-        let (settings, bytes) = (self.settings.get(), file.metadata()?.len());
+        let (settings, metadata) = (self.settings.get(), file.metadata()?);
+        let (id, bytes) = (FileId::of(&metadata), metadata.len());
         let options = LoadOptions {
             threads: settings.threads,
             checksum: settings.snapshots.checksum,
             partial: settings.snapshots.load_partial,
         };
         let source = Source::open(file, options).map_err(|error| self.cannot_load(error))?;
-        if !self.is_to_load(&source.aux)? || !self.keep_if_from_here(&source.aux)? {
+        if !self.is_to_load(id, &source.aux)? || !self.keep_if_from_here(&source.aux)? {
             return Ok(None);
         }
         tracing::info!("loading {} ({bytes} bytes)", self.folder.file.display());
@@ -48,7 +51,7 @@ impl Snapshots {
         let (once, (done, outcome)) =
             (marks::load_once_by(&source.aux).is_some(), oneshot::channel());
         self.in_background(move || _ = done.send(source.load(&self.engine, &self.load)));
-        Ok(Some(Loading { outcome, once }))
+        Ok(Some(Loading { outcome, file: id, once }))
     }
 
     fn claim_folder(&self) -> io::Result<()> {
@@ -72,10 +75,40 @@ impl Snapshots {
         Ok(())
     }
 
-    /// Judges a file by the fields that `marks` gave it. An error stops start-up.
-    fn is_to_load(&self, aux: &Aux) -> io::Result<bool> {
+    /// An error stops start-up.
+    fn is_to_load(&self, file: FileId, aux: &Aux) -> io::Result<bool> {
+        match marks::load_once_by(aux) {
+            Some(owner) => self.may_load_clean_stop(owner),
+            None if self.settings.get().snapshots.save == Save::OnStop => self.is_fresh(file),
+            None => Ok(true),
+        }
+    }
+
+    /// Whether no write has passed the file, and this server can record it when one does.
+    fn is_fresh(&self, file: FileId) -> io::Result<bool> {
+        let (folder, path) = (&self.folder, self.folder.file.display());
+        if let Err(error) = folder.claim_patiently() {
+            tracing::warn!(
+                "starting empty: {path} could not be marked as stale after a write: {error}. \
+                 To load it at every start, set save \"\""
+            );
+            return Ok(false);
+        }
+        if !folder.is_stale(file)? {
+            return Ok(true);
+        }
+        let kept = folder.keep_unloaded()?;
+        folder.remove_markers_except(None);
+        tracing::warn!(
+            "starting empty: keys were written after {path} was saved. It is kept as {}. To load \
+             it all the same, stop the server, rename it back and start again",
+            kept.display()
+        );
+        Ok(false)
+    }
+
+    fn may_load_clean_stop(&self, owner: &[u8]) -> io::Result<bool> {
         let folder = &self.folder;
-        let Some(owner) = marks::load_once_by(aux) else { return Ok(true) };
         let obstacle = if owner.is_empty() || owner == self.address().as_bytes() {
             let obstacle = folder.claim_patiently().err();
             if obstacle.is_some() {
@@ -144,6 +177,12 @@ impl Snapshots {
         if loading.once {
             let about = |error| self.cannot_load(format_args!("it cannot be set aside: {error}"));
             folder.set_aside().map_err(about)?;
+        } else {
+            self.freshness.watch_file(loading.file);
+        }
+        let maxmemory = self.settings.get().engine.maxmemory;
+        if (1..self.engine.keyspace.used_memory()).contains(&maxmemory) {
+            tracing::warn!("the keys take more than maxmemory; writes get OOM until they fit");
         }
         let (changes, mut status) = (self.changes(), self.status());
         let (started, _) = status.loading.take().expect("it was loading");

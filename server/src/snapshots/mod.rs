@@ -1,11 +1,13 @@
 //! Snapshots: when they are saved and loaded, in which file, and what clients are told meanwhile.
 //!
-//! The engine takes the cut and knows the format. By default the only snapshot is that of a clean
-//! stop, which is marked, loaded once and set aside, so that a crash never brings back stale data.
+//! The engine takes the cut and knows the format. By default a restart is exact or empty: a clean
+//! stop's snapshot is loaded once and set aside, and any other is loaded only if `freshness` has seen
+//! no write after it.
 
 pub mod commands;
 pub mod figures;
 mod folder;
+mod freshness;
 mod loading;
 mod marks;
 mod placement;
@@ -27,6 +29,7 @@ use crate::client::{Client, ClientFlags, Roster};
 use crate::settings::CurrentSettings;
 use crate::snapshots::settings::{Save, Stop};
 pub use folder::Folder;
+use freshness::Freshness;
 pub use saving::{Job, Purpose};
 
 const LOADING: CommandError = CommandError::new("LOADING Redis is loading the dataset in memory");
@@ -42,7 +45,8 @@ pub struct Snapshots {
     engine: Arc<Engine>,
     settings: Arc<CurrentSettings>,
     clients: Arc<Roster>,
-    pub folder: Folder,
+    pub folder: Arc<Folder>,
+    pub freshness: Freshness,
     pub load: LoadProgress,
     status: Mutex<Status>,
     /// To a thread that is there from the start, since a cut must find someone to sweep it.
@@ -85,12 +89,14 @@ impl Snapshots {
         let (background, work) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         let thread = std::thread::Builder::new().name("snapshot".into());
         thread.spawn(|| work.into_iter().for_each(|work| work())).expect("a thread starts");
+        let folder = Arc::new(Folder::new(&settings.get()));
         Self {
             engine: Arc::clone(engine),
             settings: Arc::clone(settings),
             clients: Arc::clone(clients),
             background,
-            folder: Folder::new(&settings.get()),
+            freshness: Freshness::new(&folder, settings, clients),
+            folder,
             load: LoadProgress::default(),
             status: Mutex::new(Status { saved_at: unix_seconds(), ..Status::default() }),
         }

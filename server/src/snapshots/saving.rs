@@ -70,14 +70,18 @@ impl Snapshots {
         }
     }
 
-    /// Saves the file from `cut`, or from one of its own, and then calls `done` with whether it did.
+    /// Saves the file from `cut`, whose shards are still held, or from one of its own. Then calls
+    /// `done` with whether it did.
     pub fn save_in_background(
         &'static self,
         job: Arc<Job>,
         cut: Option<Cut>,
         done: impl FnOnce(bool) + Send + 'static,
     ) {
-        cut.iter().for_each(|cut| self.note_cut(&job, cut));
+        if let Some(cut) = &cut {
+            self.freshness.watch_cut();
+            self.note_cut(&job, cut);
+        }
         self.in_background(move || done(self.save(&job, cut.as_ref()).is_ok()));
     }
 
@@ -89,8 +93,8 @@ impl Snapshots {
         let folder = &self.folder;
         let draft = folder.draft(DRAFT);
         let written = self.write(job, cut, draft.as_ref().ok().map(|draft| &draft.file));
-        let saved =
-            draft.and_then(|draft| written.and_then(|()| folder.publish(draft, || job.check())));
+        let saved = draft
+            .and_then(|draft| written.and_then(|()| self.freshness.publish(draft, || job.check())));
         self.record(&saved, job.started, job.at_cut.get().map_or(0, |&(_, changes)| changes));
         if let (Ok(()), Some((keys, _))) = (&saved, job.at_cut.get()) {
             let (file, seconds) = (folder.file.display(), job.started.elapsed().as_secs_f64());
@@ -137,7 +141,14 @@ impl Snapshots {
         loop {
             job.check()?;
             let is_last = matches!(job.purpose, Purpose::Stop { .. });
+            if job.purpose == Purpose::Save {
+                self.freshness.watch_cut();
+            }
             if let Some(cut) = self.engine.keyspace.sweeper().try_cut(is_last) {
+                // No write follows the last cut, and one just before it must not count.
+                if is_last {
+                    self.freshness.watch_cut();
+                }
                 self.note_cut(job, &cut);
                 return Ok(cut);
             }
@@ -193,13 +204,14 @@ impl Snapshots {
             return;
         }
         let started = Instant::now();
+        self.freshness.watch_cut();
         let saved = folder.draft(EMPTY_DRAFT).and_then(|draft| {
             snapshot::save_empty(
                 &self.engine.keyspace,
                 &self.options(&Purpose::Save),
                 &draft.file,
             )?;
-            folder.publish(draft, || Ok(()))
+            self.freshness.publish(draft, || Ok(()))
         });
         self.record(&saved, started, self.changes());
         // A full disk has room for a rename.

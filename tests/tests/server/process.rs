@@ -106,3 +106,30 @@ fn under_systemd_it_stays_in_the_foreground_and_reports_its_state() {
     }
     assert!(server.wait().status.success());
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn only_the_data_set_may_have_huge_pages_and_disable_thp_denies_it_them() {
+    let server = Launch::new(Product::Ebbcache).flags(&["--threads", "16"]).start();
+    let read = |name| fs::read_to_string(format!("/proc/{}/{name}", server.pid())).unwrap();
+    let mut client = server.client();
+    client.check("SET k v", "+OK\r\n");
+    // A mapping that has opted out, as the data set's do between two requests, shows `nh`.
+    let mut kilobytes = 0;
+    for line in read("smaps").lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["Size:", size, _] => kilobytes = size.parse().unwrap(),
+            ["VmFlags:", ref flags @ ..] if kilobytes >= 2048 && flags.contains(&"wr") => {
+                assert!(flags.contains(&"nh"), "{kilobytes} kB: {line}");
+            }
+            _ => {}
+        }
+    }
+    for (value, enabled) in [("yes", 0), ("no", 1)] {
+        client.check(["CONFIG", "SET", "disable-thp", value], "+OK\r\n");
+        assert!(read("status").contains(&format!("THP_enabled:\t{enabled}")), "{value}");
+    }
+    let server = Launch::new(Product::Ebbcache).flags(&["--disable-thp", "yes"]).start();
+    let status = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    assert!(status.contains("THP_enabled:\t0"));
+}

@@ -81,3 +81,13 @@ fn variables_that_resemble_no_setting_are_only_noted() {
     let settings = start_with(&variables, &[]).unwrap();
     assert_eq!(settings.stray_variables, ["EBBCACHE_URL", "EBBCACHE_BIN"]);
 }
+
+#[test]
+fn the_default_number_of_workers_fits_the_memory_limit() {
+    let threads = |mebibytes: Option<u64>, cores| {
+        let cgroup_limit_bytes = mebibytes.map(|it| it << 20);
+        MachineMemory { cgroup_limit_bytes, ..BARE_METAL }.threads_for(cores)
+    };
+    assert_eq!([16, 128, 512, 4096].map(|limit| threads(Some(limit), 16)), [1, 4, 16, 16]);
+    assert_eq!([16, 1000].map(|cores| threads(None, cores)), [16, 256]);
+}

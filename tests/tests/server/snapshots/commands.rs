@@ -17,7 +17,7 @@ fn bgsave_holds_what_came_before_it_and_nothing_that_came_after() {
     assert!(client.info_number("rdb_changes_since_last_save") > 10_000);
     crash(server);
 
-    let (_server, mut client) = folder.start(&[]);
+    let (_server, mut client) = folder.start(&["--save", ""]);
     client.check("DBSIZE", ":20001\r\n");
     client.check("STRLEN huge", ":2000003\r\n");
     let values = client.pipeline((0..20_000).map(|n| format!("GET key:{n}")));

@@ -9,9 +9,9 @@ const UNWRITABLE: [&str; 2] = ["--dir", "/proc"];
 
 #[test]
 fn a_kill_in_the_middle_of_a_save_leaves_a_whole_snapshot_and_no_litter() {
-    let folder = Folder::holding(3, false);
+    let (folder, flags) = (Folder::holding(3, false), ["--save", "3600 1"]);
     let (before, draft) = (folder.read(), folder.file().with_extension("rdb.tmp"));
-    let (server, mut client) = folder.start(&[]);
+    let (server, mut client) = folder.start(&flags);
     fill(&mut client, 50_000, "new");
     // The script keeps a shard from the sweep, unless that has been quicker.
     client.send_raw("BGSAVE\r\nEVAL \"while true do end\" 1 key:0\r\n");
@@ -19,7 +19,7 @@ fn a_kill_in_the_middle_of_a_save_leaves_a_whole_snapshot_and_no_litter() {
     wait_until("the save is under way", || has_begun() || folder.read() != before);
     crash(server);
     let keys = if folder.read() == before { 3 } else { 50_000 };
-    assert_eq!(folder.start(&[]).1.integer("DBSIZE"), keys);
+    assert_eq!(folder.start(&flags).1.integer("DBSIZE"), keys);
     assert_eq!(folder.names(), ["dump.rdb", "dump.rdb.lock"]);
 }
 
@@ -27,7 +27,7 @@ fn a_kill_in_the_middle_of_a_save_leaves_a_whole_snapshot_and_no_litter() {
 fn a_full_disk_is_loud_keeps_the_last_snapshot_and_spoils_no_later_one() {
     let folder = Folder::holding(3, false);
     let before = folder.read();
-    let (server, mut client) = folder.start(&[]);
+    let (server, mut client) = folder.start(&["--save", "3600 1"]);
     fill(&mut client, 50_000, "new");
     os::limit_file_size(server.pid(), 100_000).unwrap();
     client.check("SAVE", "-ERR\r\n");

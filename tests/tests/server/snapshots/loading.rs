@@ -155,7 +155,7 @@ fn keys_of_a_database_that_the_server_lacks_stop_start_up_or_are_counted() {
 }
 
 #[test]
-fn a_file_larger_than_maxmemory_is_evicted_from_or_refused() {
+fn a_file_larger_than_maxmemory_is_evicted_from_if_the_policy_allows() {
     let folder = Folder::new();
     let (server, mut client) = folder.start(&[]);
     fill(&mut client, 8000, &"v".repeat(1000));
@@ -164,7 +164,9 @@ fn a_file_larger_than_maxmemory_is_evicted_from_or_refused() {
     crash(server);
     let limit = |policy| ["--maxmemory", "2mb", "--maxmemory-policy", policy];
     for policy in ["noeviction", "volatile-lru"] {
-        assert!(folder.refusal(&limit(policy)).contains("maxmemory"));
+        let (server, mut client) = folder.start(&limit(policy));
+        client.check("DBSIZE", ":8001\r\n");
+        assert!(server.log().contains("more than maxmemory"));
     }
     let (_server, mut client) = folder.start(&limit("allkeys-lru"));
     let keys = client.integer("DBSIZE") as u64;
@@ -185,6 +187,31 @@ fn a_server_that_was_full_under_noeviction_restarts() {
 }
 
 #[test]
+fn a_server_that_had_passed_its_limit_restarts_whole_and_refuses_writes() {
+    const KEYS: usize = 60_000;
+    let ways: [fn(&mut Client); 2] = [
+        |client| _ = client.pipeline((0..KEYS).map(|n| format!("EXPIRE key:{n} 1000"))),
+        |client| {
+            client.check("CONFIG SET maxmemory 8mb", OK);
+            fill(client, KEYS, "a longer value than before");
+        },
+    ];
+    for pass_limit in ways {
+        let (folder, flags) = (Folder::new(), ["--maxmemory", "1536kb"]);
+        let (server, mut client) = folder.start(&flags);
+        client.pipeline((0..KEYS).map(|n| format!("SET key:{n} value-{n}")));
+        pass_limit(&mut client);
+        assert!(client.info_number("used_memory") > (1536 << 10) * 110 / 100);
+        let keys = client.integer("DBSIZE");
+        stop(server);
+        let (_server, mut client) = folder.start(&flags);
+        assert_eq!(client.integer("DBSIZE"), keys);
+        client.send("SET one more");
+        assert!(client.read_raw().starts_with(b"-OOM"));
+    }
+}
+
+#[test]
 fn a_value_that_could_never_fit_is_not_expanded() {
     // One literal, and then repeats of 264 bytes in three each: 264 MB.
     const REPEATS: usize = 1_000_000;
@@ -194,10 +221,8 @@ fn a_value_that_could_never_fit_is_not_expanded() {
     let folder = Folder::new();
     let bytes = [&head[..], &stored, b"\x80", &expanded, &data, b"\xFF", &[0; 8]].concat();
     fs::write(folder.file(), bytes).unwrap();
-    let limit = |policy| ["--maxmemory", "8mb", "--maxmemory-policy", policy];
-    assert!(folder.refusal(&limit("noeviction")).contains("more than maxmemory"));
-
-    let (server, mut client) = folder.start(&limit("allkeys-lru"));
+    let flags = ["--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru"];
+    let (server, mut client) = folder.start(&flags);
     client.check("KEYS *", "*1\r\n$5\r\nsmall\r\n");
     assert_eq!(client.info_number("evicted_keys"), 1);
     let status = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();

@@ -6,6 +6,7 @@ mod commands;
 mod faults;
 mod loading;
 mod restarts;
+mod staleness;
 
 use std::fs;
 use std::path::PathBuf;

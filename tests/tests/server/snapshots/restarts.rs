@@ -88,19 +88,6 @@ fn a_clean_stop_holds_every_write_that_was_acknowledged() {
 }
 
 #[test]
-fn a_file_that_was_asked_for_survives_crashes_until_a_clean_stop_replaces_it() {
-    let folder = Folder::holding(3, false);
-    for _ in 0..2 {
-        let (server, mut client) = folder.start(&[]);
-        client.check("DEL key:0", ":1\r\n");
-        crash(server);
-    }
-    stop(folder.start(&[]).0);
-    folder.start(&[]).1.check("DBSIZE", ":3\r\n");
-    folder.start(&[]).1.check("DBSIZE", ":0\r\n");
-}
-
-#[test]
 fn with_save_points_a_clean_stop_is_loaded_every_time() {
     let (folder, flags) = (Folder::new(), ["--save", "3600 1"]);
     let (server, mut client) = folder.start(&flags);
