@@ -12,6 +12,8 @@ use crate::output::Output;
 const CRLF: &[u8] = b"\r\n";
 /// Copying less costs less than a scattered write.
 const LOAN_BYTES_MIN: usize = 8 << 10;
+/// A shorter buffer may have far more room than bytes, which keeping it would hold on to.
+const KEPT_BYTES_MIN: usize = 256 << 10;
 
 /// The protocol version that a connection speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -144,6 +146,18 @@ impl Reply {
     #[inline]
     pub fn raw(&mut self, encoded: &[u8]) {
         self.output.append([encoded]);
+    }
+
+    /// As `raw`, but a long buffer that is handed over is kept instead of copied.
+    #[inline]
+    pub fn raw_owned(&mut self, encoded: Cow<[u8]>) {
+        match encoded {
+            Cow::Owned(bytes) if self.takes_loans && bytes.len() >= KEPT_BYTES_MIN => {
+                let range = 0..bytes.len();
+                self.output.loans.push(self.output.bytes.len(), Arc::new(bytes), range);
+            }
+            encoded => self.raw(&encoded),
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 //! features together, and `commands`, `figures`, `metrics` and `settings` list what they declare.
 
 pub mod access;
+mod allocator;
 pub mod client;
 mod cluster;
 mod commands;
@@ -22,6 +23,7 @@ mod messaging;
 mod metrics;
 mod oversight;
 mod process;
+mod resident;
 mod scripting;
 pub mod server;
 pub mod settings;

@@ -15,7 +15,7 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::JoinSet;
 
 use crate::VERSION;
-use crate::client::ClientFlags;
+use crate::client::{ClientFlags, memory};
 use crate::figures::Traffic;
 use crate::listener::{self, Arrival, Listener};
 use crate::oversight::{self, LatencyEvent};
@@ -118,6 +118,7 @@ async fn start(
     let workers = workers.collect::<io::Result<Vec<_>>>()?;
     huge_pages::exempt_present_mappings();
     huge_pages::allow(server.settings().engine.huge_pages);
+    tokio::spawn(memory::keep_within_bounds(server));
     let mut loading = server.snapshots.start_loading()?;
     if let Some(load) = &mut loading
         && let Ok(outcome) =
@@ -133,7 +134,6 @@ async fn start(
         tokio::spawn(metrics::accept_scrapers(server, socket));
     }
     tokio::spawn(server.history.keep(|| read_usage(server)));
-    tokio::spawn(server.keep_clients_within_budget());
     tokio::spawn(server.snapshots.tend());
     tokio::spawn(server.oversight.pause.end_when_due());
     match &mut loading {

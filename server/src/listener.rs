@@ -192,6 +192,11 @@ fn admit(
     if let (Some(peer), Some(local)) = (peer, socket.local_addr()?.as_socket()) {
         endpoints = Endpoints::Tcp { peer, local };
         socket.set_tcp_nodelay(true)?;
+        #[cfg(target_os = "linux")]
+        if let Some(bytes) = settings.socket_buffer_bytes() {
+            socket.set_recv_buffer_size(bytes)?;
+            socket.set_tcp_notsent_lowat(bytes as u32)?;
+        }
         if settings.tcp_keepalive_seconds > 0 {
             // The kernel takes no more than this.
             let idle = Duration::from_secs(settings.tcp_keepalive_seconds.min(32_767).into());

@@ -7,7 +7,7 @@ use ebbcache_protocol::Reply;
 use super::queue::{Restart, Transaction};
 use super::reservation::bytes_to_store;
 use super::routing::is_misrouted;
-use super::{Call, Command, Context, Effect, Flags, Locking, Origin};
+use super::{Call, Command, Context, Effect, Flags, Locking, Origin, UNASKED_WORK_MAX};
 use crate::error::{CommandError, Result};
 use crate::keyspace::{ShardSet, Wanted};
 
@@ -127,6 +127,10 @@ impl Context<'_> {
         self.restart = restart;
         // Refusing one write would leave the others applied.
         self.nesting.must_finish = transaction.writers > 1;
+        if transaction.bytes() > UNASKED_WORK_MAX {
+            // The host must learn that this has been freed before a later request asks for memory.
+            self.end_batch();
+        }
         transaction.for_each_request(|command, request| self.call_queued(command, request, reply));
         self.replied = 0;
         if std::mem::replace(&mut self.restart, Restart::Impossible) == Restart::Wanted {

@@ -4,6 +4,7 @@
 //! The sender applies `client-output-buffer-limit pubsub`, so the bound holds even while the
 //! recipient's worker is stuck.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -20,7 +21,7 @@ use super::{Client, ClientFlags};
 const KEPT_BYTES_MAX: usize = 4 << 10;
 /// The most that is set aside for a delivery because the one before was large.
 const EXPECTED_BYTES_MAX: usize = 256 << 10;
-/// Mail is charged to `maxmemory-clients` in multiples of this.
+/// Mail is charged in multiples of this.
 const CHARGE_STEP: usize = 16 << 10;
 
 #[derive(Default)]
@@ -63,6 +64,10 @@ impl Mailbox {
         std::sync::atomic::fence(SeqCst);
     }
 
+    pub fn task(&self) -> Option<&Waker> {
+        self.task.get()
+    }
+
     /// Has the connection look at its flags and its mail, and retry a deferred request.
     pub fn ring(&self) {
         if !self.rung.swap(true, SeqCst) {
@@ -80,15 +85,15 @@ impl Mailbox {
 impl Client {
     /// Moves the mail to the end of `reply`.
     pub fn collect_mail(&self, reply: &mut Reply) {
-        self.empty_mailbox(self.mailbox.mail.lock(), |bytes| reply.raw(bytes));
+        self.empty_mailbox(self.mailbox.mail.lock(), |bytes| reply.raw_owned(bytes));
     }
 
     pub(crate) fn discard_mail(&self) {
-        self.empty_mailbox(self.mailbox.mail.lock(), |_| {});
+        self.drop_mail(&mut self.mailbox.mail.lock());
     }
 
-    fn empty_mailbox(&self, mut mail: MutexGuard<Mail>, deliver: impl FnOnce(&[u8])) {
-        self.charge_mail(0);
+    fn empty_mailbox(&self, mut mail: MutexGuard<Mail>, deliver: impl FnOnce(Cow<[u8]>)) {
+        self.account().charge_mail(0, 0);
         if mail.bytes.is_empty() {
             return;
         }
@@ -96,12 +101,12 @@ impl Client {
         unwritten.store(unwritten.load(Relaxed) + mail.bytes.len(), Relaxed);
         mail.expected_bytes = mail.bytes.len().min(EXPECTED_BYTES_MAX);
         if mail.bytes.capacity() <= KEPT_BYTES_MAX {
-            deliver(&mail.bytes);
+            deliver(Cow::Borrowed(&mail.bytes));
             return mail.bytes.clear();
         }
         let bytes = std::mem::take(&mut mail.bytes);
         drop(mail);
-        deliver(&bytes);
+        deliver(Cow::Owned(bytes));
     }
 
     /// Whether the `pubsub` limit covers its replies as well as its mail.
@@ -137,7 +142,7 @@ impl Client {
         if cx.origin() == Origin::Client
             || !self.is(ClientFlags::MAIL_PINNED | ClientFlags::TRACKING)
         {
-            self.empty_mailbox(mail, |bytes| cx.push_ahead(bytes, reply));
+            self.empty_mailbox(mail, |bytes| cx.push_ahead(&bytes, reply));
         }
     }
 
@@ -169,17 +174,19 @@ impl Client {
         if before < floor {
             mail.over_soft_limit = None;
         }
-        let waiting = before + parts.iter().map(|part| part.len()).sum::<usize>();
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        let waiting = before + len;
         if waiting >= floor {
             self.enforce_limit(&mut mail, waiting);
         }
         if self.is(ClientFlags::KILLED | ClientFlags::EVICTED) {
             return;
         }
-        mail.append(parts);
-        if mail.bytes.len() >= CHARGE_STEP {
-            self.charge_mail(mail.bytes.len() - mail.bytes.len() % CHARGE_STEP);
+        let charge = queued + len - (queued + len) % CHARGE_STEP;
+        if charge > 0 && !self.account().charge_mail(charge, len) {
+            return self.drop_mail(&mut mail);
         }
+        mail.append(parts);
         drop(mail);
         // Whoever left the earlier mail has rung.
         if queued == 0 {
@@ -193,9 +200,13 @@ impl Client {
         if limit.is_broken(waiting, &mut mail.over_soft_limit) && !self.is(ClientFlags::KILLED) {
             tracing::warn!(client = self.id, "closed: over client-output-buffer-limit");
             self.server.output_limit_disconnections.fetch_add(1, Relaxed);
-            mail.bytes = Vec::new();
-            self.charge_mail(0);
+            self.drop_mail(mail);
             self.signal(ClientFlags::KILLED);
         }
+    }
+
+    fn drop_mail(&self, mail: &mut Mail) {
+        mail.bytes = Vec::new();
+        self.account().charge_mail(0, 0);
     }
 }

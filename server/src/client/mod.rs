@@ -18,12 +18,11 @@ use parking_lot::Mutex;
 
 use self::activity::Activity;
 use self::mailbox::Mailbox;
-use self::memory::Holdings;
+use self::memory::{Account, Holdings};
 use crate::access::Identity;
 use crate::messaging::{Subscriptions, Tracker};
 use crate::server::Server;
 pub use description::Description;
-pub use memory::EVICTED;
 pub use roster::Roster;
 
 bitflags! {
@@ -44,7 +43,7 @@ bitflags! {
         const TRACKING = 1 << 9;
         /// Its mail must stay behind the reply to the transaction that is running.
         const MAIL_PINNED = 1 << 10;
-        /// Has been chosen to bring clients within `maxmemory-clients`.
+        /// Is being closed for the memory that it holds.
         const EVICTED = 1 << 15;
         const NO_EVICT = 1 << 16;
         /// Has sent `MONITOR`.
@@ -157,6 +156,11 @@ impl Client {
         } else {
             self.flags.fetch_and(!flags.bits(), Relaxed);
         }
+    }
+
+    #[inline]
+    pub fn account(&self) -> Account<'_> {
+        Account::of(self)
     }
 
     /// Changes its labels, which count toward `maxmemory-clients`.

@@ -6,9 +6,11 @@
 mod backup;
 mod input;
 mod limits;
+mod memory;
 mod output;
 mod pipeline;
 mod retry;
+mod state;
 pub mod tls;
 
 use std::future::poll_fn;
@@ -23,22 +25,25 @@ use ebbcache_engine::dispatch::{Blocked, Stop};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Sleep, sleep, timeout};
 
+use crate::client::memory::must_pause;
 use crate::client::{Client, ClientFlags};
 use crate::worker;
+use input::READ_BYTES_MAX;
 use limits::Guard;
-use output::Output;
-use pipeline::Pipeline;
+use output::{Output, WRITE_BYTES_MAX};
+use pipeline::run_turn;
 use retry::Retry;
+use state::State;
 
 /// How long a closing connection discards input, so that its last replies are not reset away.
 const LINGER: Duration = Duration::from_secs(1);
-/// No further read comes before the write, and the other clients, once this much has been read.
-const READ_AT_ONCE_MAX: u64 = 512 << 10;
 
 enum Waiting {
     No,
     /// For a lock or for room.
     Retrying(Retry),
+    /// In line, to run a request that needs much.
+    ForMemory,
     /// For the mailbox to ring.
     Deferred,
     Blocked(Box<(Blocked, Option<Pin<Box<Sleep>>>)>),
@@ -74,38 +79,37 @@ async fn converse(
     client: Arc<Client>,
     held_back_bytes: usize,
 ) {
-    let mut pipeline = Box::new(Pipeline::new(Arc::clone(&client), Output::new(held_back_bytes)));
+    let output =
+        Output::new(held_back_bytes + client.server.settings().socket_buffer_bytes().unwrap_or(0));
+    let mut state = Box::new(State::new(Arc::clone(&client), output));
     let mut connection =
         Connection { stream, waiting: Waiting::No, input_ended: false, guard: Guard::default() };
     client.mailbox.attach(&poll_fn(|task| Poll::Ready(task.waker().clone())).await);
     let mut turn = None;
     let mut ending = loop {
-        match poll_fn(|task| connection.poll(&mut pipeline, turn.take(), task)).await {
+        match poll_fn(|task| connection.poll(&mut state, turn.take(), task)).await {
             Ok(Next::Yield) => tokio::task::yield_now().await,
             Ok(Next::Sleep) => {
                 client.activity.naps.add(1);
                 Box::pin(sleep(Duration::from_millis(1))).await;
             }
             Ok(Next::RunOutside) => {
-                let job = move || (Some(pipeline.run_turn()), pipeline);
-                (turn, pipeline) = worker::run_outside(job).await;
+                let job = move || (Some(run_turn(&mut state)), state);
+                (turn, state) = worker::run_outside(job).await;
             }
             Ok(Next::Close) => break Ok(()),
             Err(error) => break Err(error),
         }
     };
     connection.waiting = Waiting::No;
-    let dismissed = pipeline.dismissed;
-    drop(pipeline);
+    let dismissed = state.dismissed;
+    drop(state);
     client.server.messaging.forget(&client);
     if ending.is_ok() && !dismissed && client.is(ClientFlags::WANTS_BACKUP) {
         ending = Box::pin(backup::send(&mut connection.stream, &client)).await;
     }
     client.set(ClientFlags::KILLED, true);
-    client.release_memory();
-    if dismissed {
-        client.server.client_memory.purge_if_tight();
-    }
+    client.account().close();
     match ending {
         Ok(()) => Box::pin(connection.linger(dismissed)).await,
         Err(error) => tracing::debug!(client = client.id, "connection ended: {error}"),
@@ -118,33 +122,33 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// `turn` is the outcome of a turn that has just run outside the runtime.
     fn poll(
         &mut self,
-        pipeline: &mut Pipeline,
+        state: &mut State,
         mut turn: Option<(Stop, bool)>,
         task: &mut Context,
     ) -> Poll<io::Result<Next>> {
         if turn.is_none() {
-            if self.guard.yields_to_evicted(&pipeline.client) {
-                return Poll::Ready(Ok(Next::Yield));
+            if must_pause(&state.client) {
+                return Poll::Ready(Ok(Next::Sleep));
             }
-            turn = self.read_and_run(pipeline, task)?;
+            turn = self.read_and_run(state, task)?;
         }
-        let next = turn.and_then(|turn| self.after_turn(pipeline, turn));
+        let next = turn.and_then(|turn| self.after_turn(state, turn));
         if let Some(Next::RunOutside) = next {
             return Poll::Ready(Ok(Next::RunOutside));
         }
-        self.check_waiting(pipeline, task);
-        limits::check_input(pipeline);
-        self.write(pipeline, task)?;
-        if let Some(next) = next.or_else(|| self.unfinished(pipeline)) {
-            limits::charge_while_busy(pipeline);
+        self.check_waiting(state, task);
+        limits::check_input(state);
+        let writes_on = self.write(state, task)?.then_some(Next::Yield);
+        if let Some(next) = next.or_else(|| self.unfinished(state)).or(writes_on) {
+            memory::charge_while_busy(state);
             return Poll::Ready(Ok(next));
         }
         // Only a read that finds nothing has the task woken when more comes.
-        if self.read(pipeline, task)? {
-            limits::charge_while_busy(pipeline);
+        if self.read(state, task)? || state.dismissed {
+            memory::charge_while_busy(state);
             return Poll::Ready(Ok(Next::Yield));
         }
-        self.guard.rest(pipeline, task);
+        self.guard.rest(state, task);
         Poll::Pending
     }
 
@@ -153,92 +157,106 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     #[inline]
     fn read_and_run(
         &mut self,
-        pipeline: &mut Pipeline,
+        state: &mut State,
         task: &mut Context,
     ) -> io::Result<Option<(Stop, bool)>> {
-        let (mut turn, bytes_before) = (None, pipeline.client.activity.bytes_in.get());
+        let (mut turn, bytes_before) = (None, state.client.activity.bytes_in.get());
         loop {
-            let has_read = self.read(pipeline, task)?;
-            self.check_waiting(pipeline, task);
-            if self.can_run(pipeline) {
-                turn = Some(self.take_turn(pipeline));
+            let has_read = self.read(state, task)?;
+            self.check_waiting(state, task);
+            if self.can_run(state) {
+                turn = Some(self.take_turn(state));
             }
-            let reads_on = pipeline.input.awaits_large_request()
+            let reads_on = state.input.awaits_large_request()
                 && has_read
                 && matches!(turn, None | Some((Stop::Done, _)))
-                && pipeline.client.activity.bytes_in.get() - bytes_before < READ_AT_ONCE_MAX;
+                && state.client.activity.bytes_in.get() - bytes_before < READ_BYTES_MAX as u64;
             if !reads_on {
                 return Ok(turn);
             }
-            limits::check_input(pipeline);
+            limits::check_input(state);
         }
     }
 
     #[inline]
-    fn take_turn(&self, pipeline: &mut Pipeline) -> (Stop, bool) {
+    fn take_turn(&self, state: &mut State) -> (Stop, bool) {
         match &self.waiting {
             // A long wait goes through admission again, which may now answer `BUSY`.
-            Waiting::Retrying(retry) if !pipeline.session.is_its_turn() && retry.is_eager() => {
+            Waiting::Retrying(retry) if !state.session.is_its_turn() && retry.is_eager() => {
                 (Stop::Retry, false)
             }
-            _ => pipeline.run_turn(),
+            _ => run_turn(state),
         }
     }
 
-    fn can_run(&self, pipeline: &Pipeline) -> bool {
-        matches!(self.waiting, Waiting::No | Waiting::Retrying(_)) && pipeline.can_run()
+    fn can_run(&self, state: &State) -> bool {
+        matches!(self.waiting, Waiting::No | Waiting::Retrying(_)) && state.can_run()
     }
 
     /// Whether it read anything, or the end.
-    fn read(&mut self, pipeline: &mut Pipeline, task: &mut Context) -> io::Result<bool> {
-        let stopped = pipeline.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
+    fn read(&mut self, state: &mut State, task: &mut Context) -> io::Result<bool> {
+        let stopped = state.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
+        let may_ask = !matches!(self.waiting, Waiting::ForMemory);
         // What is here runs first, so a fast sender is held back by its socket.
-        if self.input_ended || stopped || self.can_run(pipeline) || pipeline.is_full() {
+        if self.input_ended || stopped || self.can_run(state) || state.is_full() {
+            if may_ask {
+                state.client.account().leave_line();
+            }
             return Ok(false);
         }
-        let Poll::Ready(len) = pipeline.input.poll_read(&mut self.stream, task)? else {
+        if !memory::make_room_to_read(state, may_ask) {
+            return Ok(false);
+        }
+        let Poll::Ready(len) = state.input.poll_read(&mut self.stream, task)? else {
             return Ok(false);
         };
         self.input_ended = len == 0;
-        let client = &pipeline.client;
+        let client = &state.client;
         client.server.workers[client.worker].bytes_in.add(len as u64);
         client.activity.bytes_in.add(len as u64);
-        limits::check_input(pipeline);
+        limits::check_input(state);
         Ok(true)
     }
 
     /// Ends a wait that is over, and takes in mail behind its reply.
-    fn check_waiting(&mut self, pipeline: &mut Pipeline, task: &mut Context) {
-        let rung = pipeline.client.mailbox.answer();
-        pipeline.client.server.access.follow_change(&pipeline.client);
+    fn check_waiting(&mut self, state: &mut State, task: &mut Context) {
+        let rung = state.client.mailbox.answer();
+        state.client.server.access.follow_change(&state.client);
         match &mut self.waiting {
             Waiting::Deferred if rung => self.waiting = Waiting::No,
+            Waiting::ForMemory if !state.client.account().is_still_waiting() => {
+                self.waiting = Waiting::No;
+            }
             Waiting::Blocked(wait) => {
                 let (blocked, timer) = &mut **wait;
                 if timer.as_mut().is_some_and(|timer| timer.as_mut().poll(task).is_ready()) {
                     blocked.waiter().time_out();
                 }
                 if let Poll::Ready(reply) = blocked.poll(task) {
-                    pipeline.output.reply().raw(&reply);
-                    *pipeline.client.waiter.lock() = None;
-                    pipeline.blocked_bytes = 0;
+                    state.output.reply().raw_owned(reply.into());
+                    *state.client.waiter.lock() = None;
+                    state.blocked_bytes = 0;
                     self.waiting = Waiting::No;
                 }
             }
             _ => {}
         }
         if rung {
-            pipeline.client.collect_mail(pipeline.output.reply());
+            state.client.collect_mail(state.output.reply());
         }
     }
 
-    fn after_turn(&mut self, pipeline: &mut Pipeline, turn: (Stop, bool)) -> Option<Next> {
+    fn after_turn(&mut self, state: &mut State, turn: (Stop, bool)) -> Option<Next> {
         let (stop, got_somewhere) = turn;
         if got_somewhere {
             retry::note_progress();
         }
         match (stop, std::mem::replace(&mut self.waiting, Waiting::No)) {
             (Stop::Done, _) => {}
+            (Stop::Retry, _) if state.client.account().is_in_line() => {
+                state.session.stand_down();
+                self.waiting = Waiting::ForMemory;
+            }
             (Stop::Retry, Waiting::Retrying(mut retry)) if !got_somewhere => {
                 let next = if retry.is_eager() { Next::Yield } else { Next::Sleep };
                 if let Next::Yield = next {
@@ -251,19 +269,19 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 self.waiting = Waiting::Retrying(Retry::new());
                 return Some(Next::Yield);
             }
-            (Stop::Deferred, waiting) if pipeline.client.is(ClientFlags::NEEDS_OUTSIDE) => {
-                pipeline.client.set(ClientFlags::NEEDS_OUTSIDE, false);
+            (Stop::Deferred, waiting) if state.client.is(ClientFlags::NEEDS_OUTSIDE) => {
+                state.client.set(ClientFlags::NEEDS_OUTSIDE, false);
                 self.waiting = waiting;
                 return Some(Next::RunOutside);
             }
             (Stop::Deferred, _) => {
-                pipeline.session.stand_down();
+                state.session.stand_down();
                 self.waiting = Waiting::Deferred;
             }
             (Stop::Blocked, _) => {
-                let blocked = pipeline.session.take_blocked().expect("the batch stopped on it");
-                *pipeline.client.waiter.lock() = Some(Arc::clone(blocked.waiter()));
-                pipeline.blocked_bytes = blocked.held_bytes();
+                let blocked = state.session.take_blocked().expect("the batch stopped on it");
+                *state.client.waiter.lock() = Some(Arc::clone(blocked.waiter()));
+                state.blocked_bytes = blocked.held_bytes();
                 let timer = blocked.timeout.map(|timeout| Box::pin(sleep(timeout)));
                 self.waiting = Waiting::Blocked(Box::new((blocked, timer)));
             }
@@ -271,39 +289,43 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         None
     }
 
-    fn write(&mut self, pipeline: &mut Pipeline, task: &mut Context) -> io::Result<()> {
-        if pipeline.client.is(ClientFlags::KILLED) {
+    /// Says whether the stream would have taken more.
+    fn write(&mut self, state: &mut State, task: &mut Context) -> io::Result<bool> {
+        if state.client.is(ClientFlags::KILLED) {
             return Err(io::ErrorKind::ConnectionAborted.into());
         }
-        limits::check_hard_limit(pipeline)?;
-        let written = pipeline.output.write(&mut self.stream, task)?;
-        let (client, unwritten) = (&pipeline.client, pipeline.output.len());
+        limits::check_hard_limit(state)?;
+        let written = state.output.write(&mut self.stream, task)?;
+        let (client, unwritten) = (&state.client, state.output.len());
         client.server.workers[client.worker].bytes_out.add(written as u64);
         client.activity.bytes_out.add(written as u64);
         client.activity.output_bytes.store(unwritten, Relaxed);
         client.note_unwritten(unwritten);
-        if unwritten > 0 && !pipeline.can_run() {
+        if unwritten > 0 && !state.can_run() {
             // It may be long before the request that was being retried runs again.
-            pipeline.session.stand_down();
+            state.session.stand_down();
         }
-        self.guard.check_output(pipeline, task)
+        self.guard.check_output(state, task)?;
+        Ok(unwritten > 0 && written >= WRITE_BYTES_MAX)
     }
 
     /// What to do at once, if there is more to run or nothing left to wait for.
-    fn unfinished(&mut self, pipeline: &Pipeline) -> Option<Next> {
-        if self.can_run(pipeline) {
+    fn unfinished(&mut self, state: &State) -> Option<Next> {
+        if self.can_run(state) {
             return Some(Next::Yield);
         }
-        let ending =
-            self.input_ended || pipeline.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
+        // A client that has only shut its sending side is still owed what waits for memory.
+        let has_ended = self.input_ended || state.client.is(ClientFlags::DRAINING);
+        let ending = state.client.is(ClientFlags::CLOSING)
+            || (has_ended && !matches!(self.waiting, Waiting::ForMemory));
         if ending && let Waiting::Blocked(wait) = &self.waiting {
             // A client that has gone must not be given an element.
             if !wait.0.waiter().answer_with(|_| {}) {
                 return Some(Next::Yield);
             }
-            pipeline.client.set(ClientFlags::CLOSING, true);
+            state.client.set(ClientFlags::CLOSING, true);
         }
-        (pipeline.dismissed || ending && pipeline.output.is_sent()).then_some(Next::Close)
+        (state.dismissed || ending && state.output.is_sent()).then_some(Next::Close)
     }
 
     /// Closing a socket with unread input resets it, which can destroy replies still on their way.

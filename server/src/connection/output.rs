@@ -11,13 +11,15 @@ use crate::worker::buffers;
 
 /// The most pieces that one write gathers.
 const PIECES_MAX: usize = 64;
+/// Once this much has been written, the worker's other clients have a turn.
+pub const WRITE_BYTES_MAX: usize = 2 << 20;
 
 pub struct Output {
     reply: Reply,
     written: usize,
     /// Whether the stream has passed on all that it took. A TLS stream has a buffer of its own.
     flushed: bool,
-    /// The size of that buffer.
+    /// The most that the stream and the socket hold while replies wait.
     held_back_bytes: usize,
 }
 
@@ -46,10 +48,15 @@ impl Output {
         &mut self.reply
     }
 
-    /// With what has been written and is still in the buffer, or may be in the stream's.
+    /// Its whole buffer, and the values that it keeps alive.
+    #[inline]
+    pub fn buffer_bytes(&self) -> usize {
+        self.reply.held_bytes()
+    }
+
     #[inline]
     pub fn held_bytes(&self) -> usize {
-        self.reply.len() + if self.is_sent() { 0 } else { self.held_back_bytes }
+        self.buffer_bytes() + if self.is_sent() { 0 } else { self.held_back_bytes }
     }
 
     #[inline]
@@ -73,6 +80,9 @@ impl Output {
     ) -> io::Result<usize> {
         let before = self.len();
         while self.len() > 0 {
+            if before - self.len() >= WRITE_BYTES_MAX {
+                return Ok(before - self.len());
+            }
             match self.poll_write(Pin::new(&mut *stream), task)? {
                 Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Poll::Ready(len) => self.written += len,

@@ -42,7 +42,7 @@ pub async fn serve(socket: TcpStream, client: Arc<Client>) {
             tracing::debug!(client = client.id, "TLS handshake failed: {error}");
             // Another client may have redirected its invalidations here.
             client.set(ClientFlags::KILLED, true);
-            client.release_memory();
+            client.account().close();
             client.unregister();
         }
     }

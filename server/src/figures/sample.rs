@@ -1,21 +1,19 @@
 //! One look at the server. The costly parts are read when a figure first asks for them.
 
 use std::cell::OnceCell;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 
 use ebbcache_engine::config::Policy;
 use ebbcache_engine::keyspace::{Census, Keyspace, ShardCensus};
 use ebbcache_engine::stats::{Count, Totals};
 use nix::sys::resource::{Usage, UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
-use nix::unistd::{SysconfVar, sysconf};
 
 use super::Baseline;
 use crate::client::ClientFlags;
 use crate::insight::Insight;
+use crate::resident;
 use crate::server::Server;
 use crate::settings::Settings;
 
@@ -130,23 +128,11 @@ impl<'a> Sample<'a> {
 
     /// 0 if the system does not tell.
     pub fn resident_bytes(&self) -> usize {
-        *self.resident_bytes.get_or_init(|| resident_bytes().unwrap_or(0))
+        *self.resident_bytes.get_or_init(resident::bytes)
     }
 
     pub fn cpu_seconds(&self, kind: fn(&Usage) -> TimeVal) -> f64 {
         let ask = || getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         kind(self.usage.get_or_init(ask)).num_microseconds() as f64 / 1e6
     }
-}
-
-/// The file stays open, since opening it costs several times what the rest of `INFO memory` does.
-fn resident_bytes() -> Option<usize> {
-    static STATM: OnceLock<File> = OnceLock::new();
-    if STATM.get().is_none() {
-        _ = STATM.set(File::open("/proc/self/statm").ok()?);
-    }
-    let mut line = [0; 128];
-    let len = STATM.get()?.read_at(&mut line, 0).ok()?;
-    let pages: usize = str::from_utf8(&line[..len]).ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * sysconf(SysconfVar::PAGE_SIZE).ok()?? as usize)
 }

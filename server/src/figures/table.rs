@@ -71,6 +71,8 @@ const CLIENTS: &[Figure] = &[
         .metric("connected_clients", "Open client connections."),
     gauge("maxclients", |s| s.settings.maxclients)
         .metric("config_maxclients", "The limit on client connections."),
+    gauge("clients_waiting_for_memory", |s| s.server.client_memory.waiting_clients())
+        .metric("clients_waiting_for_memory", "Clients whose large request or reply has to wait."),
     gauge("blocked_clients", |s| s.clients().blocked).metric(
         "blocked_clients",
         "Clients that wait in a blocking command, or for a pause to end.",
@@ -125,7 +127,9 @@ const MEMORY: &[Figure] = &[
     gauge("mem_clients_normal", |s| s.clients().buffered_bytes)
         .metric("mem_clients_normal", "Bytes of requests not yet run and replies not yet sent."),
     gauge("mem_clients_charged", |s| s.server.client_memory.total())
-        .metric("mem_clients_charged", "Memory charged to maxmemory-clients."),
+        .metric("mem_clients_charged", "Memory that clients hold or have been promised."),
+    gauge("mem_clients_limit", |s| s.server.client_memory.room())
+        .metric("mem_clients_limit", "The most that clients may hold, beside today's data."),
     text("mem_allocator", |_| "mimalloc".into()),
     gauge("lazyfree_pending_objects", |s| s.keyspace.objects_awaiting_free()).metric(
         "lazyfree_pending_objects",
@@ -158,8 +162,10 @@ const STATS: &[Figure] = &[
     }),
     counter("evicted_keys", |s| s.count(Count::EvictedKeys))
         .metric("evicted_keys_total", "Keys removed to stay within maxmemory."),
-    counter("evicted_clients", |s| s.server.client_memory.evicted.load(Relaxed))
-        .metric("evicted_clients_total", "Clients closed to stay within maxmemory-clients."),
+    counter("evicted_clients", |s| s.server.client_memory.evicted.load(Relaxed)).metric(
+        "evicted_clients_total",
+        "Clients closed for the memory that they held or asked for.",
+    ),
     counter("evicted_scripts", |s| s.server.scripts.evicted())
         .metric("evicted_scripts_total", "Scripts from EVAL that made way for newer ones."),
     counter("keyspace_hits", |s| s.count(Count::Hits))

@@ -3,13 +3,16 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ebbcache_engine::dispatch::{Admission, Call, Command, Flags, Host, Origin, Session};
+use ebbcache_engine::dispatch::{
+    Admission, Call, Command, Flags, Grant, Host, Need, Origin, Session,
+};
 use ebbcache_engine::error::CommandError;
 use ebbcache_engine::event::Event;
 use ebbcache_engine::keyspace::Observer;
 use ebbcache_protocol::Reply;
 
 use super::Server;
+use crate::client::memory::{Ask, Purpose};
 use crate::client::{Client, ClientFlags};
 use crate::snapshots::Snapshots;
 use crate::worker;
@@ -142,6 +145,14 @@ impl Host for Client {
 
     fn may_wait_for_shards(&self) -> bool {
         self.server.workers.len() == 1 || is_outside_or_asks(self)
+    }
+
+    fn ask_for(&self, need: Need, may_wait: bool) -> Grant {
+        let (purpose, bytes) = match need {
+            Need::Buffer(bytes) => (Purpose::Buffer, bytes),
+            Need::Work(bytes) => (Purpose::Work, bytes),
+        };
+        self.account().ask(Ask { purpose, bytes }, may_wait)
     }
 
     fn executed(&self, call: &Call, nanos: u64, database: usize) {

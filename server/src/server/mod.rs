@@ -76,7 +76,7 @@ impl Server {
             input_limit_disconnections: AtomicU64::new(0),
             output_limit_disconnections: AtomicU64::new(0),
             access: UserTable::new(registry, &current, &clients),
-            client_memory: ClientMemory::new(&settings),
+            client_memory: ClientMemory::new(&engine, &settings),
             oversight: Oversight::new(&engine, &current, &clients),
             messaging: Messaging::new(&settings, &clients),
             snapshots: Snapshots::new(&engine, &current, &clients),

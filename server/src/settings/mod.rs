@@ -80,7 +80,9 @@ settings! {
         /// Seconds after which an idle client is disconnected; 0 for never.
         pub timeout_seconds: u32 = 0 => live("timeout", decimal(0..=INT));
         /// Clients that may be connected at once.
-        pub maxclients: usize = 10_000 => live("maxclients", decimal(1..=u32::MAX as i64));
+        pub maxclients: usize = machine.default_maxclients()
+            => live("maxclients", decimal(1..=u32::MAX as i64))
+                .default_rule("10000, or if less, one for each 64 KiB of a cgroup's limit");
         /// Refuses clients on other machines while there is no password.
         pub protected_mode: bool = true => live("protected-mode", YesNo);
         /// The default user's password; empty for none.
@@ -122,10 +124,10 @@ settings! {
             => live("maxmemory", MaxMemory)
                 .default_rule("0, or 65% under a cgroup memory limit")
                 .of_whole();
-        /// The memory that all clients together may hold; 0 for no limit.
+        /// The memory that all clients together may hold; 0 for whatever the process has left.
         pub maxmemory_clients: ClientBudget = ClientBudget::Bytes(machine.default_client_bytes())
             => live("maxmemory-clients", MaxMemoryClients)
-                .default_rule("7% of a cgroup's limit, or else 25% of the machine's memory");
+                .default_rule("0 under a cgroup memory limit, or else 25% of the machine's memory");
         pub engine: Config = Config { maxmemory: machine.default_data_bytes(), ..Config::default() }
             => Config::settings();
         /// Unprocessed input at which a client is disconnected.

@@ -1,13 +1,11 @@
 //! How the defaults divide the machine's memory. `docs/limits.md` has the same table.
 //!
-//! Under a cgroup's limit, all the shares together leave room for the process itself.
+//! Only data has a share that is kept for it. Clients and scripts draw on what is left at the moment.
 
 use super::{MachineMemory, Settings, THREADS_MAX};
 
 /// Percentages of a cgroup's limit.
 const DATA: u8 = 65;
-/// Buffers that grow and go can be resident three times over, and that too must fit beside the data.
-const CLIENTS: u8 = 7;
 const LUA: u8 = 8;
 const TRACKING: u8 = 3;
 /// Percentages of physical memory, where no cgroup sets a limit.
@@ -23,7 +21,46 @@ const SOURCES_DIVISOR: usize = 4;
 /// Room for the default `tracking-table-max-keys` with names of 100 bytes.
 const TRACKING_BYTES: usize = 256 << 20;
 
+/// The margin and the reserve are this fraction of the limit, and a fixed part more.
+const SPARE_DIVISOR: usize = 32;
+const MARGIN_BASE: usize = 4 << 20;
+const RESERVE_BASE: usize = 1 << 20;
+/// Clients may hold this fraction of the limit however much the data takes.
+const CLIENT_ROOM_MIN_DIVISOR: usize = 64;
+/// With less than this beside full data, memory is given back as soon as it is free.
+const CLIENT_ROOM_AMPLE: usize = 256 << 20;
+/// A tenth of this is what an idle connection costs the process and the kernel.
+const LIMIT_BYTES_PER_CLIENT: usize = 64 << 10;
+const MAXCLIENTS: usize = 10_000;
+/// The workers' spare buffers may take this fraction of the room beside full data.
+const SPARE_BUFFERS_DIVISOR: usize = 16;
+const SPARE_BUFFER_BYTES_MAX: usize = 16 << 20;
+const SMALL_SOCKET_BUFFER_BYTES: usize = 128 << 10;
+
 impl MachineMemory {
+    /// The most that the process lets itself have resident. The margin above it is for the program's
+    /// own pages, the kernel's, and whatever grows between two measurements.
+    pub fn capacity(self) -> usize {
+        match self.share(100) {
+            0 => usize::MAX,
+            limit => limit - (MARGIN_BASE + limit / SPARE_DIVISOR).min(limit / 4),
+        }
+    }
+
+    /// The part of the capacity that only what cannot wait may use.
+    pub fn reserve(self) -> usize {
+        RESERVE_BASE + self.share(100) / SPARE_DIVISOR
+    }
+
+    pub fn client_room_min(self) -> usize {
+        self.share(100) / CLIENT_ROOM_MIN_DIVISOR
+    }
+
+    pub(super) fn default_maxclients(self) -> usize {
+        let fitting = self.cgroup_limit_bytes.map(|_| self.share(100) / LIMIT_BYTES_PER_CLIENT);
+        fitting.unwrap_or(MAXCLIENTS).clamp(1, MAXCLIENTS)
+    }
+
     pub(super) fn default_percent(self) -> Option<u8> {
         self.cgroup_limit_bytes.map(|_| DATA)
     }
@@ -42,7 +79,7 @@ impl MachineMemory {
     }
 
     pub(super) fn default_client_bytes(self) -> usize {
-        self.share(self.cgroup_limit_bytes.map_or(CLIENTS_UNCONFINED, |_| CLIENTS))
+        self.cgroup_limit_bytes.map_or(self.share(CLIENTS_UNCONFINED), |_| 0)
     }
 
     pub(super) fn default_tracking_bytes(self) -> usize {
@@ -51,6 +88,34 @@ impl MachineMemory {
 }
 
 impl Settings {
+    /// What the process has left once the data is full, taking no limit for half.
+    fn room_beside_full_data(&self) -> usize {
+        let capacity = self.machine.capacity();
+        let data = if self.engine.maxmemory == 0 { capacity / 2 } else { self.engine.maxmemory };
+        capacity.saturating_sub(data).max(self.machine.client_room_min())
+    }
+
+    fn least_client_room(&self) -> usize {
+        self.room_beside_full_data().min(self.client_bytes_max())
+    }
+
+    pub fn is_short_of_client_memory(&self) -> bool {
+        self.least_client_room() < CLIENT_ROOM_AMPLE
+    }
+
+    /// The most that each worker keeps in large buffers that no client is using.
+    pub fn spare_buffer_bytes_max(&self) -> usize {
+        (self.least_client_room() / SPARE_BUFFERS_DIVISOR / self.threads)
+            .min(SPARE_BUFFER_BYTES_MAX)
+    }
+
+    /// A bound for each socket's buffers, where the kernel's own megabytes would not fit: it charges
+    /// them to the cgroup.
+    pub fn socket_buffer_bytes(&self) -> Option<usize> {
+        let is_small = self.room_beside_full_data() < CLIENT_ROOM_AMPLE;
+        self.machine.cgroup_limit_bytes.filter(|_| is_small).map(|_| SMALL_SOCKET_BUFFER_BYTES)
+    }
+
     /// The most that one worker's Lua interpreter may hold.
     pub fn lua_bytes_max(&self) -> usize {
         let percent = self.machine.cgroup_limit_bytes.map_or(LUA_UNCONFINED, |_| LUA);
@@ -67,28 +132,27 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
-    use ebbcache_engine::keyspace::reserve_above;
-
     use super::*;
 
     #[test]
-    fn under_a_cgroup_the_defaults_leave_a_tenth_to_the_process() {
-        for (mebibytes, threads) in [(64, 4), (128, 8), (512, 2), (1024, 64), (65_536, 256)] {
-            let limit: usize = mebibytes << 20;
-            let cgroup_limit_bytes = Some(limit as u64);
+    fn under_a_cgroup_all_that_is_kept_fits_the_capacity() {
+        for mebibytes in [64, 120, 128, 512, 1024, 65_536] {
+            let cgroup_limit_bytes = Some(mebibytes << 20);
             let machine = MachineMemory { physical_bytes: 1 << 40, cgroup_limit_bytes };
-            let settings = Settings { threads, ..Settings::defaults_for(machine) };
+            let settings = Settings::defaults_for(machine);
             let shares = [
-                settings.engine.maxmemory,
-                reserve_above(settings.engine.maxmemory),
-                settings.client_bytes_max(),
-                settings.lua_bytes_max() * threads,
+                settings.engine.maxmemory + settings.engine.maxmemory / 10,
                 settings.script_sources_bytes_max(),
                 settings.tracking_table_max_bytes,
+                machine.reserve(),
+                machine.client_room_min(),
             ];
             assert!(!shares.contains(&0), "0 lifts a limit: {shares:?}");
-            assert!(shares.iter().sum::<usize>() <= limit / 100 * 90, "{shares:?} of {limit}");
-            assert!(shares[0] + shares[1] + 3 * shares[2] <= limit / 100 * 90);
+            assert!(
+                shares.iter().sum::<usize>() <= machine.capacity(),
+                "{shares:?} of {mebibytes}"
+            );
+            assert_eq!(settings.client_bytes_max(), usize::MAX);
         }
     }
 

@@ -3,17 +3,25 @@
 //! An idle connection holds none, and the busy ones share memory that is warm in the cache.
 
 use std::cell::RefCell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The capacity of a new buffer, and so the most that one read usually takes.
 pub const BUFFER_BYTES: usize = 32 << 10;
 /// One for reading and one for replying, with two more for connections that overlap.
 const SPARE_MAX: usize = 4;
-pub const SPARE_BYTES_MAX: usize = 4 << 20;
 /// Unused room up to this is never worth a copy.
 const SLACK_BYTES_MIN: usize = 4 << 10;
 
+/// The most that one worker keeps in buffers that have been stretched.
+static STRETCHED_BYTES_MAX: AtomicUsize = AtomicUsize::new(0);
+
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn set_spare_bytes_max(bytes: usize) {
+    STRETCHED_BYTES_MAX.store(bytes, Relaxed);
 }
 
 #[inline]
@@ -25,8 +33,15 @@ pub fn take() -> Vec<u8> {
 pub fn give_back(mut buffer: Vec<u8>) {
     buffer.clear();
     SPARE.with_borrow_mut(|spare| {
-        if spare.len() < SPARE_MAX && (BUFFER_BYTES..=SPARE_BYTES_MAX).contains(&buffer.capacity())
-        {
+        let is_worth_keeping = match buffer.capacity() {
+            ..BUFFER_BYTES => false,
+            BUFFER_BYTES => true,
+            bytes => {
+                bytes + spare.iter().map(Vec::capacity).sum::<usize>()
+                    <= STRETCHED_BYTES_MAX.load(Relaxed)
+            }
+        };
+        if is_worth_keeping && spare.len() < SPARE_MAX {
             spare.push(buffer);
         }
     });

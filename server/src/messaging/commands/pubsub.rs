@@ -34,7 +34,7 @@ fn join(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic, verb: &st
     if topic == Topic::Pattern {
         args.rest().iter().try_for_each(|it| glob::check(it)).map_err(CommandError::new)?;
     }
-    client.afford_names(args.rest())?;
+    client.account().afford_names(args.rest(), cx.origin())?;
     cx.session.receives_pushes = true;
     client.pin_mail(cx);
     for &name in args.rest() {

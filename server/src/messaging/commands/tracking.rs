@@ -62,7 +62,7 @@ fn tracking(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let mut options = parse_options(client, &mut args)?;
     match &*switch {
         b"on" => {
-            client.afford_names(&options.prefixes)?;
+            client.account().afford_names(&options.prefixes, cx.origin())?;
             check_options(client, &options)?;
             if options.mode.contains(Mode::BCAST) && options.prefixes.is_empty() {
                 options.prefixes.push(b"");

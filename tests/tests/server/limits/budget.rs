@@ -1,25 +1,15 @@
 //! `maxmemory-clients` and `client-query-buffer-limit`.
 
-use ebbcache_tests::{Client, Frame, Request, Server, wait_until};
+use ebbcache_tests::{Frame, Request, Server, wait_until};
 
-use super::{MIB, OK, PONG, expect_ending, offer, start_with_budget, unfinished_set};
+use super::{
+    MIB, OK, PONG, charged, expect_ending, holding, offer, start_with_budget, unfinished_set,
+};
 
-const EVICTED: &str =
-    "-OOM clients hold more than maxmemory-clients allows, and this one the most\r\n";
-const NEVER_FITS: &str = "-OOM the request is larger than maxmemory-clients allows\r\n";
+const EVICTED: &str = "-OOM clients hold more than memory allows, and this one the most\r\n";
+const NEVER_FITS: &str = "-OOM the request is larger than memory allows\r\n";
+const TOO_MANY_NAMES: &str = "OOM the names would take more memory than clients may hold";
 const OVER_QUERY_LIMIT: &str = "-ERR the input is larger than client-query-buffer-limit allows\r\n";
-
-fn charged(viewer: &mut Client) -> usize {
-    viewer.info_number("mem_clients_charged") as usize
-}
-
-/// A client that has sent `bytes` of a request, once they have been charged.
-fn holding(server: &Server, viewer: &mut Client, bytes: usize) -> Client {
-    let (mut client, before) = (server.client(), charged(viewer));
-    client.send_raw(unfinished_set(bytes, bytes));
-    wait_until("its input is charged", || charged(viewer) >= before + bytes);
-    client
-}
 
 fn encoded(requests: impl IntoIterator<Item = impl Request>) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -28,7 +18,7 @@ fn encoded(requests: impl IntoIterator<Item = impl Request>) -> Vec<u8> {
 }
 
 #[test]
-fn the_largest_client_is_closed_and_no_key_is_evicted() {
+fn the_largest_stalled_client_is_closed_for_one_that_waits_and_no_key_is_evicted() {
     let server = start_with_budget("8mb");
     let mut viewer = server.client();
     viewer.check("CONFIG SET maxmemory 4mb maxmemory-policy allkeys-lru", OK);
@@ -43,7 +33,7 @@ fn the_largest_client_is_closed_and_no_key_is_evicted() {
     }
     assert_eq!(viewer.info_number("evicted_clients"), 1);
     assert_eq!(viewer.info_number("evicted_keys"), 0);
-    assert!(server.log().contains("closed: over maxmemory-clients"));
+    assert!(server.log().contains("closed: stalled while others wait for memory"));
     wait_until("nothing is charged", || charged(&mut viewer) == 0);
 }
 
@@ -73,8 +63,6 @@ fn every_kind_of_holding_counts() {
         ),
         encoded([format!("WATCH{}", names(8000))]),
         encoded([format!("BLPOP{} 0", names(8000))]),
-        encoded((0..15).map(|index| format!("PSUBSCRIBE {}", long(index)))),
-        encoded([format!("CLIENT TRACKING on BCAST PREFIX {}", "p".repeat(600_000))]),
         encoded(
             ["SETNAME", "SETINFO lib-name"]
                 .map(|it| format!("CLIENT {it} {}", "n".repeat(600_000))),
@@ -88,9 +76,17 @@ fn every_kind_of_holding_counts() {
         wait_until(&format!("client {index} is evicted"), || {
             viewer.info_number("evicted_clients") == index as u64 + 1
         });
-        expect_ending(&mut client, EVICTED);
+        let ending = String::from_utf8(client.read_until_closed()).unwrap();
+        assert!(ending.ends_with(NEVER_FITS) || ending.ends_with(EVICTED), "{index}: {ending}");
         wait_until("nothing is charged", || charged(&mut viewer) == 0);
     }
+    let (mut client, refused) = (server.client(), Frame::Error(TOO_MANY_NAMES.into()));
+    assert_eq!(
+        client.call(format!("CLIENT TRACKING on BCAST PREFIX {}", "p".repeat(600_000))),
+        refused
+    );
+    let replies = client.pipeline((0..15).map(|index| format!("PSUBSCRIBE {}", long(index))));
+    assert!(replies[0] != refused && replies[14] == refused);
 }
 
 #[test]
@@ -207,7 +203,7 @@ fn names_that_would_not_fit_are_never_added() {
         range.map(|index| format!("{before} {index:05x}")).collect()
     };
     let queued = (0..300).map(|at| format!("SUBSCRIBE{}", names("", at * 1000..(at + 1) * 1000)));
-    for requests in [
+    for mut requests in [
         vec![format!("SUBSCRIBE{}", names("", 0..400_000))],
         vec![format!("WATCH{}", names("", 0..400_000))],
         vec![format!("BLPOP{} 0", names("", 0..400_000))],
@@ -216,33 +212,28 @@ fn names_that_would_not_fit_are_never_added() {
     ] {
         let server = start_with_budget("16mb");
         let (mut client, resident) = (server.client(), server.resident_bytes());
+        requests.push("QUIT".into());
         offer(&client, encoded(requests.iter().map(String::as_str)));
-        expect_ending(&mut client, EVICTED);
+        assert!(String::from_utf8_lossy(&client.read_until_closed()).contains("-OOM "));
         let grown = server.peak_resident_bytes() - resident;
         assert!(grown < 48 * MIB, "{}: {} MiB", &requests[0][..5], grown / MIB);
     }
 }
 
 #[test]
-fn the_buffers_of_evicted_uploads_do_not_stay_resident() {
+fn abandoned_uploads_and_unread_replies_do_not_stay_resident() {
     let server = Server::start(&["--threads", "1", "--maxmemory-clients", "16mb"]);
-    let (mut viewer, resident) = (server.client(), server.resident_bytes());
-    let (upload, clients) = (unfinished_set(4 * MIB, 3 * MIB), [(); 100].map(|()| server.client()));
-    clients.iter().for_each(|client| offer(client, &upload));
-    wait_until("the rest fit", || viewer.info_number("evicted_clients") >= 95);
+    let mut viewer = server.client();
+    viewer.pipeline((0..8).map(|_| ["RPUSH", "list", &"e".repeat(MIB)].map(String::from)));
+    let (resident, upload) = (server.resident_bytes(), unfinished_set(4 * MIB, 3 * MIB));
+    std::thread::scope(|scope| {
+        for _ in 0..30 {
+            scope.spawn(|| offer(&server.client(), &upload));
+            scope.spawn(|| server.client().send("LRANGE list 0 -1"));
+        }
+    });
+    wait_until("all have gone", || viewer.info_number("connected_clients") == 1);
+    assert_eq!(charged(&mut viewer), 0);
     let grown = server.peak_resident_bytes() - resident;
-    assert!(grown < 48 * MIB, "{} MiB", grown / MIB);
-}
-
-#[test]
-fn the_replies_of_evicted_readers_are_freed_before_more_are_built() {
-    let server = Server::start(&["--threads", "1", "--maxmemory-clients", "32mb"]);
-    let (mut viewer, mut clients) = (server.client(), [(); 50].map(|()| server.client()));
-    viewer.integer(format!("SETRANGE k {} x", 8 * MIB));
-    clients.iter_mut().for_each(|client| client.check("PING", PONG));
-    let resident = server.resident_bytes();
-    clients.iter_mut().for_each(|client| client.send("GET k"));
-    wait_until("the rest fit", || viewer.info_number("evicted_clients") >= 46);
-    let grown = server.peak_resident_bytes() - resident;
-    assert!(grown < 96 * MIB, "{} MiB", grown / MIB);
+    assert!(grown < 24 * MIB, "{} MiB", grown / MIB);
 }

@@ -1,0 +1,207 @@
+//! One client's dealings with the pool. All but `charge_mail` are for the client's own thread.
+//!
+//! While a client holds little, its charges stay at 0 and nothing here writes to shared memory.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ebbcache_engine::dispatch::{Grant, Origin};
+use ebbcache_engine::error::{CommandError, Result};
+
+use super::closing;
+use super::holdings::{Fate, Holdings, cost_of_names};
+use super::line::{Ask, Asker, Purpose};
+use super::pool::ClientMemory;
+use crate::client::{Client, ClientFlags};
+
+/// Names that cost less than this in all are charged only after they have been added.
+const UNASKED_NAME_BYTES: usize = 16 << 10;
+const TOO_MANY_NAMES: CommandError =
+    CommandError::new("OOM the names would take more memory than clients may hold");
+
+pub struct Account<'c> {
+    client: &'c Client,
+    holdings: &'c Holdings,
+    memory: &'c ClientMemory,
+}
+
+impl<'c> Account<'c> {
+    #[inline]
+    pub fn of(client: &'c Client) -> Self {
+        Self { client, holdings: &client.holdings, memory: &client.server.client_memory }
+    }
+
+    #[inline]
+    fn is_exempt(&self) -> bool {
+        self.client.is(ClientFlags::NO_EVICT)
+    }
+
+    /// The longest reply that may be built without asking.
+    #[inline]
+    pub fn reply_budget(&self) -> usize {
+        let promised = self.holdings.promised.load(Relaxed);
+        if self.is_exempt() { usize::MAX } else { self.memory.unasked_reply_bytes().max(promised) }
+    }
+
+    /// Says what the connection holds now. That may have this very client evicted.
+    #[inline]
+    pub fn charge(&self, bytes: usize) {
+        let bytes = if self.is_exempt() { 0 } else { bytes };
+        if bytes != self.holdings.own.load(Relaxed) {
+            self.change_charge(bytes);
+        }
+    }
+
+    #[cold]
+    fn change_charge(&self, bytes: usize) {
+        self.holdings.note_names_charged();
+        let has_fallen = self.memory.set(Purpose::Buffer, &self.holdings.own, bytes);
+        self.memory.note_change(has_fallen);
+        if !has_fallen && self.memory.is_watched() {
+            closing::relieve(self.client.server);
+        }
+    }
+
+    /// Charges for `bytes` of waiting mail, of which `incoming` have yet to be added, from any
+    /// thread. False if the client has been evicted instead.
+    #[inline]
+    pub fn charge_mail(&self, bytes: usize, incoming: usize) -> bool {
+        let bytes = if self.is_exempt() { 0 } else { bytes };
+        bytes == self.holdings.mail.load(Relaxed) || self.change_mail_charge(bytes, incoming)
+    }
+
+    /// The sender may hold any lock, so choosing among all clients is left to the keeper.
+    #[cold]
+    fn change_mail_charge(&self, bytes: usize, incoming: usize) -> bool {
+        let memory = self.memory;
+        let has_fallen = memory.set(Purpose::Buffer, &self.holdings.mail, bytes);
+        memory.note_change(has_fallen);
+        if has_fallen || !memory.is_watched() {
+            return true;
+        }
+        if memory.is_overrun(incoming) {
+            closing::evict(self.client, closing::TOO_MUCH);
+            return false;
+        }
+        if memory.excess_for_budget() > 0 || memory.excess_for_process(incoming) > 0 {
+            memory.alarm.notify_one();
+        }
+        true
+    }
+
+    /// Asks for memory beyond what has been charged, in place of any earlier promise of its kind.
+    /// The promise lasts until `settle`. After `Later`, the connection's task is woken to ask again.
+    #[cold]
+    pub fn ask(&self, ask: Ask, may_wait: bool) -> Grant {
+        let (holdings, memory) = (self.holdings, self.memory);
+        let promise =
+            if ask.purpose == Purpose::Work { &holdings.work } else { &holdings.promised };
+        let before = promise.load(Relaxed);
+        if self.is_exempt() || (ask.purpose != Purpose::Work && ask.bytes <= before) {
+            return Grant::Given;
+        }
+        holdings.has_asked.store(true, Relaxed);
+        let held = holdings.own.load(Relaxed) + holdings.mail.load(Relaxed);
+        let (asker, task) = (Asker { id: self.client.id, held }, self.client.mailbox.task());
+        let grant = memory.with_line(|line| {
+            if holdings.is_refused.load(Relaxed) || memory.could_never_give(held, ask) {
+                line.withdraw(asker.id);
+                return Grant::Never;
+            }
+            memory.set(ask.purpose, promise, 0);
+            let grant = line.ask(asker, ask, memory.space(), task.filter(|_| may_wait));
+            match grant {
+                Grant::Given => _ = memory.set(ask.purpose, promise, ask.bytes),
+                Grant::Never => _ = memory.set(ask.purpose, promise, before),
+                // It starts again from the beginning, so it need hold nothing meanwhile.
+                Grant::Later => self.drop_promises(),
+            }
+            grant
+        });
+        holdings.is_in_line.store(grant == Grant::Later, Relaxed);
+        *holdings.awaited.lock() = (grant == Grant::Later).then_some(ask);
+        grant
+    }
+
+    pub fn could_never_hold(&self, bytes: usize) -> bool {
+        !self.is_exempt() && self.memory.could_never_give(0, Ask { purpose: Purpose::Input, bytes })
+    }
+
+    fn drop_promises(&self) {
+        self.memory.set(Purpose::Buffer, &self.holdings.promised, 0);
+        self.memory.set(Purpose::Work, &self.holdings.work, 0);
+    }
+
+    #[inline]
+    pub fn is_in_line(&self) -> bool {
+        self.holdings.is_in_line.load(Relaxed)
+    }
+
+    /// For a request that was told to wait. If the wait is over, it gets its answer when it runs.
+    pub fn is_still_waiting(&self) -> bool {
+        let awaited = *self.holdings.awaited.lock();
+        let grant = awaited.map(|ask| self.ask(ask, true));
+        self.holdings.is_refused.store(grant == Some(Grant::Never), Relaxed);
+        grant == Some(Grant::Later)
+    }
+
+    #[inline]
+    pub fn leave_line(&self) {
+        if self.is_in_line() {
+            self.holdings.is_in_line.store(false, Relaxed);
+            self.memory.with_line(|line| line.withdraw(self.client.id));
+        }
+    }
+
+    /// Whether `settle` has anything to do.
+    #[inline]
+    pub fn has_asked(&self) -> bool {
+        self.holdings.has_asked.load(Relaxed)
+    }
+
+    /// Exchanges its promises for a charge of `bytes`, in one step. A client that `is_midway` through
+    /// a request or a transaction keeps the lead.
+    #[cold]
+    pub fn settle(&self, bytes: usize, is_midway: bool) {
+        let keeps_lead = is_midway || self.is_in_line();
+        self.holdings.has_asked.store(keeps_lead, Relaxed);
+        self.holdings.is_refused.store(false, Relaxed);
+        let Holdings { own, promised, work, .. } = self.holdings;
+        if keeps_lead && promised.load(Relaxed) + work.load(Relaxed) == 0 {
+            return self.charge(bytes);
+        }
+        self.holdings.note_names_charged();
+        self.memory.with_line(|line| {
+            self.drop_promises();
+            self.memory.set(Purpose::Buffer, own, if self.is_exempt() { 0 } else { bytes });
+            if !keeps_lead {
+                line.resign(self.client.id);
+            }
+        });
+    }
+
+    /// Asks before names are added, since each takes many times its size in a request.
+    pub fn afford_names(&self, names: &[&[u8]], origin: Origin) -> Result {
+        let bytes = self.holdings.uncharged_name_bytes() + cost_of_names(names);
+        if bytes < UNASKED_NAME_BYTES {
+            return Ok(());
+        }
+        match self.ask(Ask { purpose: Purpose::Buffer, bytes }, origin == Origin::Client) {
+            Grant::Given => Ok(()),
+            Grant::Later => Err(CommandError::NotYet),
+            Grant::Never => Err(TOO_MANY_NAMES),
+        }
+    }
+
+    /// For a client whose buffers have been freed, and that gets no more mail.
+    pub fn close(&self) {
+        self.client.discard_mail();
+        self.charge(0);
+        self.leave_line();
+        if self.has_asked() {
+            self.settle(0, false);
+        }
+        if self.holdings.fate.swap(Fate::Gone) == Fate::Evicted {
+            self.memory.leaving.fetch_sub(1, Relaxed);
+        }
+    }
+}
