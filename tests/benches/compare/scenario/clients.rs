@@ -1,4 +1,4 @@
-//! What idle connections cost, and what a client that sends too much costs the others.
+//! What idle connections cost, and what a client that sends very much costs the others.
 
 use std::io::{Read, Write};
 use std::time::Instant;
@@ -32,6 +32,12 @@ pub fn scenarios() -> Vec<Scenario> {
         (": keys lost", Unit::PERCENT_LOST),
     ];
     let mut scenarios = vec![Scenario::new("clients/idle", Unit::BYTES, idle)];
+    let huge = [(": bystander", Unit::MILLISECONDS), (": peak over its size", Unit::TIMES)];
+    scenarios.extend([("400MB", 400_000_000), ("512MB", 512 << 20)].map(|(name, bytes)| {
+        Scenario::with_rows(format!("clients/set-{name}"), huge, move |rig, product| {
+            huge_set(rig, product, bytes)
+        })
+    }));
     scenarios.extend(OVERSIZED.map(|(name, request)| {
         Scenario::with_rows(format!("clients/{name}"), rows, move |rig, product| {
             oversized(rig, product, request)
@@ -53,6 +59,22 @@ fn idle(rig: &Rig, product: Product) -> Result<f64> {
     let _idle: Vec<_> = (0..count).map(|_| connect()).collect();
     settle(&server);
     Ok((server.resident_bytes() as f64 - before as f64) / count as f64)
+}
+
+fn huge_set(rig: &Rig, product: Product, bytes: u64) -> Result<[Figure; 2]> {
+    let (server, bytes) = (rig.start(product, &[]), rig.scaled(bytes) as usize);
+    let (mut client, before, part) =
+        (server.client(), server.resident_bytes(), vec![b'v'; 1 << 20]);
+    let ((), waits) = with_bystander(&server, || {
+        client.send_raw(format!("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n${bytes}\r\n"));
+        for sent in (0..bytes).step_by(part.len()) {
+            client.send_raw(&part[..part.len().min(bytes - sent)]);
+        }
+        client.send_raw("\r\n");
+        ensure(client.read_raw() == b"+OK\r\n", "it was not stored")
+    })?;
+    let grown = server.peak_resident_bytes() - before;
+    Ok([waits.longest_ms(), (grown as f64 / bytes as f64).into()])
 }
 
 fn oversized(rig: &Rig, product: Product, request: Oversized) -> Result<[Figure; 3]> {
