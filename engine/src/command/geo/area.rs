@@ -53,6 +53,12 @@ fn haversine_floor(angle: f64) -> f64 {
     square * (1.0 - square * (1.0 / 3.0))
 }
 
+/// More than the haversine of a distance.
+#[inline]
+fn haversine_ceiling(metres: f64) -> f64 {
+    ((metres + SLACK_METRES) * (0.5 / EARTH_RADIUS_METRES)).powi(2)
+}
+
 impl Origin {
     pub fn new(place: Place) -> Self {
         Self { place, cosine: radians(place.latitude).cos() }
@@ -90,6 +96,8 @@ pub struct Area {
     half_width: f64,
     half_height: f64,
     farthest: f64,
+    /// Places beyond this distance are of no interest.
+    horizon: f64,
     /// How many degrees it reaches each way.
     reach: Place,
     /// The cosine of its latitude nearest a pole.
@@ -110,15 +118,22 @@ impl Area {
         let poleward = centre.latitude.abs() + latitude;
         let cosine = radians(poleward).cos();
         let longitude = half_width / EARTH_RADIUS_METRES / cosine / RADIANS_PER_DEGREE;
+        let is_circle = matches!(shape, Shape::Circle { .. });
         Self {
             centre: Origin::new(centre),
-            is_circle: matches!(shape, Shape::Circle { .. }),
+            is_circle,
             half_width,
             half_height,
             farthest,
+            horizon: if is_circle { farthest } else { f64::INFINITY },
             reach: Place { longitude, latitude },
             least_cosine: if poleward < 90.0 { cosine } else { 0.0 },
         }
+    }
+
+    /// Lets `metres_to` turn away places that are farther than this.
+    pub fn narrow_to(&mut self, metres: f64) {
+        self.horizon = metres;
     }
 
     /// The distance from the centre to a place that is inside.
@@ -132,12 +147,9 @@ impl Area {
         let north = self.centre.northward(place).abs();
         let east = (place.longitude - self.centre.place.longitude).abs();
         let east = haversine_floor(radians(east.min(360.0 - east))) * self.least_cosine;
-        let floor = match self.is_circle {
-            true => haversine_floor(north) + east * self.centre.cosine,
-            false => east * self.least_cosine,
-        };
-        let ceiling = ((self.half_width + SLACK_METRES) * (0.5 / EARTH_RADIUS_METRES)).powi(2);
-        (floor > ceiling) | (EARTH_RADIUS_METRES * north > self.half_height + SLACK_METRES)
+        (haversine_floor(north) + east * self.centre.cosine > haversine_ceiling(self.horizon))
+            | (!self.is_circle & (east * self.least_cosine > haversine_ceiling(self.half_width)))
+            | (EARTH_RADIUS_METRES * north > self.half_height + SLACK_METRES)
     }
 
     pub(super) fn exact_metres_to(&self, place: Place) -> Option<f64> {

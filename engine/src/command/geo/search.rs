@@ -2,15 +2,18 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::grid::Place;
+use super::grid::{Cell, Place};
 use super::query::{Form, Query};
 use super::words::{reply_distance, reply_place};
 use crate::command::prelude::*;
 use crate::command::sorted_set::store;
+use crate::keyspace::Db;
 use crate::value::View;
 use crate::value::sorted_set::{Direction, Scored, SortedSet, Unread};
 
 const HITS_EXPECTED: usize = 64;
+/// Up to this many, the members that a search will read are not worth counting beforehand.
+const UNCOUNTED_MAX: usize = 1024;
 
 struct Hit<'a> {
     member: Unread<'a>,
@@ -20,30 +23,70 @@ struct Hit<'a> {
     index: usize,
 }
 
+impl Hit<'_> {
+    #[inline]
+    fn rank(&self, order: Direction) -> u128 {
+        // No distance is negative, so their bits are in order too.
+        let bits = self.metres.to_bits();
+        let bits = if order == Direction::Ascending { bits } else { !bits };
+        u128::from(bits) << 64 | self.index as u128
+    }
+}
+
+/// Keeps the `count` that would sort first, and gives the distance of the last of them.
+fn keep_first(hits: &mut Vec<Hit>, count: usize, order: Direction) -> f64 {
+    let last = hits.select_nth_unstable_by_key(count - 1, |hit| hit.rank(order)).1.metres;
+    hits.truncate(count);
+    last
+}
+
 fn find<'a>(set: Option<View<'a, SortedSet>>, query: &Query) -> Vec<Hit<'a>> {
-    let (Some(set), Some(area)) = (set, query.area()) else { return Vec::new() };
+    let (Some(set), Some(mut area)) = (set, query.area()) else { return Vec::new() };
     let count = query.count.unwrap_or(usize::MAX);
-    let enough = if query.takes_any { count } else { usize::MAX };
-    let mut hits = Vec::with_capacity(set.len().min(HITS_EXPECTED));
+    let (mut hits, mut index) = (Vec::with_capacity(set.len().min(HITS_EXPECTED)), 0);
     _ = area.cells().into_iter().try_for_each(|cell| {
         set.visit_scores(cell.scores(), |score, member| {
             let Some(metres) = area.metres_to(Place::of_score(score)) else { return Continue(()) };
-            hits.push(Hit { member, score, metres, index: hits.len() });
-            if hits.len() < enough { Continue(()) } else { Break(()) }
+            hits.push(Hit { member, score, metres, index });
+            index += 1;
+            match query.order {
+                _ if query.takes_any && hits.len() == count => return Break(()),
+                // Thinning them out on the way bounds their memory, and shrinks the search.
+                Some(order) if hits.len() / 2 > count => {
+                    let last = keep_first(&mut hits, count, order);
+                    if order == Direction::Ascending {
+                        area.narrow_to(last);
+                    }
+                }
+                _ => {}
+            }
+            Continue(())
         })
     });
     if let Some(order) = query.order {
-        // No distance is negative, so their bits are in order too.
-        let flip = if order == Direction::Ascending { 0 } else { u64::MAX };
-        let rank = |hit: &Hit| u128::from(hit.metres.to_bits() ^ flip) << 64 | hit.index as u128;
-        if count < hits.len() {
-            hits.select_nth_unstable_by_key(count, rank);
-            hits.truncate(count);
-        }
-        hits.sort_unstable_by_key(rank);
+        hits.sort_unstable_by_key(|hit| hit.rank(order));
+        hits.truncate(count);
     }
     hits.iter().for_each(|hit| hit.member.prefetch());
     hits
+}
+
+/// The most memory that the hits can take, in a vector that doubles and in what is made of it.
+fn work_bytes(set: View<SortedSet>, query: &Query) -> usize {
+    let mut hits = set.len().min(query.count.unwrap_or(usize::MAX).saturating_mul(2));
+    if hits > UNCOUNTED_MAX
+        && let Some(area) = query.area()
+    {
+        let below = |limit| set.count_scores(|score| score < limit);
+        let cells = area.cells().into_iter().map(Cell::scores);
+        hits = hits.min(cells.map(|scores| below(scores.end) - below(scores.start)).sum());
+    }
+    hits * 3 * size_of::<Hit>()
+}
+
+/// The key has been looked up already.
+fn source_in<'a>(db: &'a Db, key: &[u8]) -> Result<Option<View<'a, SortedSet>>> {
+    db.again(key).map(|entry| entry.value().typed()).transpose()
 }
 
 fn reply_hits(hits: &[Hit], query: &Query, reply: &mut Reply) {
@@ -70,13 +113,15 @@ fn search<'a>(cx: &mut Context, mut args: Args<'a>, reply: &mut Reply, form: For
     let source = args.bytes()?;
     let set = cx.get::<SortedSet>(source)?;
     let query = Query::parse(args, form, set)?;
+    let bytes = set.map_or(0, |set| work_bytes(set, &query));
+    cx.afford(bytes)?;
     let Some(destination) = query.destination else {
-        reply_hits(&find(set, &query), &query, reply);
+        reply_hits(&find(source_in(cx, source)?, &query), &query, reply);
         return Ok(());
     };
     let event = if let Form::Search { .. } = form { "geosearchstore" } else { "georadiusstore" };
     store(cx, destination, event, reply, |db| {
-        let set = db.again(source).map(|entry| entry.value().typed()).transpose()?;
+        let set = source_in(db, source)?;
         let scored = find(set, &query).into_iter().map(|Hit { member, score, metres, .. }| {
             let score = if query.stores_distance { metres / query.metres_per_unit } else { score };
             Scored::from((member.read(), score))

@@ -79,6 +79,26 @@ fn a_search_keeps_the_order_of_cells_unless_it_sorts() {
 }
 
 #[test]
+fn a_count_gives_the_start_of_the_whole_sorted_reply() {
+    let (mut cache, rng) = (TestCache::new(Resp::V2), &mut SmallRng::seed_from_u64(2));
+    for member in 0..500 {
+        // Some share a place.
+        let [longitude, latitude] = [(); 2].map(|()| f64::from(rng.random_range(0..30)) / 10.0);
+        cache.check(&format!("GEOADD s {longitude} {latitude} {member}"), ":1\r\n");
+    }
+    for search in ["BYRADIUS 150 km ASC", "BYRADIUS 150 km DESC", "BYBOX 300 100 km ASC"] {
+        let search = format!("GEOSEARCH s FROMLONLAT 1.4 1.5 {search}");
+        let Frame::Array(all) = cache.ask(&search) else { panic!("{search} is refused") };
+        for count in [1, 2, 7, 40] {
+            assert_eq!(
+                cache.ask(&format!("{search} COUNT {count}")),
+                Frame::Array(all[..count].into())
+            );
+        }
+    }
+}
+
+#[test]
 fn a_search_crosses_the_date_line() {
     check(&[
         ("GEOADD s 179.99 0 before -179.99 0 after", "2"),
