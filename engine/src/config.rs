@@ -50,6 +50,11 @@ settings! {
 }
 
 impl Config {
+    #[inline]
+    pub fn announces_fields(&self) -> bool {
+        self.field_events && self.events.contains(EventClasses::HASH)
+    }
+
     /// Whether an adaptive policy is at work, which without a limit has nothing to decide.
     #[inline]
     pub fn adapts(&self) -> bool {

@@ -14,6 +14,8 @@ impl Event {
     pub const PERSIST: Self = Self::generic("persist");
     pub const EXPIRED: Self = Self { class: EventClasses::EXPIRED, name: "expired" };
     pub const FIELDS_EXPIRED: Self = Self::hash("hexpired");
+    pub const HEXPIRE: Self = Self::hash("hexpire");
+    pub const HPERSIST: Self = Self::hash("hpersist");
     pub const EVICTED: Self = Self { class: EventClasses::EVICTED, name: "evicted" };
     pub const MISS: Self = Self { class: EventClasses::MISS, name: "keymiss" };
     pub const NEW: Self = Self { class: EventClasses::NEW, name: "new" };

@@ -1,5 +1,7 @@
 //! An engine in the test's own process, on a clock that the test moves.
 
+mod replica;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
@@ -10,10 +12,11 @@ use parking_lot::Mutex;
 
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::dispatch::{Batch, Blocked, Engine, Host, Registry, Session, Stop, Worker};
+use crate::dispatch::{Batch, Blocked, Engine, Flags, Host, Registry, Session, Stop, Worker};
 use crate::event::Event;
 use crate::keyspace::{Keyspace, Maintenance, Observer};
 use crate::stats::Count;
+use replica::{Replica, for_each_request, line_of};
 
 /// The time at which every test starts, in UNIX milliseconds; a whole minute.
 pub const START_MS: u64 = 1_800_000_000_000;
@@ -47,10 +50,20 @@ pub struct TestCache {
     host: Recorder,
     version: Resp,
     blocked: Option<Blocked>,
+    /// Shared by all the clients; the last to go compares everything.
+    replica: Option<Arc<Mutex<Replica>>>,
 }
 
 impl TestCache {
     pub fn new(version: Resp) -> Self {
+        let mut cache = Self::without_replica(version);
+        // So late that every deadline in a test has passed there.
+        cache.replica = Some(Arc::new(Replica::of(&cache.engine, 2 * START_MS).into()));
+        cache
+    }
+
+    /// For a test that changes keys behind the log's back, or counts the memory beside them.
+    pub fn without_replica(version: Resp) -> Self {
         let now_ms = Arc::new(AtomicU64::new(START_MS));
         let keyspace = Keyspace::new(1, 16, Config::default(), Clock::Manual(Arc::clone(&now_ms)));
         Self::client_of(Engine::new(keyspace, &REGISTRY, 7), now_ms, Config::default(), version)
@@ -68,6 +81,7 @@ impl TestCache {
             session: Session::new(Arc::clone(&engine)),
             host: Recorder::default(),
             blocked: None,
+            replica: None,
             engine,
             now_ms,
             config,
@@ -77,12 +91,24 @@ impl TestCache {
 
     /// Another client, with a worker of its own; it can be sent to another thread.
     pub fn connect(&self) -> Self {
-        Self::client_of(
-            Arc::clone(&self.engine),
-            Arc::clone(&self.now_ms),
-            self.config,
-            self.version,
-        )
+        let (engine, now_ms) = (Arc::clone(&self.engine), Arc::clone(&self.now_ms));
+        let client = Self::client_of(engine, now_ms, self.config, self.version);
+        Self { replica: self.replica.clone(), ..client }
+    }
+
+    /// Makes this client's commands those of a primary.
+    pub fn replay(&mut self) {
+        self.session.replays = true;
+    }
+
+    /// What `work` adds to the log, a line for each command.
+    pub fn effects_of(&mut self, work: impl FnOnce(&mut Self)) -> Vec<String> {
+        let mut reader = self.engine.keyspace.log().reader(u64::MAX);
+        work(self);
+        let mut lines = Vec::new();
+        let log = reader.read().expect("it may lag without limit");
+        for_each_request(log, |words| lines.push(line_of(words)));
+        lines
     }
 
     pub fn configure(&mut self, change: impl FnOnce(&mut Config)) {
@@ -113,11 +139,25 @@ impl TestCache {
         let mut reply = Reply::taking_loans(self.version);
         let progress = self.worker.run(&mut self.session, &self.host, batch, &mut reply);
         self.blocked = self.session.take_blocked();
+        if let Some(replica) = &self.replica {
+            replica.lock().end_if_long();
+        }
         (progress.stop != Stop::Retry).then(|| reply.pieces(0).collect::<Vec<_>>().concat())
     }
 
+    #[track_caller]
     fn run_line(&mut self, line: &str) -> Vec<u8> {
-        self.run(&split_words(line.as_bytes()).expect("the quotes are balanced"))
+        let words = split_words(line.as_bytes()).expect("the quotes are balanced");
+        let (words, mut keys): (Vec<&[u8]>, _) = (words.iter().map(|it| &it[..]).collect(), vec![]);
+        let reply = self.run(&words);
+        // Another client might be in the middle of a command.
+        if let Some(replica) = self.replica.as_mut().and_then(Arc::get_mut)
+            && let Some(command) = REGISTRY.lookup(&words).filter(|it| it.is(Flags::WRITE))
+        {
+            command.for_each_key(&words, |key, _| keys.push(key));
+            replica.get_mut().compare_small(self.session.database(), &keys);
+        }
+        reply
     }
 
     /// Runs a command written as in `redis-cli`, and parses its reply.

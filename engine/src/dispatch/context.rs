@@ -64,6 +64,7 @@ impl DerefMut for Context<'_> {
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         self.session.database = self.db.selected();
+        self.session.logged_to = self.logged_to();
     }
 }
 
@@ -75,6 +76,7 @@ impl<'a> Context<'a> {
         registry: &'static Registry,
     ) -> Self {
         db.select(session.database);
+        db.set_replaying(session.replays);
         let origin = Origin::Client;
         Self {
             db,
@@ -104,6 +106,12 @@ impl<'a> Context<'a> {
 
     pub fn origin(&self) -> Origin {
         self.origin
+    }
+
+    /// The log's offset after this client's latest effects, those of the running command apart.
+    #[inline]
+    pub fn logged_to(&self) -> u64 {
+        if self.db.logged_to() > 0 { self.db.logged_to() } else { self.session.logged_to }
     }
 
     /// Returns to the host after this command, before the next request runs.

@@ -69,6 +69,8 @@ bitflags! {
         const WHILE_SUBSCRIBED = 1 << 23;
         /// Not a write, yet treated as one by a pause and by a read-only script.
         const SIDE_EFFECTS = 1 << 24;
+        /// The log of effects gets what it stored, deleted or timed, and not its request.
+        const RECORDS_RESULTS = 1 << 31;
     }
 }
 
@@ -196,6 +198,12 @@ impl Command {
 
     pub const fn fast(self) -> Self {
         self.flags(Flags::FAST)
+    }
+
+    /// For a write whose request would do something else at another time or on another server,
+    /// or that Redis or Valkey lacks.
+    pub const fn by_results(self) -> Self {
+        self.flags(Flags::RECORDS_RESULTS)
     }
 
     /// Adds keys; a command has at most three such runs.

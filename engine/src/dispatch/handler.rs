@@ -63,11 +63,14 @@ impl Context<'_> {
         // failure is moved.
         let bytes_max = command.is(Flags::READONLY).then(|| self.reply_limit());
         let (start, mut failure) = (reply.len(), None);
+        self.db.begin_handler(command.is(Flags::WRITE), command.is(Flags::RECORDS_RESULTS));
         let mut run = |reply: &mut Reply| {
             if let Err(error) = handler(self, args, reply) {
                 std::hint::cold_path();
                 failure = Some(error);
+                command.for_each_key(request, |key, _| self.db.record_after_failure(key));
             }
+            self.db.end_handler(request);
         };
         // Only a read can be taken back once its reply turns out too large.
         match bytes_max {

@@ -23,6 +23,10 @@ pub struct Session {
     pub(super) database: usize,
     /// `CLIENT NO-TOUCH`.
     pub no_touch: bool,
+    /// Its commands come from a log of effects: a primary's, or the append-only file.
+    pub replays: bool,
+    /// The log's offset after its latest effects, between batches.
+    pub logged_to: u64,
     pub replies: Replies,
     /// Asks for `Host::answered`.
     pub receives_pushes: bool,
@@ -49,6 +53,8 @@ impl Session {
             engine,
             database: 0,
             no_touch: false,
+            replays: false,
+            logged_to: 0,
             replies: Replies::On,
             receives_pushes: false,
             reply_budget: usize::MAX,

@@ -4,6 +4,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::access::db::Recording;
 use super::access::interests::KeyInterests;
 use super::cut::waits::SnapshotWaits;
 use super::probes::insight::Probe;
@@ -22,6 +23,17 @@ const CLOCK_SKEW_MAX_MS: u64 = 1000;
 
 pub struct Driver<'a> {
     db: Db<'a>,
+    /// The log's offset after the latest command's effects, or 0.
+    logged_to: u64,
+}
+
+impl Drop for Driver<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.db.has_committed {
+            self.db.keyspace.log.wake_readers();
+        }
+    }
 }
 
 impl<'a> Deref for Driver<'a> {
@@ -42,7 +54,7 @@ impl DerefMut for Driver<'_> {
 
 impl<'a> Driver<'a> {
     pub fn new(keyspace: &'a Keyspace, local: &'a mut Local, observer: &'a dyn Observer) -> Self {
-        Self { db: Db::new(keyspace, local, observer) }
+        Self { db: Db::new(keyspace, local, observer), logged_to: 0 }
     }
 
     #[inline(always)]
@@ -66,6 +78,42 @@ impl<'a> Driver<'a> {
     pub fn begin_command(&mut self) {
         self.db.stamped = KeyHash::default();
         self.db.refresh_config();
+    }
+
+    /// For commands from a log, and for a load.
+    pub fn set_replaying(&mut self, on: bool) {
+        self.db.replays = on;
+    }
+
+    #[inline(always)]
+    pub fn begin_handler(&mut self, writes: bool, records_results: bool) {
+        self.db.writes = writes;
+        self.db.recording = if records_results { Recording::Results } else { Recording::Request };
+    }
+
+    /// A command that failed halfway, as on a damaged HyperLogLog, would fail on a replica too.
+    /// So each of its keys is recorded as it was left.
+    #[cold]
+    pub fn record_after_failure(&mut self, key: &[u8]) {
+        if self.db.has_changed && self.db.is_recording() {
+            self.db.recording = Recording::AsTold;
+            self.db.record_edit(Key::new(key), None, &[]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn end_handler(&mut self, request: &[&[u8]]) {
+        if std::mem::take(&mut self.db.has_changed)
+            && self.db.recording == Recording::Request
+            && self.db.is_recording()
+        {
+            self.db.push_effect(request);
+        }
+    }
+
+    #[inline]
+    pub fn logged_to(&self) -> u64 {
+        self.logged_to
     }
 
     /// Takes the locks and fixes the time, or reports contention with no shard held.
@@ -105,6 +153,9 @@ impl<'a> Driver<'a> {
 
     #[inline]
     pub fn unlock(&mut self) {
+        if self.db.has_effects {
+            self.logged_to = self.db.commit_effects(true);
+        }
         self.db.end_changes();
         self.db.guard.release();
     }
@@ -174,6 +225,7 @@ impl<'a> Driver<'a> {
 
     #[inline(always)]
     pub fn filler(&mut self) -> Filler<'_, 'a> {
+        self.set_replaying(true);
         Filler { db: &mut self.db }
     }
 }

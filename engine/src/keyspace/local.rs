@@ -6,9 +6,10 @@ use std::sync::Arc;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
+use super::effects::pending::Pending;
 use super::reclaim::candidates::EvictionState;
 use super::reclaim::pinned::PinnedKeys;
-use crate::config::{Config, EventClasses};
+use crate::config::Config;
 use crate::insight::Samplers;
 use crate::stats::WorkerStats;
 use crate::value::{Editing, Editor, Kind, ValueType};
@@ -20,8 +21,9 @@ pub struct Local {
     pub(super) config_version: u64,
     pub(super) rng: SmallRng,
     pub(super) scratch: Vec<u8>,
-    /// Of the hash that is being edited, while `Config::field_events` is on.
+    /// Of the hash that is being edited, for field events or for the log.
     pub(super) changed_fields: Vec<Vec<u8>>,
+    pub(super) effects: Pending,
     pub(super) eviction: EvictionState,
     pub(super) pinned: PinnedKeys,
     pub(super) samplers: Samplers,
@@ -39,6 +41,7 @@ impl Local {
             rng: SmallRng::seed_from_u64(seed.wrapping_add(worker as u64)),
             scratch: Vec::new(),
             changed_fields: Vec::new(),
+            effects: Pending::default(),
             eviction: EvictionState::default(),
             pinned: PinnedKeys::default(),
             samplers: Samplers::default(),
@@ -48,13 +51,14 @@ impl Local {
     }
 
     #[inline]
-    pub(super) fn editor<'a, T: ValueType>(&'a mut self, stored: Editing<'a, T>) -> Editor<'a, T> {
+    pub(super) fn editor<'a, T: ValueType>(
+        &'a mut self,
+        stored: Editing<'a, T>,
+        records_fields: bool,
+    ) -> Editor<'a, T> {
         let Self { config, scratch, changed_fields, .. } = self;
         let mut editor = Editor::new(stored, scratch, &config.packing);
-        if T::KIND == Kind::Hash
-            && config.field_events
-            && config.events.contains(EventClasses::HASH)
-        {
+        if T::KIND == Kind::Hash && (records_fields || config.announces_fields()) {
             editor.changed_fields = Some(changed_fields);
         }
         editor

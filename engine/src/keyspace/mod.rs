@@ -7,6 +7,7 @@
 mod access;
 mod cut;
 mod driver;
+mod effects;
 mod interest;
 mod libraries;
 mod loading;
@@ -40,6 +41,7 @@ pub use access::write::Ttl;
 use cut::state::Cuts;
 pub use cut::sweeper::{Cut, Sweep, Sweeper};
 pub(crate) use driver::Driver;
+pub use effects::{Log, Lost, Position, Reader};
 pub use interest::Interest;
 pub(crate) use loading::Filler;
 pub use local::Local;
@@ -67,6 +69,9 @@ pub struct Keyspace {
     budget: Budget,
     passes: Passes,
     total: Total,
+    log: Arc<Log>,
+    /// See `hold_removals`.
+    holds_removals: AtomicBool,
     learner: Arc<Learner>,
     clock: Clock,
     databases: usize,
@@ -96,13 +101,16 @@ impl Keyspace {
         let shards = shards.clamp(SHARDS_MIN, SHARDS_MAX);
         let budget = Budget::new(shards * size_of::<Shard>());
         configure_pool(config.maxmemory, config.huge_pages);
+        let total = Total::default();
         Self {
             locks: Locks::new((0..shards).map(|_| Shard::default())),
             cuts: Cuts::new(&budget),
             insight: Insight::new(&config),
             budget,
             passes: Passes::default(),
-            total: Total::default(),
+            log: Log::new(total.new_held()),
+            holds_removals: AtomicBool::new(false),
+            total,
             libraries: Mutex::default(),
             learner: Arc::default(),
             clock,
@@ -183,7 +191,7 @@ impl Keyspace {
         self.config_version.fetch_add(1, Ordering::Release);
     }
 
-    /// Stops or resumes eviction, and the expiry of keys that no command meets.
+    /// Stops or resumes all housekeeping, for a pause. Meanwhile removals are held.
     pub fn rest(&self, is_resting: bool) {
         self.is_resting.store(is_resting, Ordering::Relaxed);
     }
@@ -191,6 +199,21 @@ impl Keyspace {
     /// Turns `Observer::key_changed` on or off.
     pub fn report_changes(&self, on: bool) {
         self.reports_changes.store(on, Ordering::Relaxed);
+    }
+
+    pub fn log(&self) -> &Arc<Log> {
+        &self.log
+    }
+
+    /// Stops or resumes expiry and eviction, as on a replica, whose primary decides on both.
+    /// Meanwhile reads pass over what has expired. Only a write removes it, from its own keys.
+    pub fn hold_removals(&self, on: bool) {
+        self.holds_removals.store(on, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn holds_removals(&self) -> bool {
+        self.holds_removals.load(Ordering::Relaxed) || self.is_resting.load(Ordering::Relaxed)
     }
 
     /// The bytes that count toward `maxmemory`.

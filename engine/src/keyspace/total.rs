@@ -26,6 +26,10 @@ impl Default for Total {
 }
 
 impl Total {
+    pub fn new_held(&self) -> Held {
+        Held { bytes: 0.into(), total: Arc::clone(&self.held) }
+    }
+
     fn held(&self) -> usize {
         self.held.load(Relaxed).try_into().unwrap_or(0)
     }
@@ -87,7 +91,7 @@ impl Keyspace {
 
     /// An account for memory outside the data set, with nothing in it.
     pub fn new_held(&self) -> Held {
-        Held { bytes: 0.into(), total: Arc::clone(&self.total.held) }
+        self.total.new_held()
     }
 
     /// Adds `bytes` to `held` if the process can survive them. Ask before allocating.

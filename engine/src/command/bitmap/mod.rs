@@ -162,6 +162,10 @@ fn parse_operator(word: &[u8], source_count: usize) -> Result<Operator> {
 fn bitop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (word, destination) = (args.keyword().ok_or(CommandError::SYNTAX)?, args.bytes()?);
     let (operator, packing, mut len) = (parse_operator(&word, args.len())?, cx.config().packing, 0);
+    if !matches!(operator, Operator::And | Operator::Or | Operator::Xor | Operator::Not) {
+        // Valkey lacks the others.
+        cx.record_results();
+    }
     for key in args.rest() {
         len = len.max(cx.get_string(key)?.map_or(0, <[u8]>::len));
     }

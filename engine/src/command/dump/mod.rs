@@ -99,6 +99,7 @@ fn restore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         Some((made_for, decoder)) if made_for == packing => decoder,
         _ => Box::new(Decoder::new(packing)),
     };
+    let now = cx.expiry_time();
     let value = payload.decode(&mut decoder, now).map_err(refusal)?;
     match value.filter(|_| attributes.deadline.is_none_or(|deadline| deadline > now)) {
         Some(value) => {
@@ -123,6 +124,7 @@ pub const FAMILY: Family = Family {
             .key(Access::READ)
             .doc("key", "Gives a key's value in the form that RESTORE takes."),
         Command::grow("restore", restore)
+            .by_results()
             .arity(AtLeast(4))
             .flags(Flags::DANGEROUS)
             .key(Access::OVERWRITE)

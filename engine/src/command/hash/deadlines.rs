@@ -9,9 +9,6 @@ use crate::value::hash::{Hash, Slot};
 use crate::value::lookahead::BATCH;
 use crate::value::{Editor, NEVER};
 
-const HEXPIRE: Event = Event::hash("hexpire");
-const HPERSIST: Event = Event::hash("hpersist");
-
 /// What is replied for each field.
 const NO_FIELD: i64 = -2;
 const NO_DEADLINE: i64 = -1;
@@ -21,9 +18,9 @@ const DELETED: i64 = 2;
 
 fn event_for(deadline: u64, now: u64) -> Event {
     match deadline {
-        NEVER => HPERSIST,
+        NEVER => Event::HPERSIST,
         _ if deadline <= now => HDEL,
-        _ => HEXPIRE,
+        _ => Event::HEXPIRE,
     }
 }
 
@@ -47,7 +44,7 @@ fn expiring(
     deadline: u64,
     edit: impl FnOnce(&mut Editor<Hash>),
 ) -> Result<bool> {
-    let event = event_for(deadline, cx.now());
+    let event = event_for(deadline, cx.expiry_time());
     let deleted = cx.update::<Hash, _>(key, event, |hash| {
         let before = hash.view().len();
         edit(hash);
@@ -67,7 +64,7 @@ fn change_deadlines(
     options: ExpireOptions,
     reply: &mut Reply,
 ) -> Result {
-    let (ExpireOptions { deadline, conditions, fields }, now) = (options, cx.now());
+    let (ExpireOptions { deadline, conditions, fields }, now) = (options, cx.expiry_time());
     reply.array(fields.len());
     let exists = expiring(cx, key, deadline, |hash| {
         hash.for_each_member(fields, |hash, name| {
@@ -117,7 +114,7 @@ pub fn hgetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (key, now) = (args.bytes()?, cx.now());
     let AccessOptions { deadline, fields, .. } =
         unless_wrong_type(cx, key, AccessOptions::parse(args, Verb::Get, now))?;
-    let reply_limit = cx.reply_limit();
+    let (reply_limit, now) = (cx.reply_limit(), cx.expiry_time());
     let mut size_check = Ok(());
     reply.array(fields.len());
     let exists = expiring(cx, key, deadline.unwrap_or(NEVER), |hash| {
@@ -155,7 +152,8 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (key, now) = (args.bytes()?, cx.now());
     let AccessOptions { deadline, must_exist, fields } =
         AccessOptions::parse(args, Verb::Set, now)?;
-    let (pairs, is_past) = (fields.as_chunks().0, deadline.is_some_and(|deadline| deadline <= now));
+    let (pairs, is_past) =
+        (fields.as_chunks().0, deadline.is_some_and(|it| it <= cx.expiry_time()));
     let stored = cx.upsert::<Hash, _>(key, HSET, |hash, _| {
         let view = hash.view();
         let allows = |must_exist| {
@@ -171,7 +169,7 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
             hash.events = Some(&[HSET, HDEL]);
             pairs.iter().for_each(|[name, _]| hash.set_and_remove(name));
         } else {
-            hash.events = deadline.filter(|&it| it != NEVER).and(Some(&[HSET, HEXPIRE]));
+            hash.events = deadline.filter(|&it| it != NEVER).and(Some(&[HSET, Event::HEXPIRE]));
             put_pairs(hash, pairs, deadline);
         }
         Ok(true)

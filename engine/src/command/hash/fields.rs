@@ -9,14 +9,20 @@ use super::{HDEL, HSET, put_pairs, reply_value};
 use crate::command::common::{ScanOptions, parse_cursor, reply_scan};
 use crate::command::prelude::*;
 use crate::command::random::{Picks, Population};
+use crate::value::NEVER;
 use crate::value::element::Element;
-use crate::value::hash::{Field, Hash};
-use crate::value::{NEVER, View};
+use crate::value::hash::{Field, Hash, Unexpired};
 
 /// The hash that the first argument names; a missing one reads as empty.
 #[inline]
-fn read<'a>(cx: &'a mut Context, args: &mut Args) -> Result<View<'a, Hash>> {
-    Ok(cx.get::<Hash>(args.bytes()?)?.unwrap_or_default())
+fn read<'a>(cx: &'a mut Context, args: &mut Args) -> Result<Unexpired<'a>> {
+    Ok(get(cx, args.bytes()?)?.unwrap_or_default())
+}
+
+#[inline]
+fn get<'a>(cx: &'a mut Context, key: &[u8]) -> Result<Option<Unexpired<'a>>> {
+    let now = cx.expiry_time();
+    Ok(cx.get::<Hash>(key)?.map(|hash| Unexpired::new(hash, now)))
 }
 
 pub fn hget(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
@@ -75,7 +81,7 @@ pub fn hvals(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-impl<'a> Population for View<'a, Hash> {
+impl<'a> Population for Unexpired<'a> {
     type Item = Field<'a>;
 
     fn size(self) -> usize {
@@ -97,12 +103,12 @@ impl<'a> Population for View<'a, Hash> {
 
 pub fn hrandfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (key, picks) = (args.bytes()?, Picks::parse(cx, args, Some("withvalues"))?);
-    picks.reply(cx.get::<Hash>(key)?, reply, reply_field)
+    picks.reply(get(cx, key)?, reply, reply_field)
 }
 
 pub fn hscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (key, cursor) = (args.bytes()?, parse_cursor(args.bytes()?)?);
-    let Some(hash) = cx.get::<Hash>(key)? else {
+    let Some(hash) = get(cx, key)? else {
         reply_scan(reply, |_| (0, 0));
         return Ok(());
     };

@@ -57,23 +57,23 @@ Command::grow("hset", fields::hset).arity(AtLeast(4)).fast().flags(Flags::NAMES_
 Command::grow("hmset", fields::hmset).arity(AtLeast(4)).fast().flags(Flags::NAMES_MEMBER).key(Access::CHANGE).doc("key field value [field value ...]", "Sets fields, clearing their TTLs."),
 Command::grow("hsetnx", fields::hsetnx).arity(Exactly(4)).fast().flags(Flags::NAMES_MEMBER).key(Access::ADD).doc("key field value", "Sets a field unless it exists."),
 Command::grow("hincrby", fields::hincrby).arity(Exactly(4)).fast().flags(Flags::NAMES_MEMBER).key(Access::READ_AND_CHANGE).doc("key field increment", "Adds an integer to a field."),
-Command::grow("hincrbyfloat", fields::hincrbyfloat).arity(Exactly(4)).fast().flags(Flags::NAMES_MEMBER).key(Access::READ_AND_CHANGE).doc("key field increment", "Adds a decimal number to a field."),
+Command::grow("hincrbyfloat", fields::hincrbyfloat).by_results().arity(Exactly(4)).fast().flags(Flags::NAMES_MEMBER).key(Access::READ_AND_CHANGE).doc("key field increment", "Adds a decimal number to a field."),
 Command::write("hdel", fields::hdel).arity(AtLeast(3)).fast().flags(Flags::NAMES_MEMBER).key(Access::REMOVE).doc("key field [field ...]", "Deletes fields."),
-Command::write("hgetdel", fields::hgetdel).arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::POP).doc("key FIELDS numfields field [field ...]", "Deletes fields and returns their values."),
-Command::write("hgetex", deadlines::hgetex).arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::READ_AND_CHANGE).doc("key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | \
+Command::write("hgetdel", fields::hgetdel).by_results().arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::POP).doc("key FIELDS numfields field [field ...]", "Deletes fields and returns their values."),
+Command::write("hgetex", deadlines::hgetex).by_results().arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::READ_AND_CHANGE).doc("key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | \
                  PERSIST] FIELDS numfields field [field ...]", "Returns the values of fields, and may change their TTLs."),
-Command::grow("hsetex", deadlines::hsetex).arity(AtLeast(6)).fast().flags(Flags::NAMES_MEMBER).key(Access::CHANGE).doc("key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | \
+Command::grow("hsetex", deadlines::hsetex).by_results().arity(AtLeast(6)).fast().flags(Flags::NAMES_MEMBER).key(Access::CHANGE).doc("key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | \
                  PXAT unix-time-milliseconds | KEEPTTL] \
                  FIELDS numfields field value [field value ...]", "Sets fields together with their TTLs."),
 Command::write("hpersist", deadlines::hpersist).arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key FIELDS numfields field [field ...]", "Takes away the TTLs of fields."),
-Command::write("hexpire", |cx, args, reply| expire(cx, args, reply, Seconds)).arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", "Gives fields a TTL in seconds."),
+Command::write("hexpire", |cx, args, reply| expire(cx, args, reply, Seconds)).by_results().arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", "Gives fields a TTL in seconds."),
 Command::read("httl", |cx, args, reply| time_left(cx, args, reply, Seconds)).arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::READ).doc("key FIELDS numfields field [field ...]", "Returns the TTLs of fields in seconds."),
-Command::write("hpexpire", |cx, args, reply| expire(cx, args, reply, Milliseconds)).arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", "Gives fields a TTL in milliseconds."),
+Command::write("hpexpire", |cx, args, reply| expire(cx, args, reply, Milliseconds)).by_results().arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]", "Gives fields a TTL in milliseconds."),
 Command::read("hpttl", |cx, args, reply| time_left(cx, args, reply, Milliseconds)).arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::READ).doc("key FIELDS numfields field [field ...]", "Returns the TTLs of fields in milliseconds."),
-Command::write("hexpireat", |cx, args, reply| expire(cx, args, reply, UnixSeconds)).arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key unix-time-seconds [NX | XX | GT | LT] \
+Command::write("hexpireat", |cx, args, reply| expire(cx, args, reply, UnixSeconds)).by_results().arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key unix-time-seconds [NX | XX | GT | LT] \
                  FIELDS numfields field [field ...]", "Makes fields expire at a UNIX time in seconds."),
 Command::read("hexpiretime", |cx, args, reply| time_left(cx, args, reply, UnixSeconds)).arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::READ).doc("key FIELDS numfields field [field ...]", "Returns when fields expire, as UNIX times in seconds."),
-Command::write("hpexpireat", |cx, args, reply| expire(cx, args, reply, UnixMilliseconds)).arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key unix-time-milliseconds [NX | XX | GT | LT] \
+Command::write("hpexpireat", |cx, args, reply| expire(cx, args, reply, UnixMilliseconds)).by_results().arity(AtLeast(6)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::CHANGE).doc("key unix-time-milliseconds [NX | XX | GT | LT] \
                  FIELDS numfields field [field ...]", "Makes fields expire at a UNIX time in milliseconds."),
 Command::read("hpexpiretime", |cx, args, reply| time_left(cx, args, reply, UnixMilliseconds)).arity(AtLeast(5)).fast().flags(Flags::ENDS_WITH_MEMBER).key(Access::READ).doc("key FIELDS numfields field [field ...]", "Returns when fields expire, as UNIX times in milliseconds."),
 ],

@@ -60,7 +60,7 @@ fn tell_deadline(cx: &mut Context, mut args: Args, reply: &mut Reply, form: Time
     reply.integer(match cx.entry(args.bytes()?, Lookup::COUNT).map(|entry| entry.deadline()) {
         None => -2,
         Some(None) => -1,
-        Some(Some(deadline)) => ((deadline - origin + unit / 2) / unit) as i64,
+        Some(Some(deadline)) => ((deadline.saturating_sub(origin) + unit / 2) / unit) as i64,
     });
     Ok(())
 }
@@ -92,7 +92,7 @@ fn persist(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 const fn setter(command: Command) -> Command {
-    command.arity(AtLeast(3)).fast().key(Access::CHANGE)
+    command.arity(AtLeast(3)).fast().key(Access::CHANGE).by_results()
 }
 
 const fn getter(command: Command) -> Command {

@@ -83,7 +83,13 @@ fn pop_first(
     let Some(key) = cx.first_present::<List>(keys)? else { return Ok(false) };
     reply.array(2);
     reply.bulk(key);
-    pop_into(cx, key, end, count, reply)
+    pop_into(cx, key, end, count, reply)?;
+    let (name, mut digits) = (pop_event(end).name.as_bytes(), itoa::Buffer::new());
+    match count {
+        Some(count) => cx.record(&[name, key, digits.format(count).as_bytes()]),
+        None => cx.record(&[name, key]),
+    }
+    Ok(true)
 }
 
 fn wait_for<'a>(keys: &'a [&'a [u8]], timeout: Option<Duration>) -> Wait<'a> {
@@ -168,5 +174,7 @@ fn move_or_wait(
         Ok(())
     });
     cx.counts_changes = true;
+    let side = |end| if end == End::Front { &b"LEFT"[..] } else { b"RIGHT" };
+    cx.record(&[b"LMOVE", source, destination, side(from), side(to)]);
     popped.map(drop)
 }

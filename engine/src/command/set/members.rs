@@ -1,5 +1,7 @@
 //! The commands that work on the members of one set, or move one to another.
 
+use smallvec::SmallVec;
+
 use crate::command::common::{ScanOptions, parse_cursor, reply_scan};
 use crate::command::prelude::*;
 use crate::command::random::{Picks, Population};
@@ -79,6 +81,9 @@ pub fn reply_members(set: View<Set>, reply: &mut Reply) {
     set.iter().for_each(|member| member.reply(reply));
 }
 
+/// A replica may limit the words of one request.
+const REMOVALS_PER_EFFECT: usize = 1024;
+
 /// Members leave as they are drawn, so their size is judged beforehand, by the set's average.
 fn check_share_fits(set: &Editor<Set>, count: usize, limit: usize) -> Result {
     let bytes = set.view().stored_bytes() / set.view().len() * count;
@@ -93,9 +98,13 @@ pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         _ => return Err(CommandError::SYNTAX),
     };
     let (mut rng, reply_limit) = (cx.rng(), cx.reply_limit());
+    let mut popped = cx.is_recording().then(Vec::new);
     let mut pop = |set: &mut Editor<Set>, reply: &mut Reply| {
         let place = set.view().random_place(&mut rng);
         set.view().at(place).reply(reply);
+        if let Some(popped) = &mut popped {
+            popped.push(set.view().at(place).text().to_vec());
+        }
         set.remove_at(place);
     };
     let took_all = cx.update::<Set, _>(key, Event::set("spop"), |set| {
@@ -113,6 +122,16 @@ pub fn spop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         }
         Ok(count.is_some() && set.view().len() == 0)
     })?;
+    match (took_all, popped) {
+        (Some(true), _) => cx.record(&[b"DEL", key]),
+        (Some(false), Some(popped)) => {
+            for members in popped.chunks(REMOVALS_PER_EFFECT) {
+                let words = [b"SREM", key].into_iter().chain(members.iter().map(Vec::as_slice));
+                cx.record(&words.collect::<SmallVec<[_; 4]>>());
+            }
+        }
+        _ => {}
+    }
     match (took_all, count) {
         (None, None) => reply.null(),
         (None, Some(_)) => reply.set(0),

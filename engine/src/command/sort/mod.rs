@@ -166,6 +166,8 @@ fn store<'a>(
             list.push(End::Back, &value.text());
         }
     });
+    // Ties, and the order of a set that is not sorted, differ between servers.
+    cx.record_results();
     cx.set(destination, list, Ttl::Clear, Event::list("sortstore"));
     Ok(())
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::command::prelude::*;
 use crate::keyspace::Entry;
 use crate::value::element::Element;
-use crate::value::hash::Hash;
+use crate::value::hash::Unexpired;
 use crate::value::string::ByteString;
 
 #[derive(Clone, Copy)]
@@ -38,17 +38,18 @@ impl<'a> Pattern<'a> {
         element: Element<'v>,
         lookup: Lookup,
     ) -> Option<Element<'v>> {
-        self.follow_with(element, |key| cx.entry(key, lookup))
+        self.follow_with(element, cx.expiry_time(), |key| cx.entry(key, lookup))
     }
 
     /// As `follow` a second time, so that many values can be borrowed at once.
     pub fn follow_again<'v>(self, cx: &'v Context, element: Element<'v>) -> Option<Element<'v>> {
-        self.follow_with(element, |key| cx.again(key))
+        self.follow_with(element, cx.expiry_time(), |key| cx.again(key))
     }
 
     fn follow_with<'v>(
         self,
         element: Element<'v>,
+        now: u64,
         find: impl FnOnce(&[u8]) -> Option<Entry<'v>>,
     ) -> Option<Element<'v>> {
         let (prefix, suffix, field) = match self {
@@ -61,7 +62,7 @@ impl<'a> Pattern<'a> {
         key.extend_from_slice(suffix);
         let value = find(&key)?.value();
         match field {
-            Some(field) => value.typed::<Hash>().ok()?.get(field),
+            Some(field) => Unexpired::new(value.typed().ok()?, now).get(field),
             None => Some(Element::Bytes(value.typed::<ByteString>().ok()?.bytes())),
         }
     }

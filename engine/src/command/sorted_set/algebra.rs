@@ -149,6 +149,10 @@ fn store_result(
 ) -> Result {
     let destination = args.bytes()?;
     let formula = Formula::parse(cx, args, operation, Wanted::Stored)?;
+    if matches!(formula.aggregate, Aggregate::Count) {
+        // Valkey lacks it.
+        cx.record_results();
+    }
     store(cx, destination, event, reply, |db| formula.evaluate(db))
 }
 

@@ -30,6 +30,7 @@ fn pop(
         set.remove_ranks(ranks);
         Ok(())
     })?;
+    cx.record(&[event.name.as_bytes(), key, itoa::Buffer::new().format(count).as_bytes()]);
     Ok(popped.is_some())
 }
 

@@ -198,7 +198,7 @@ fn add<N: Number>(cx: &mut Context, key: &[u8], increment: N, options: &Options)
     if options.keep_existing_deadline && deadline.is_some() {
         ttl = Ttl::Keep;
     }
-    if matches!(ttl, Ttl::Until(deadline) if deadline <= cx.now()) {
+    if matches!(ttl, Ttl::Until(deadline) if deadline <= cx.expiry_time()) {
         expire_unwritten(cx, key);
     } else {
         cx.upsert::<ByteString, _>(key, N::EVENT, |string, _| {

@@ -43,11 +43,13 @@ pub const FAMILY: Family = Family {
             .key(Access::READ)
             .doc("key", "Gives the XXH3 hash of a string, for IFDEQ and IFDNE."),
         Command::write("getdel", whole::getdel)
+            .by_results()
             .arity(Exactly(2))
             .fast()
             .key(Access::POP)
             .doc("key", "Gives a key's string and deletes the key."),
         Command::write("getex", whole::getex)
+            .by_results()
             .arity(AtLeast(2))
             .fast()
             .key(Access::READ_AND_CHANGE)
@@ -57,11 +59,13 @@ pub const FAMILY: Family = Family {
                 "Gives a key's string and changes its deadline.",
             ),
         Command::write("delifeq", whole::delifeq)
+            .by_results()
             .arity(Exactly(3))
             .fast()
             .key(Access::DROP)
             .doc("key value", "Deletes a key if it holds this string. It is Valkey's command."),
         Command::write("delex", whole::delex)
+            .by_results()
             .arity(AtLeast(2))
             .fast()
             .key_by_options(Access::REMOVE, delex_access)
@@ -70,6 +74,7 @@ pub const FAMILY: Family = Family {
                 "Deletes a key if its string passes a comparison.",
             ),
         Command::grow("set", whole::set)
+            .by_results()
             .arity(AtLeast(3))
             .key_by_options(Access::READ_AND_CHANGE, set_access)
             .doc(
@@ -89,10 +94,12 @@ pub const FAMILY: Family = Family {
             .key(Access::CREATE)
             .doc("key value", "Stores a string if the key does not exist."),
         Command::grow("setex", whole::setex)
+            .by_results()
             .arity(Exactly(4))
             .key(Access::OVERWRITE)
             .doc("key seconds value", "Stores a string for some seconds."),
         Command::grow("psetex", whole::psetex)
+            .by_results()
             .arity(Exactly(4))
             .key(Access::OVERWRITE)
             .doc("key milliseconds value", "Stores a string for some milliseconds."),
@@ -105,6 +112,7 @@ pub const FAMILY: Family = Family {
             .keys(Keys::PAIRS, Access::CREATE)
             .doc("key value [key value ...]", "Stores several strings if none of the keys exists."),
         Command::grow("msetex", whole::msetex)
+            .by_results()
             .arity(AtLeast(4))
             .keys(Keys::Counted { count_at: 1, step: 2 }, Access::OVERWRITE)
             .doc(
@@ -140,9 +148,10 @@ pub const FAMILY: Family = Family {
             .doc("key increment", "Adds to an integer."),
         counting(Command::grow("decrby", counter::decrby), 3)
             .doc("key decrement", "Subtracts from an integer."),
-        counting(Command::grow("incrbyfloat", counter::incrbyfloat), 3)
+        counting(Command::grow("incrbyfloat", counter::incrbyfloat).by_results(), 3)
             .doc("key increment", "Adds to a decimal number."),
         Command::grow("increx", bounded::increx)
+            .by_results()
             .arity(AtLeast(2))
             .fast()
             .key(Access::READ_AND_CHANGE)

@@ -108,7 +108,7 @@ pub fn expire_unwritten(cx: &mut Context, key: &[u8]) {
 
 #[inline]
 fn store(cx: &mut Context, key: &[u8], value: &[u8], ttl: Ttl) {
-    if matches!(ttl, Ttl::Until(deadline) if deadline <= cx.now()) {
+    if matches!(ttl, Ttl::Until(deadline) if deadline <= cx.expiry_time()) {
         return expire_unwritten(cx, key);
     }
     let value = cx.string_of(value);

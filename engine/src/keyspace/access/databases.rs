@@ -43,6 +43,7 @@ impl Db<'_> {
             }
         }
         self.keyspace.budget.free(Box::new(garbage), bytes);
+        self.mark_for_log();
         self.observer.keys_replaced();
     }
 
@@ -62,6 +63,7 @@ impl Db<'_> {
             self.guard.shard_mut(shard).databases.swap(first, second);
         }
         self.tell_interested_in(&chosen, true);
+        self.mark_for_log();
         self.observer.keys_replaced();
     }
 
@@ -91,7 +93,8 @@ impl Db<'_> {
     /// next cursor, 0 at the end. A cursor is a shard and a position in hash order: below 2^40.
     pub fn scan(&mut self, cursor: u64, count: usize, mut visit: impl FnMut(Entry)) -> u64 {
         let (mut shard, mut position) = ((cursor >> 32) as usize, cursor as u32);
-        let (mut seen, mut expired) = (0, Vec::new());
+        let (mut seen, mut expired, is_holding) = (0, Vec::new(), self.keyspace.holds_removals());
+        let now = self.expiry_time();
         while shard < self.keyspace.shard_count() && seen < count {
             let has_leftovers = self.guard.shard(shard).leftovers_from.is_some();
             let next = self.guard.shard(shard).database(self.index).and_then(|database| {
@@ -103,7 +106,8 @@ impl Db<'_> {
                     }
                     match entry.deadline() {
                         _ if has_leftovers && !self.keyspace.serves_key(entry.key()) => {}
-                        Some(deadline) if deadline < self.now => expired.push(entry.key().to_vec()),
+                        Some(deadline) if deadline < now => expired.push(entry.key().to_vec()),
+                        _ if is_holding && !entry.outlives(now) => {}
                         _ => visit(entry),
                     }
                 })

@@ -27,6 +27,15 @@ pub(in crate::keyspace) enum Touch {
     Overwrite,
 }
 
+/// What stands for the running command in the log of effects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::keyspace) enum Recording {
+    Request,
+    Results,
+    /// What its handler has given to `Db::record`.
+    AsTold,
+}
+
 pub struct Db<'a> {
     pub(in crate::keyspace) keyspace: &'a Keyspace,
     pub(in crate::keyspace) guard: Guard<'a, Shard>,
@@ -48,6 +57,17 @@ pub struct Db<'a> {
     pub(in crate::keyspace) reported_changes: bool,
     /// Whether the keys that are touched are noted in `Local::pinned`.
     pub(in crate::keyspace) pins_keys: bool,
+    /// Whether commands come from a log. They see what has expired, as its writer did not.
+    pub(in crate::keyspace) replays: bool,
+    /// Whether the running command is a write.
+    pub(in crate::keyspace) writes: bool,
+    pub(in crate::keyspace) recording: Recording,
+    /// Whether the running command has changed anything.
+    pub(in crate::keyspace) has_changed: bool,
+    /// Whether effects await their commit.
+    pub(in crate::keyspace) has_effects: bool,
+    /// Whether the log's readers are to be woken.
+    pub(in crate::keyspace) has_committed: bool,
     /// The key that this command stamped last, so that looking again is not a second use.
     pub(in crate::keyspace) stamped: KeyHash,
     /// A key of the request that has been hashed already.
@@ -75,6 +95,12 @@ impl<'a> Db<'a> {
             counts_changes: true,
             reported_changes: false,
             pins_keys: false,
+            replays: false,
+            writes: false,
+            recording: Recording::Results,
+            has_changed: false,
+            has_effects: false,
+            has_committed: false,
             stamped: KeyHash::default(),
             hashed: Key::new(&[]),
         };
@@ -101,6 +127,12 @@ impl<'a> Db<'a> {
     #[inline]
     pub fn now(&self) -> u64 {
         self.now
+    }
+
+    /// The time against which deadlines have passed: `now`, or 0 for a command from a log.
+    #[inline]
+    pub fn expiry_time(&self) -> u64 {
+        if self.replays { 0 } else { self.now }
     }
 
     /// As `now`, in microseconds.
@@ -178,7 +210,7 @@ impl<'a> Db<'a> {
             return None;
         }
         let selected = self.index;
-        let result = work(self);
+        let result = self.commit_apart(work);
         self.index = selected;
         self.end_changes();
         self.guard.release_one(shard);

@@ -1,6 +1,7 @@
 //! Removes what has expired in one key, for a lookup that meets it or a timer that has fired.
 
 use super::db::Db;
+use super::read::Entry;
 use crate::event::Event;
 use crate::memory::Handle;
 use crate::shard::Key;
@@ -12,7 +13,7 @@ pub(in crate::keyspace) const FIELDS_IN_PASSING_MAX: usize = 4096;
 
 impl Db<'_> {
     /// Removes a key that is past its deadline, or else up to `most_fields` fields that are past
-    /// theirs. Returns the record that is left.
+    /// theirs. Returns the record that is left, or that may be seen where nothing is removed.
     #[cold]
     pub(in crate::keyspace) fn expire(
         &mut self,
@@ -21,6 +22,12 @@ impl Db<'_> {
         most_fields: usize,
     ) -> Option<Handle> {
         let (now, deadline) = (self.now, self.database_mut(key).record(handle).deadline());
+        if self.replays {
+            return Some(handle);
+        }
+        if self.keyspace.holds_removals() && !self.writes {
+            return Entry::new(self.database(key)?, handle).outlives(now).then_some(handle);
+        }
         if deadline < now {
             self.stats().count(Count::ExpiredKeys, 1);
             self.stats().expiry_lag_ms.record(now - deadline);
@@ -28,7 +35,9 @@ impl Db<'_> {
             return None;
         }
         let (removed, _, edit) =
-            self.run_editor::<Hash, _>(key, handle, |hash| hash.remove_expired(now, most_fields));
+            self.run_editor::<Hash, _>(key, handle, self.is_recording(), |hash| {
+                hash.remove_expired(now, most_fields)
+            });
         self.stats().count(Count::ExpiredFields, removed as u64);
         self.store_edit::<Hash>(key, Some(handle), edit, &[Event::FIELDS_EXPIRED]);
         self.database_mut(key).find(key)

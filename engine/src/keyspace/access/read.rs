@@ -11,6 +11,7 @@ use crate::keyspace::reclaim::adaptive::Marker;
 use crate::memory::Handle;
 use crate::shard::{Database, Key, Record, Usage};
 use crate::stats::Count;
+use crate::value::hash::Hash;
 use crate::value::string::ByteString;
 use crate::value::{AnyView, NEVER, ValueType, View};
 
@@ -55,6 +56,13 @@ impl<'a> Entry<'a> {
     #[inline]
     pub fn deadline(self) -> Option<u64> {
         Some(self.record.deadline()).filter(|&deadline| deadline != NEVER)
+    }
+
+    /// Whether anything in it has yet to expire.
+    #[cold]
+    pub(super) fn outlives(self, now: u64) -> bool {
+        let has_fields_left = |hash: View<Hash>| hash.expired_fields(now) < hash.len();
+        self.record.deadline() >= now && self.value().typed().map_or(true, has_fields_left)
     }
 
     pub fn usage(self) -> Usage {
@@ -148,7 +156,10 @@ impl Db<'_> {
     pub fn again(&self, key: &[u8]) -> Option<Entry<'_>> {
         let key = self.key(key);
         let database = self.database(key)?;
-        Some(Entry::new(database, database.find(key)?))
+        let entry = Entry::new(database, database.find(key)?);
+        // Where removals are held, the lookup has left an expired key in place.
+        (database.due(entry.record) >= self.expiry_time() || entry.outlives(self.now))
+            .then_some(entry)
     }
 
     /// The key's record, once whatever has expired in it is gone.

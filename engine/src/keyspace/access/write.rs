@@ -52,6 +52,9 @@ impl Db<'_> {
             (Ttl::Keep, Some(old)) => self.database_mut(key).record(old).deadline(),
             _ => NEVER,
         };
+        if self.records_results() {
+            self.results(key).stored(value.view(), deadline);
+        }
         let kind = value.kind;
         let old_kind = self.replace(key, old, value, Metadata { deadline, usage });
         if !self.config().events.is_empty() {
@@ -119,7 +122,7 @@ impl Db<'_> {
             });
         }
         self.local.scratch.clear();
-        let mut editor = self.local.editor(Editing::Packed(&mut []));
+        let mut editor = self.local.editor(Editing::Packed(&mut []), self.records_results());
         let result = edit(&mut editor, false);
         let (events, edit) = (editor.events, editor.finish());
         self.store_edit::<T>(key, None, edit, events.unwrap_or(&[event]));
@@ -138,7 +141,7 @@ impl Db<'_> {
             self.stamp(key, handle, Touch::Read);
             return Err(CommandError::WRONG_TYPE);
         }
-        let (result, events, edit) = self.run_editor(key, handle, edit);
+        let (result, events, edit) = self.run_editor(key, handle, self.records_results(), edit);
         let touch = if matches!(edit, Edit::Nothing) { Touch::Read } else { Touch::Edit };
         self.stamp(key, handle, touch);
         self.store_edit::<T>(key, Some(handle), edit, events.unwrap_or(&[event]));
@@ -151,6 +154,7 @@ impl Db<'_> {
         &mut self,
         key: Key,
         handle: Handle,
+        records_fields: bool,
         edit: impl FnOnce(&mut Editor<T>) -> R,
     ) -> (R, Option<&'static [Event]>, Edit) {
         let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
@@ -162,7 +166,7 @@ impl Db<'_> {
                     (large as &mut dyn Any).downcast_mut().expect("one type to a kind"),
                 ),
             };
-            let mut editor = local.editor(stored);
+            let mut editor = local.editor(stored, records_fields);
             (edit(&mut editor), editor.events, editor.finish())
         });
         if let (_, _, Edit::Nothing) = outcome {
@@ -225,15 +229,22 @@ impl Db<'_> {
             (None, _) => None,
         };
         self.discard(garbage);
-        self.changed(key, events != [Event::FIELDS_EXPIRED]);
+        let by_command = events != [Event::FIELDS_EXPIRED];
+        self.changed(key, by_command);
+        if self.records_results() || (!by_command && self.is_recording()) {
+            self.record_edit(key, Some(T::KIND), events);
+        }
         if !self.config().events.is_empty() {
             self.announce_edit(key.bytes, old.is_none(), events, emptied);
         }
+        if T::KIND == Kind::Hash {
+            self.local.changed_fields.clear();
+        }
     }
 
-    fn announce_edit(&mut self, key: &[u8], created: bool, events: &[Event], emptied: bool) {
-        let fields = std::mem::take(&mut self.local.changed_fields);
-        let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();
+    fn announce_edit(&self, key: &[u8], created: bool, events: &[Event], emptied: bool) {
+        let fields = self.local.changed_fields.iter().filter(|_| self.config().announces_fields());
+        let fields: Vec<_> = fields.map(Vec::as_slice).collect();
         if created {
             self.announce(Event::NEW, key);
         }
@@ -251,7 +262,7 @@ impl Db<'_> {
     /// Gives a key that exists a deadline in UNIX milliseconds, or takes its deadline away.
     /// One that is not in the future deletes the key.
     pub fn set_deadline(&mut self, key: &[u8], deadline: Option<u64>) {
-        if deadline.is_some_and(|deadline| deadline <= self.now) {
+        if deadline.is_some_and(|deadline| deadline <= self.expiry_time()) {
             self.remove(key);
             return;
         }
@@ -262,6 +273,9 @@ impl Db<'_> {
         let (database, scratch) = (shard.database_mut(self.index), &mut self.local.scratch);
         database.set_deadline(handle, key, deadline.unwrap_or(NEVER), self.now, scratch);
         self.changed(key, true);
+        if self.records_results() {
+            self.results(key).retimed(deadline.unwrap_or(NEVER));
+        }
         self.announce(if deadline.is_some() { Event::EXPIRE } else { Event::PERSIST }, key.bytes);
     }
 
@@ -283,7 +297,11 @@ impl Db<'_> {
         }
         let large = self.database_mut(key).remove(handle, key.hash);
         self.discard(large);
-        self.changed(key, event.class == EventClasses::GENERIC);
+        let by_command = event.class == EventClasses::GENERIC;
+        self.changed(key, by_command);
+        if self.records_results() || (!by_command && self.is_recording()) {
+            self.results(key).deleted();
+        }
         self.announce(event, key.bytes);
     }
 
@@ -347,6 +365,9 @@ impl Db<'_> {
     ) {
         let (key, kind) = (self.key(key), value.kind);
         let old = self.find(key);
+        if self.records_results() {
+            self.results(key).stored(value.view(), metadata.deadline);
+        }
         let old_kind = self.replace(key, old, value, metadata);
         self.announce(Event::NEW, key.bytes);
         announce(self);
@@ -367,6 +388,7 @@ impl Db<'_> {
     #[inline(always)]
     fn changed(&mut self, key: Key, by_command: bool) {
         if by_command {
+            self.has_changed = true;
             Probe { db: self }.note_write(key);
         }
         let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));

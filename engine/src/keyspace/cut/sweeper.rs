@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use super::state::Cuts;
 use crate::keyspace::lock::Guard;
-use crate::keyspace::{Db, Keyspace, ShardSet, Ticket, Wanted};
+use crate::keyspace::{Db, Keyspace, Position, ShardSet, Ticket, Wanted};
 use crate::shard::{Saved, Shard};
 
 /// Writers wait once the backlog is this fraction of the data set, within these bounds.
@@ -23,6 +23,8 @@ const LOCK_TRIES: usize = 200;
 pub struct Cut {
     /// In UNIX milliseconds.
     pub at: u64,
+    /// Where the log of effects goes on from.
+    pub position: Position,
     /// For each database that had keys: their number, and that of those with a deadline.
     pub sizes: BTreeMap<usize, (usize, usize)>,
     pub libraries: Vec<Arc<[u8]>>,
@@ -52,8 +54,10 @@ impl Sweeper<'_> {
     /// Takes a cut from a thread that holds no shard, unless a slow command keeps one.
     /// After a `last` one, writes wait for ever. The cut before must have ended.
     pub fn try_cut(&self, last: bool) -> Option<Cut> {
-        // A script with the token may hold no shard yet, and would write after the cut.
-        let wanted = Wanted::from(ShardSet::all(self.keyspace.shard_count())).with_token_if(last);
+        // A script with the token may hold no shard yet, and would write after the cut. It may
+        // also have begun before the log did.
+        let token = last || self.keyspace.log.is_recording();
+        let wanted = Wanted::from(ShardSet::all(self.keyspace.shard_count())).with_token_if(token);
         let (mut guard, mut ticket) = (self.keyspace.locks.guard(), Ticket::default());
         let is_held = (0..LOCK_TRIES).any(|_| {
             guard.take(wanted, &mut ticket) || {
@@ -78,6 +82,7 @@ impl Sweeper<'_> {
         });
         let (at, libraries) = (self.keyspace.clock.now_ms(), self.keyspace.libraries());
         let mut cut = Cut { at, libraries, ..Cut::default() };
+        cut.position = self.keyspace.log.mark();
         for shard in 0..self.keyspace.shard_count() {
             let databases = guard.shard_mut(shard).databases_mut();
             for (number, database) in databases.filter(|(_, database)| database.len() > 0) {

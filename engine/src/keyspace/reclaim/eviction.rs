@@ -4,6 +4,8 @@
 //! one pool of best candidates. So keys compete across shards, and no shard is emptied for a large
 //! value that happens to land in it. A candidate is checked again before it goes.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use rand::RngExt;
 use smallvec::SmallVec;
 
@@ -45,6 +47,10 @@ pub struct Evictor<'d, 'a> {
 impl Evictor<'_, '_> {
     /// Removes some expired keys, or else evicts one.
     pub fn reclaim(&mut self) -> Reclaimed {
+        // A pause ends, so there the visits below have the writer wait instead.
+        if self.db.keyspace.holds_removals.load(Relaxed) {
+            return Reclaimed::Nothing;
+        }
         // Where nothing is evicted, a busy shard is not worth waiting for.
         let may_evict = self.db.config().policy != Policy::NoEviction;
         let mut none_found = Reclaimed::Nothing;

@@ -29,7 +29,12 @@ impl Expirer<'_, '_> {
     /// Whether some hash has ever had more timed fields than a lookup should remove at once.
     #[inline]
     pub fn may_have_field_backlog(&self) -> bool {
-        self.db.keyspace.many_timed_fields.load(Ordering::Relaxed)
+        self.db.keyspace.many_timed_fields.load(Ordering::Relaxed) && self.removes()
+    }
+
+    #[inline]
+    fn removes(&self) -> bool {
+        !self.db.replays && !self.db.keyspace.holds_removals()
     }
 
     /// Removes some of the expired fields of a key in a held shard, and says whether any are left.
@@ -47,6 +52,9 @@ impl Expirer<'_, '_> {
 
     /// Handles a few fired timers in a held shard. False if there were none to handle.
     pub fn step(&mut self, shard: usize) -> bool {
+        if !self.removes() {
+            return false;
+        }
         let now = self.db.now;
         let is_due = |summary: &Summary| summary.next_timer <= now;
         for _ in 0..DATABASES_TRIED {

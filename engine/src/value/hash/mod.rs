@@ -7,6 +7,7 @@ mod builder;
 mod large;
 mod packed;
 mod timers;
+mod unexpired;
 
 use rand::RngExt;
 use rand::rngs::SmallRng;
@@ -22,6 +23,7 @@ pub use builder::HashBuilder;
 pub use large::Hash;
 use packed::{TIMED_COLUMNS, field_at, take_field};
 use timers::Timer;
+pub use unexpired::Unexpired;
 
 /// The latest deadline that a field may have, as in Redis.
 pub const FIELD_DEADLINE_MAX: u64 = (1 << 46) - 1;
