@@ -39,7 +39,7 @@ pub use access::db::Db;
 pub use access::read::{Entry, Lookup};
 pub use access::write::Ttl;
 use cut::state::Cuts;
-pub use cut::sweeper::{Cut, Sweep, Sweeper};
+pub use cut::sweeper::{Cut, CutRequest, Sweep, Sweeper};
 pub(crate) use driver::Driver;
 pub use effects::{Log, Lost, Position, Reader};
 pub use interest::Interest;

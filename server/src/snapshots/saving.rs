@@ -138,13 +138,14 @@ impl Snapshots {
     }
 
     fn await_cut(&self, job: &Job) -> io::Result<Cut> {
+        let is_last = matches!(job.purpose, Purpose::Stop { .. });
+        let mut request = self.engine.keyspace.sweeper().request_cut(is_last);
         loop {
             job.check()?;
-            let is_last = matches!(job.purpose, Purpose::Stop { .. });
             if job.purpose == Purpose::Save {
                 self.freshness.watch_cut();
             }
-            if let Some(cut) = self.engine.keyspace.sweeper().try_cut(is_last) {
+            if let Some(cut) = request.try_cut() {
                 // No write follows the last cut, and one just before it must not count.
                 if is_last {
                     self.freshness.watch_cut();

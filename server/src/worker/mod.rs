@@ -1,4 +1,9 @@
 //! What each worker thread has to itself: an event loop, a handle on the engine, spare buffers.
+//!
+//! A connection stays on the worker that had the fewest when it arrived, and its commands run
+//! there: passing one to another thread would cost as much as a lock, and make atomicity and order
+//! hard. The main thread accepts connections and serves metrics. One more frees large values and
+//! tends the pool, and a save or a load starts threads of its own.
 
 pub mod buffers;
 mod event_loop;

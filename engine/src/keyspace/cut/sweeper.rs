@@ -50,23 +50,51 @@ impl Keyspace {
     }
 }
 
-impl Sweeper<'_> {
-    /// Takes a cut from a thread that holds no shard, unless a slow command keeps one.
-    /// After a `last` one, writes wait for ever. The cut before must have ended.
-    pub fn try_cut(&self, last: bool) -> Option<Cut> {
+/// Keeps its place in line from one try to the next, so that slow scripts cannot starve it.
+pub struct CutRequest<'a> {
+    keyspace: &'a Keyspace,
+    last: bool,
+    ticket: Ticket,
+}
+
+impl CutRequest<'_> {
+    /// Takes the cut, unless a slow command keeps a shard. Then try again within a millisecond.
+    pub fn try_cut(&mut self) -> Option<Cut> {
+        let keyspace = self.keyspace;
         // A script with the token may hold no shard yet, and would write after the cut. It may
         // also have begun before the log did.
-        let token = last || self.keyspace.log.is_recording();
-        let wanted = Wanted::from(ShardSet::all(self.keyspace.shard_count())).with_token_if(token);
-        let (mut guard, mut ticket) = (self.keyspace.locks.guard(), Ticket::default());
+        let token = self.last || keyspace.log.is_recording();
+        let wanted = Wanted::from(ShardSet::all(keyspace.shard_count())).with_token_if(token);
+        let mut guard = keyspace.locks.guard();
         let is_held = (0..LOCK_TRIES).any(|_| {
-            guard.take(wanted, &mut ticket) || {
+            guard.take(wanted, &mut self.ticket) || {
                 std::thread::yield_now();
                 false
             }
         });
-        self.keyspace.locks.leave_line(&mut ticket);
-        is_held.then(|| self.begin_cut(&mut guard, last))
+        is_held.then(|| {
+            keyspace.locks.leave_line(&mut self.ticket);
+            keyspace.sweeper().begin_cut(&mut guard, self.last)
+        })
+    }
+}
+
+impl Drop for CutRequest<'_> {
+    fn drop(&mut self) {
+        self.keyspace.locks.leave_line(&mut self.ticket);
+    }
+}
+
+impl<'a> Sweeper<'a> {
+    /// Asks for a cut, from a thread that holds no shard. After a `last` one, writes wait for ever.
+    /// The cut before must have ended.
+    pub fn request_cut(self, last: bool) -> CutRequest<'a> {
+        CutRequest { keyspace: self.keyspace, last, ticket: Ticket::default() }
+    }
+
+    /// As `request_cut`, with a single try.
+    pub fn try_cut(self, last: bool) -> Option<Cut> {
+        self.request_cut(last).try_cut()
     }
 
     fn begin_cut(&self, guard: &mut Guard<Shard>, last: bool) -> Cut {
