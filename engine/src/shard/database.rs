@@ -245,7 +245,7 @@ impl Database {
         metadata: Metadata,
         now: u64,
     ) -> Option<Box<dyn Large>> {
-        let replaced = old.and_then(|old| self.withdraw(old));
+        let replaced = if let Some(old) = old { self.withdraw(old) } else { None };
         let due = metadata.deadline.min(value.view().field_deadline());
         let (index, packed);
         let (outside, bytes): (bool, &[u8]) = match value.body {
