@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use ebbcache_tests::Product;
 
 use super::Scenario;
-use super::watch::{seconds_until, with_bystander};
+use super::watch::{seconds_until, settle, with_bystander};
 use crate::failure::{Result, ensure};
 use crate::report::{Figure, Unit};
 use crate::rig::Rig;
@@ -21,6 +21,7 @@ pub fn scenarios() -> Vec<Scenario> {
             short_lived,
         ),
         Scenario::with_rows("expiry/together", together_rows, together),
+        Scenario::new("expiry/idle-cpu-with-16384-databases", Unit::PERCENT_LOST, many_databases),
     ]
 }
 
@@ -54,4 +55,21 @@ fn together(rig: &Rig, product: Product) -> Result<[Figure; 2]> {
     let (gone, waits) =
         with_bystander(&server, || Ok(seconds_until(deadline, || client.integer("DBSIZE") == 0)))?;
     Ok([gone, waits.percentile_ms(99)])
+}
+
+/// The share of a core that eight idle threads take, with four timed keys in every database.
+fn many_databases(rig: &Rig, product: Product) -> Result<f64> {
+    const WINDOW: Duration = Duration::from_secs(1);
+    let server = rig.launch_unpinned(product, 8).flags(&["--databases", "16384"]).start();
+    let mut client = server.client();
+    for first in (0..16384).step_by(256) {
+        client.pipeline((first..first + 256).flat_map(|number| {
+            let sets = (0..4).map(move |key| format!("SET key:{number}:{key} v EX 3600"));
+            [format!("SELECT {number}")].into_iter().chain(sets)
+        }));
+    }
+    settle(&server);
+    let before = server.cpu_time();
+    thread::sleep(WINDOW);
+    Ok(100.0 * (server.cpu_time() - before).as_secs_f64() / WINDOW.as_secs_f64())
 }
