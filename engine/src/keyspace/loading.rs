@@ -1,4 +1,7 @@
 //! What a load needs of the accessor besides `restore`.
+//!
+//! Tables grow eightfold toward the size that the file announces, so a false size costs little.
+//! They are trimmed at the end, or when memory runs short.
 
 use std::ops::{Deref, DerefMut};
 

@@ -1,4 +1,9 @@
 //! The two measures of memory that `maxmemory` bounds.
+//!
+//! `used_memory` is all that the data set has in use, plus an allowance for the holes between its
+//! records. Eviction keeps that under `maxmemory`, and compaction keeps the holes within their
+//! allowance, so the limit bounds real memory and not just a count. Each database draws credit from
+//! the shared total in steps of 0.1%.
 
 use crate::memory::Arena;
 

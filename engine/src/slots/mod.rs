@@ -1,6 +1,10 @@
 //! The hash slots of Redis Cluster: which slot a key is in, and which node a slot belongs to.
 //!
 //! All of it is pure, so nodes that are given the same list agree without ever talking.
+//!
+//! Slots have nothing to do with shards and there is no index by slot, so a key costs no more
+//! memory on a cluster node. A search for a slot's keys runs in slices, and holds no shard between
+//! them.
 
 mod key;
 mod map;

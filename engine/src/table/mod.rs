@@ -3,6 +3,10 @@
 //! A directory indexed by the leading bits of the hash leads to a segment. Segments grow, shrink,
 //! split and merge one at a time, so there is no rehash pause and no doubling spike. They keep
 //! hash order, so a scan cursor is simply a position in that order.
+//!
+//! A bucket is one cache line with twelve 32-bit handles, and a segment grows by a quarter. The
+//! hash is `ahash`, keyed per process. `dashmap` holds registries only: as the keyspace it measured
+//! slower than Redis, at twice the memory.
 
 mod bucket;
 mod byte_map;

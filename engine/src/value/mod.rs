@@ -3,6 +3,18 @@
 //!
 //! A type is named by its large form `T`. Its reads are methods of `View<T>` and its writes are
 //! methods of `Editor<T>`, so commands never see which encoding they are working on.
+//!
+//! | Type | Packed in the record, up to 32 KiB | Large |
+//! |---|---|---|
+//! | String | Up to 6 KiB, or 2 KiB if it grows by edits | One block |
+//! | Hash | Rows of field, value and, if any, deadline | An arena, a table and an index of deadlines |
+//! | Set | Sorted integers, or elements | An arena and a table |
+//! | Sorted set | Rows in score order | An arena, a table and a counted B+tree |
+//! | List | A run of elements | A deque of chunks |
+//!
+//! `RENAME` does not copy a large value, and one of over 2 MiB is freed in the background. A reply
+//! borrows a large string instead of copying it, and an edit before that reply is sent works on a
+//! copy.
 
 pub mod builder;
 mod editor;

@@ -7,6 +7,11 @@
 //! transaction or script waits so for its declared keys before it starts, and then copies what it
 //! must; if that takes the backlog far past its bound, the snapshot is abandoned. An abandoned one
 //! is still swept to its end, without output, or its unswept records would look saved to the next.
+//!
+//! Encoding, compression and the disk come after a shard is released, and a value of over 32 KiB is
+//! shared with the snapshot instead of being copied. A database keeps its number from the cut, so
+//! `SWAPDB` needs nothing. After the cut of a clean stop, writes wait for ever, so none is
+//! acknowledged that the file lacks.
 
 pub(super) mod state;
 pub(super) mod sweeper;

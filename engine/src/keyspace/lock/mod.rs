@@ -10,6 +10,10 @@
 //!
 //! A command that has to wait draws a ticket and claims locks with it. A lock is only taken by a
 //! ticket at least as old as its claim. `ticket.rs` has the rule that starves nobody.
+//!
+//! The token is for a script whose keys could not be proved when it was loaded, `SORT` with
+//! patterns, and a write that may wake a `BLMOVE`. `DBSIZE`, `SCAN`, `KEYS` and the flushes take
+//! every shard without it, and `EXEC` takes the shards of its queued and watched keys.
 
 mod gate;
 mod ticket;

@@ -2,6 +2,11 @@
 //!
 //! Lookups check deadlines themselves, so falling behind wastes memory but never serves stale
 //! data. That is why a cycle may stop after any step and resume later.
+//!
+//! A hash with field TTLs is filed under its earliest deadline, in a second wheel unless the key
+//! has a deadline of its own. A command that meets a huge hash full of expired fields waits while
+//! they are removed in slices. Inside `MULTI`, or where a script did not declare the key, they go
+//! all at once.
 
 use std::sync::atomic::Ordering;
 

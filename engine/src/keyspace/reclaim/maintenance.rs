@@ -3,6 +3,8 @@
 //!
 //! A cycle starts `hz` times a second and works in slices, between which the worker serves its
 //! clients, until nothing is left or its share of the period is spent.
+//!
+//! That share is half, or up to 95% as `active-expire-effort` rises to 10.
 
 use std::time::Duration;
 

@@ -2,6 +2,13 @@
 //!
 //! A writer frees about what it needs and no more. A larger excess, as when the limit is lowered,
 //! is left to maintenance, so no client waits for it.
+//!
+//! No write that has yet to start is refused while any shard has something to evict. One that could
+//! not fit even after every allowed eviction, or beside the values that it is built from, is
+//! refused before it evicts anything; under `volatile-*` that is checked from 64 KiB up. `EXEC`
+//! makes room for all its queued writes or is refused whole. As in Redis, `EXPIRE` works when
+//! memory is full, although a deadline takes 13 bytes, so under `noeviction` it can leave memory
+//! over the limit.
 
 use super::compaction::Compactor;
 use super::evacuation::Evacuator;
