@@ -6,7 +6,6 @@
 //! ```
 
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ebbcache_engine::keyspace::Maintenance;
@@ -20,6 +19,7 @@ use crate::figures::Traffic;
 use crate::listener::{self, Arrival, Listener};
 use crate::oversight::{self, LatencyEvent};
 use crate::process::Process;
+use crate::scripting::adopt_library;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshots::Folder;
@@ -99,7 +99,7 @@ async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
         process.report_stopping();
         tokio::spawn(kill_scripts(server));
         finish_clients(server).await;
-        let is_busy = || server.busy_scripts.load(Relaxed) > 0;
+        let is_busy = || server.scripting.busy.any();
         tokio::task::spawn_blocking(move || server.snapshots.save_at_stop(is_busy)).await?
     };
     let outcome = outcome.await;
@@ -119,7 +119,7 @@ async fn start(
     huge_pages::exempt_present_mappings();
     huge_pages::allow(server.settings().engine.huge_pages);
     tokio::spawn(memory::keep_within_bounds(server));
-    let mut loading = server.snapshots.start_loading()?;
+    let mut loading = server.snapshots.start_loading(|code| adopt_library(server, code))?;
     if let Some(load) = &mut loading
         && let Ok(outcome) =
             tokio::time::timeout(LOAD_PATIENCE, server.snapshots.finish_loading(load)).await
@@ -193,7 +193,7 @@ fn maintain(server: &Server, maintenance: &mut Maintenance) -> Duration {
 async fn kill_scripts(server: &Server) {
     loop {
         tokio::time::sleep(SCRIPT_CHECK_PERIOD).await;
-        _ = server.scripts.kill();
+        server.scripting.busy.kill_all();
     }
 }
 
@@ -201,7 +201,7 @@ async fn finish_clients(server: &Server) {
     server.clients.iter().for_each(|client| client.signal(ClientFlags::DRAINING));
     let started = Instant::now();
     // A busy script may never end, and its worker has been serving the other clients.
-    let is_stuck = || server.busy_scripts.load(Relaxed) > 0;
+    let is_stuck = || server.scripting.busy.any();
     while !server.clients.is_empty() && !is_stuck() && started.elapsed() < STOP_PATIENCE {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }

@@ -46,6 +46,10 @@ impl Context<'_> {
         }
     }
 
+    pub fn holds_token(&self) -> bool {
+        self.db.held().has_token()
+    }
+
     fn admit_nested<'r>(&mut self, mut call: Call<'r>) -> Result<Call<'r>> {
         call.follows_write = self.nesting.has_written;
         if let Admission::Refuse(error) = self.host.admit(&call) {

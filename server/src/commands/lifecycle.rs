@@ -1,9 +1,6 @@
 //! `SHUTDOWN` and `TIME`.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::prelude::*;
-use crate::server::BUSY;
 use crate::snapshots::settings::{Save, Stop};
 
 fn shutdown(cx: &mut Context, mut args: Args, _: &mut Reply) -> Result {
@@ -18,8 +15,8 @@ fn shutdown(cx: &mut Context, mut args: Args, _: &mut Reply) -> Result {
     }
     let client = cx.host::<Client>();
     let server = client.server;
-    if stop.save != Some(false) && server.busy_scripts.load(Relaxed) > 0 {
-        return Err(BUSY);
+    if stop.save != Some(false) && server.scripting.busy.any() {
+        return Err(server.scripting.busy.refusal());
     }
     if stop.save == Some(true)
         && !stop.force

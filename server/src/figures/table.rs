@@ -104,14 +104,18 @@ const MEMORY: &[Figure] = &[
     ),
     gauge("used_memory_tracking", |s| s.server.messaging.tracking.read_keys.bytes.load(Relaxed))
         .metric("memory_tracking_bytes", "Memory charged to tracking-table-max-memory."),
-    gauge("used_memory_lua", |s| {
-        s.server.workers.iter().map(|it| it.lua_bytes.load(Relaxed)).sum()
-    })
-    .metric("memory_used_lua_bytes", "Memory in the workers' Lua interpreters."),
-    gauge("used_memory_scripts", |s| s.server.scripts.bytes())
+    gauge("used_memory_lua", |s| s.server.scripting.lua_bytes())
+        .metric("memory_used_lua_bytes", "Memory in the Lua interpreters."),
+    gauge("used_memory_scripts", |s| s.server.scripting.scripts.bytes())
         .metric("memory_used_scripts_bytes", "Memory in the sources of the known scripts."),
-    gauge("number_of_cached_scripts", |s| s.server.scripts.count())
+    gauge("number_of_cached_scripts", |s| s.server.scripting.scripts.count())
         .metric("number_of_cached_scripts", "Scripts that EVALSHA can run."),
+    gauge("used_memory_functions", |s| s.server.scripting.functions.totals().bytes)
+        .metric("memory_used_functions_bytes", "Memory in the code of the function libraries."),
+    gauge("number_of_functions", |s| s.server.scripting.functions.totals().functions)
+        .metric("number_of_functions", "Functions that FCALL can run."),
+    gauge("number_of_libraries", |s| s.server.scripting.functions.totals().libraries)
+        .metric("number_of_libraries", "Libraries of functions."),
     gauge("used_memory_index", |s| s.over_shards(|shard| shard.index_bytes))
         .metric("memory_index_bytes", "Memory in the tables that find keys and deadlines."),
     gauge("used_memory_holes", |s| s.over_shards(|shard| shard.hole_bytes))
@@ -166,7 +170,7 @@ const STATS: &[Figure] = &[
         "evicted_clients_total",
         "Clients closed for the memory that they held or asked for.",
     ),
-    counter("evicted_scripts", |s| s.server.scripts.evicted())
+    counter("evicted_scripts", |s| s.server.scripting.scripts.evicted())
         .metric("evicted_scripts_total", "Scripts from EVAL that made way for newer ones."),
     counter("keyspace_hits", |s| s.count(Count::Hits))
         .metric("keyspace_hits_total", "Reads that found their key."),

@@ -4,7 +4,6 @@
 //! that the worker spends in a long command is not held against those who waited for it.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::client::{Client, ClientFlags};
@@ -23,7 +22,7 @@ struct Silence {
 fn is_waiting(client: &Client) -> bool {
     client.is(ClientFlags::MONITOR | ClientFlags::SUBSCRIBED)
         || client.is_blocked()
-        || client.server.busy_scripts.load(Relaxed) > 0
+        || client.server.scripting.busy.any()
 }
 
 /// Gives the silence of each client of `worker` that is idle, by id.

@@ -1,16 +1,16 @@
 //! Between RESP and Lua values, by Redis's rules.
 
-use ebbcache_engine::error::{CommandError, Result};
+use ebbcache_engine::error::CommandError;
 use ebbcache_protocol::{Reply, Resp, Token};
 
-use super::lua::{Kept, Slot, Stack, Value};
+use super::lua::{Kept, Result, Slot, Stack, Value};
 use super::run::Run;
 
 /// A result nested deeper than this is taken to be a cycle.
 const DEPTH_MAX: usize = 1000;
 
 /// Pushes the first reply in `input` and takes it off. Only the engine's own replies come here.
-pub fn push_reply(lua: &mut Stack, input: &mut &[u8], version: Resp) -> Slot {
+pub fn push_reply(lua: &mut Stack, input: &mut &[u8], version: Resp) -> Result<Slot> {
     let Ok(Some((token, len))) = Token::read(input) else { return lua.push_nil() };
     *input = &input[len..];
     match token {
@@ -21,22 +21,22 @@ pub fn push_reply(lua: &mut Stack, input: &mut &[u8], version: Resp) -> Slot {
         Token::Boolean(value) => lua.push_boolean(value),
         Token::Simple(text) => push_tagged(lua, Kept::Ok, |lua| lua.push_bytes(text)),
         Token::Error(text) => {
-            let error = push_tagged(lua, Kept::Err, |lua| lua.push_bytes(text));
+            let error = push_tagged(lua, Kept::Err, |lua| lua.push_bytes(text))?;
             set_field(lua, error, Kept::Counted, |lua| lua.push_boolean(true))
         }
         Token::Double(value) => push_tagged(lua, Kept::Double, |lua| lua.push_number(value)),
         Token::BigNumber(digits) => push_tagged(lua, Kept::BigNumber, |lua| lua.push_bytes(digits)),
         Token::Verbatim { format, text } => push_tagged(lua, Kept::Verbatim, |lua| {
-            let table = push_tagged(lua, Kept::String, |lua| lua.push_bytes(text));
+            let table = push_tagged(lua, Kept::String, |lua| lua.push_bytes(text))?;
             set_field(lua, table, Kept::Format, |lua| lua.push_bytes(format))
         }),
         Token::Array(count) | Token::Push(count) => {
-            let table = lua.push_table(count, 0);
+            let table = lua.push_table(count, 0)?;
             for index in 1..=count {
-                push_reply(lua, input, version);
-                lua.store_element(table, index as i32);
+                push_reply(lua, input, version)?;
+                lua.store_element(table, index as i32)?;
             }
-            table
+            Ok(table)
         }
         Token::Map(count) => push_tagged(lua, Kept::Map, |lua| {
             push_pairs(lua, input, count, |lua, input| push_reply(lua, input, version))
@@ -51,21 +51,25 @@ fn push_pairs(
     lua: &mut Stack,
     input: &mut &[u8],
     count: usize,
-    push_value: impl Fn(&mut Stack, &mut &[u8]) -> Slot,
-) -> Slot {
-    let table = lua.push_table(0, count);
+    push_value: impl Fn(&mut Stack, &mut &[u8]) -> Result<Slot>,
+) -> Result<Slot> {
+    let table = lua.push_table(0, count)?;
     for _ in 0..count {
-        push_reply(lua, input, Resp::V3);
-        push_value(lua, input);
-        lua.store(table);
+        push_reply(lua, input, Resp::V3)?;
+        push_value(lua, input)?;
+        lua.store(table)?;
     }
-    table
+    Ok(table)
 }
 
 /// Pushes a table of one field, such as `{ok = "OK"}`.
 #[inline]
-pub fn push_tagged(lua: &mut Stack, tag: Kept, push: impl FnOnce(&mut Stack) -> Slot) -> Slot {
-    let table = lua.push_table(0, 1);
+pub fn push_tagged(
+    lua: &mut Stack,
+    tag: Kept,
+    push: impl FnOnce(&mut Stack) -> Result<Slot>,
+) -> Result<Slot> {
+    let table = lua.push_table(0, 1)?;
     set_field(lua, table, tag, push)
 }
 
@@ -74,18 +78,17 @@ fn set_field(
     lua: &mut Stack,
     table: Slot,
     name: Kept,
-    push: impl FnOnce(&mut Stack) -> Slot,
-) -> Slot {
-    lua.push_kept(name);
-    push(lua);
-    lua.store(table);
-    table
+    push: impl FnOnce(&mut Stack) -> Result<Slot>,
+) -> Result<Slot> {
+    lua.push_kept(name)?;
+    push(lua)?;
+    lua.store(table).map(|()| table)
 }
 
 /// Whether an error table is a command's, and so already in the statistics.
-pub fn is_counted(lua: &mut Stack, error: Slot) -> bool {
-    let counted = lua.push_field(error, Kept::Counted);
-    lua.get(counted) == Value::Boolean(true)
+pub fn is_counted(lua: &mut Stack, error: Slot) -> Result<bool> {
+    let counted = lua.push_field(error, Kept::Counted)?;
+    Ok(lua.get(counted) == Value::Boolean(true))
 }
 
 /// Redis handles these as C strings.
@@ -95,12 +98,17 @@ pub fn until_nul(text: &[u8]) -> &[u8] {
 
 /// Writes a script's result, and says whether it is free of errors.
 #[inline]
-pub fn write_result(lua: &mut Stack, result: Slot, run: &Run, reply: &mut Reply) -> Result<bool> {
+pub fn write_result(
+    lua: &mut Stack,
+    result: Slot,
+    run: &Run,
+    reply: &mut Reply,
+) -> Result<bool, CommandError> {
     let mut writer = Writer { run, reply, has_error: false };
     match writer.value(lua, result, 0) {
-        true => Ok(!writer.has_error),
-        false if writer.reply.overflowed() => Err(CommandError::REPLY_TOO_LARGE),
-        false => Err(CommandError::new("ERR reached lua stack limit")),
+        Ok(()) => Ok(!writer.has_error),
+        Err(_) if writer.reply.overflowed() => Err(CommandError::REPLY_TOO_LARGE),
+        Err(_) => Err(CommandError::new("ERR reached lua stack limit")),
     }
 }
 
@@ -110,10 +118,10 @@ struct Writer<'w, 'r, 'a> {
     has_error: bool,
 }
 
-/// Each method gives false if the result is too deep or too large.
+/// Each method fails if the result is too deep or too large.
 impl Writer<'_, '_, '_> {
     #[inline]
-    fn value(&mut self, lua: &mut Stack, slot: Slot, depth: usize) -> bool {
+    fn value(&mut self, lua: &mut Stack, slot: Slot, depth: usize) -> Result {
         match lua.get(slot) {
             Value::String(bytes) => self.reply.bulk(bytes),
             // What C's conversion gives on x86 for a number out of range.
@@ -125,89 +133,89 @@ impl Writer<'_, '_, '_> {
                 self.reply.boolean(value);
             }
             Value::Boolean(true) => self.reply.count(1),
+            Value::Table if depth == DEPTH_MAX => return Err(lua.raise()),
             Value::Table => {
                 let top = lua.top();
-                if depth == DEPTH_MAX || !self.table(lua, slot, depth + 1) {
-                    return false;
+                if !(lua.may_have_fields(slot) && self.write_if_tagged(lua, slot, depth + 1)?) {
+                    self.array(lua, slot, depth + 1)?;
                 }
                 lua.truncate(top);
             }
             _ => self.reply.null(),
         }
-        !self.reply.overflowed()
+        if self.reply.overflowed() { Err(lua.raise()) } else { Ok(()) }
     }
 
-    fn table(&mut self, lua: &mut Stack, table: Slot, depth: usize) -> bool {
-        use Kept::{BigNumber, Double, Err, Map, Ok, Set, Verbatim};
+    /// Says whether the table has a field that makes it something else than an array.
+    fn write_if_tagged(&mut self, lua: &mut Stack, table: Slot, depth: usize) -> Result<bool> {
+        use Kept::{BigNumber, Double, Map, Set, Verbatim};
         let top = lua.top();
-        for tag in [Err, Ok, Double, BigNumber, Verbatim, Map, Set] {
-            lua.truncate(top);
-            let field = lua.push_field(table, tag);
+        for tag in [Kept::Err, Kept::Ok, Double, BigNumber, Verbatim, Map, Set] {
+            let field = lua.push_field(table, tag)?;
+            let mut is_written = true;
             match (tag, lua.get(field)) {
-                (Err, Value::String(_)) => self.error(lua, table, field),
-                (Ok, Value::String(text)) => self.reply.simple(until_nul(text)),
+                (Kept::Err, Value::String(_)) => self.error(lua, table, field)?,
+                (Kept::Ok, Value::String(text)) => self.reply.simple(until_nul(text)),
                 (Double, Value::Number(number)) => self.reply.double(number),
                 (BigNumber, Value::String(digits)) => self.reply.big_number(digits),
-                (Verbatim, Value::Table) => {
-                    if !self.write_if_verbatim(lua, field) {
-                        continue;
-                    }
-                }
-                (Map | Set, Value::Table) => return self.pairs(lua, field, tag == Map, depth),
-                _ => continue,
+                (Verbatim, Value::Table) => is_written = self.write_if_verbatim(lua, field)?,
+                (Map | Set, Value::Table) => self.pairs(lua, field, tag == Map, depth)?,
+                _ => is_written = false,
             }
-            return true;
+            if is_written {
+                return Ok(true);
+            }
+            lua.truncate(top);
         }
-        lua.truncate(top);
-        self.array(lua, table, depth)
+        Ok(false)
     }
 
-    fn error(&mut self, lua: &mut Stack, table: Slot, text: Slot) {
-        let is_counted = is_counted(lua, table);
-        let Value::String(text) = lua.get(text) else { return };
+    fn error(&mut self, lua: &mut Stack, table: Slot, text: Slot) -> Result {
+        let is_counted = is_counted(lua, table)?;
+        let text = lua.bytes_at(text).unwrap_or_default();
         if !is_counted {
             self.run.cx.stats().count_error(text);
         }
         self.reply.error(until_nul(text));
         self.has_error = true;
+        Ok(())
     }
 
     /// Says whether the table has the fields of a verbatim string.
-    fn write_if_verbatim(&mut self, lua: &mut Stack, table: Slot) -> bool {
+    fn write_if_verbatim(&mut self, lua: &mut Stack, table: Slot) -> Result<bool> {
         let (format, text) =
-            (lua.push_field(table, Kept::Format), lua.push_field(table, Kept::String));
+            (lua.push_field(table, Kept::Format)?, lua.push_field(table, Kept::String)?);
         let (Value::String(format), Value::String(text)) = (lua.get(format), lua.get(text)) else {
-            return false;
+            return Ok(false);
         };
         self.reply.verbatim(&String::from_utf8_lossy(&format[..format.len().min(3)]), text);
-        true
+        Ok(true)
     }
 
-    fn pairs(&mut self, lua: &mut Stack, table: Slot, with_values: bool, depth: usize) -> bool {
+    fn pairs(&mut self, lua: &mut Stack, table: Slot, with_values: bool, depth: usize) -> Result {
         let (header, mut count) = (self.reply.defer(), 0);
-        let fits = lua.all_pairs(table, |lua, key, value| {
+        lua.all_pairs(table, |lua, key, value| {
             count += 1;
-            self.value(lua, key, depth) && (!with_values || self.value(lua, value, depth))
-        });
+            self.value(lua, key, depth)?;
+            if with_values { self.value(lua, value, depth).map(|()| true) } else { Ok(true) }
+        })?;
         match with_values {
             true => self.reply.close_map(header, count),
             false => self.reply.close_set(header, count),
         }
-        fits
+        Ok(())
     }
 
     /// Up to the first nil.
-    fn array(&mut self, lua: &mut Stack, table: Slot, depth: usize) -> bool {
+    fn array(&mut self, lua: &mut Stack, table: Slot, depth: usize) -> Result {
         let (header, mut count) = (self.reply.defer(), 0);
         loop {
-            let element = lua.push_element(table, count + 1);
+            let element = lua.push_element(table, count + 1)?;
             if lua.get(element) == Value::Nil {
                 self.reply.close_array(header, count as usize);
-                return true;
+                return Ok(());
             }
-            if !self.value(lua, element, depth) {
-                return false;
-            }
+            self.value(lua, element, depth)?;
             lua.pop();
             count += 1;
         }

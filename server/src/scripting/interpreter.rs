@@ -1,136 +1,83 @@
-//! A worker's Lua state, and the scripts that it has compiled. It is made for the first script.
-//!
-//! Compiled scripts are never removed one by one. Once too much is dead weight, or a script has
-//! been halted, the whole interpreter is dropped and the next script makes a new one.
+//! One Lua state. It keeps compiled code under numbers, runs it, and keeps its memory bounded.
 
-use std::cell::RefCell;
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use ahash::AHashMap;
 use ebbcache_engine::dispatch::Context;
 use ebbcache_engine::error::{CommandError, Result};
 use ebbcache_protocol::Reply;
 
-use super::lua::{Frame, Kept, Lua, Stack, Value};
-use super::run::{OUT_OF_MEMORY, Run};
-use super::scripts::{Digest, Script};
-use super::source::{prove, split_shebang};
-use super::{CHUNK_NAME, Invocation, NO_SCRIPT, Named, convert, digest_of, library, parse_digest};
-use crate::client::Client;
+use super::busy::Kind;
+use super::facts::Risks;
+use super::functions::Function;
+use super::lists::Lists;
+use super::lua::{self, Frame, Halt, Kept, Lua, Slot};
+use super::proof::Prover;
+use super::run::{Callee, Invocation, Run};
+use super::task::{Registration, Task};
+use super::{convert, sandbox};
 use crate::server::Server;
 
-/// Garbage, and scripts that are gone, may take this much beyond the size of what is live.
-const SLACK_BYTES: usize = 1 << 20;
-/// Compiled scripts leave the rest of the memory limit to the one that is running.
-const COMPILED_SHARE: usize = 4;
+/// Garbage may take this much beyond the size of what is live.
+pub const SLACK_BYTES: usize = 1 << 20;
+/// The server's total is told of a change of this much.
+const REPORT_BYTES: usize = 8 << 10;
+const OUT_OF_MEMORY: &str = "OOM the script needs more memory than lua-memory-limit allows";
 
-thread_local! {
-    /// Borrowed while a script runs. It only lets other commands run beneath it while they get
-    /// `BUSY`, and no command that is allowed then comes here.
-    static INTERPRETER: RefCell<Option<Interpreter>> = const { RefCell::new(None) };
-}
-
-struct Interpreter {
-    server: &'static Server,
+pub struct Interpreter {
+    pub server: &'static Server,
     lua: Lua,
-    /// A script's place here is its index in `Kept::Scripts`, from 0.
-    compiled: Vec<Arc<Script>>,
-    compiled_source_bytes: usize,
-    by_digest: AHashMap<Digest, usize>,
-    by_source: AHashMap<Arc<[u8]>, usize>,
+    /// Of the next function to go into `Kept::Compiled`.
+    next_number: i32,
+    lists: Lists,
     command_reply: Reply,
     runs: u64,
-    /// The lengths of `KEYS` and `ARGV`, if the last script left them fit to be filled again.
-    clean_lists: Option<[usize; 2]>,
     /// What Lua held after its last full collection.
     live_bytes: usize,
+    reported_bytes: usize,
     /// As of `settings_version`.
     bytes_max: usize,
     busy_after: Duration,
     settings_version: Option<u64>,
 }
 
-/// Whether the script is known to touch only its `KEYS`. That follows from its text alone, so the
-/// answer still holds if the script is flushed and loaded again before it runs.
-#[inline]
-pub fn is_confined(named: Named) -> bool {
-    INTERPRETER.with_borrow(|interpreter| {
-        interpreter
-            .as_ref()
-            .is_some_and(|it| it.find(named).is_some_and(|at| it.compiled[at].proven.is_confined))
-    })
+fn set_up(lua: &mut Frame) -> lua::Result {
+    lua.push_table(0, 0)?;
+    lua.keep(Kept::Compiled);
+    sandbox::install(lua)
 }
 
-/// Runs a script and writes its reply. False if that has an error in it, which has been counted.
-#[inline]
-pub fn evaluate(cx: &mut Context, invocation: &Invocation, reply: &mut Reply) -> Result<bool> {
-    with_interpreter(cx.host(), |interpreter| {
-        let number = match interpreter.find(invocation.script) {
-            Some(number) => number,
-            None => interpreter.admit(invocation.script, false)?,
-        };
-        interpreter.run(number, cx, invocation, reply)
-    })
+/// Pushes the code as a function, or else gives the compiler's message after `intro`.
+fn compile(lua: &mut Frame, code: &[u8], kind: Kind, intro: &str) -> lua::Result<Result<Slot>> {
+    let is_sound = lua.compile(code, format!("@{}", kind.chunk()).as_bytes())?;
+    let top = lua.top();
+    let reason = lua.bytes_at(top).unwrap_or_default();
+    Ok(if is_sound { Ok(top) } else { Err(CommandError::quoting(intro, reason, "")) })
 }
 
-pub fn load(cx: &Context, source: &[u8]) -> Result<Digest> {
-    with_interpreter(cx.host(), |interpreter| {
-        let number = interpreter.admit(Named::Source(source), true)?;
-        Ok(interpreter.compiled[number].digest)
-    })
-}
-
-pub fn flush(client: &Client) {
-    client.server.scripts.flush();
-    INTERPRETER.set(None);
-    client.server.workers[client.worker].lua_bytes.store(0, Relaxed);
-}
-
-#[inline]
-fn with_interpreter<R>(client: &Client, work: impl FnOnce(&mut Interpreter) -> R) -> R {
-    INTERPRETER.with_borrow_mut(|place| {
-        let interpreter = place.get_or_insert_with(|| Interpreter::new(client.server));
-        interpreter.refresh_settings();
-        let result = work(interpreter);
-        if !interpreter.tidy_up() {
-            *place = None;
-        }
-        let bytes = place.as_ref().map_or(0, |interpreter| interpreter.lua.used_bytes());
-        client.server.workers[client.worker].lua_bytes.store(bytes, Relaxed);
-        result
-    })
-}
-
-fn set_up(lua: &mut Frame) {
-    lua.push_table(0, 0);
-    lua.keep(Kept::Scripts);
-    library::install(lua);
-}
-
+/// Compiling.
 impl Interpreter {
     #[cold]
-    fn new(server: &'static Server) -> Self {
+    pub fn new(server: &'static Server) -> Self {
         Self {
             server,
-            lua: Lua::new(set_up, library::record_failure),
-            compiled: Vec::new(),
-            compiled_source_bytes: 0,
-            by_digest: AHashMap::new(),
-            by_source: AHashMap::new(),
+            lua: Lua::new(set_up, sandbox::record_failure),
+            next_number: 1,
+            lists: Lists::default(),
             command_reply: Reply::default(),
             runs: 0,
-            clean_lists: None,
             live_bytes: 0,
+            reported_bytes: 0,
             bytes_max: 0,
             busy_after: Duration::MAX,
             settings_version: None,
         }
     }
 
+    /// Comes before any other use.
     #[inline]
-    fn refresh_settings(&mut self) {
+    pub fn follow_settings(&mut self) {
         let version = Some(self.server.settings_version());
         if self.settings_version != version {
             let settings = self.server.settings();
@@ -143,162 +90,204 @@ impl Interpreter {
         }
     }
 
-    #[inline]
-    fn find(&self, named: Named) -> Option<usize> {
-        let number = *match named {
-            Named::Source(source) => self.by_source.get(source),
-            Named::Digest(digest) => self.by_digest.get(&parse_digest(digest)?),
-        }?;
-        (!self.compiled[number].is_gone()).then_some(number)
-    }
-
-    /// Compiles a script, and lists it with the server if it is named by its source.
-    #[cold]
-    fn admit(&mut self, named: Named, stays: bool) -> Result<usize> {
-        let (scripts, found) = (&self.server.scripts, self.find(named));
-        let script = match (found, named) {
-            (Some(number), _) => Arc::clone(&self.compiled[number]),
-            (None, Named::Digest(digest)) => {
-                let script =
-                    parse_digest(digest).and_then(|it| scripts.get(&it)).ok_or(NO_SCRIPT)?;
-                self.compile(split_shebang(&script.source)?.1)?;
-                return Ok(self.remember(script));
+    /// Gives the script's number, and its risks.
+    pub fn compile_script(&mut self, code: &[u8]) -> Result<(i32, Risks)> {
+        let (number, mut prover) = (self.next_number, Prover::new(self.server.engine.registry));
+        let risks = self.lua.enter(Task::Upkeep, |lua| {
+            let compiled = lua.push_kept(Kept::Compiled)?;
+            let intro = "ERR Error compiling script (new function): ";
+            let chunk = compile(lua, code, Kind::Script, intro)?;
+            let risks = chunk.map(|chunk| prover.risks_of_script(lua.object(chunk)));
+            if risks.is_ok() {
+                lua.store_element(compiled, number)?;
             }
-            (None, Named::Source(source)) => {
-                let (shebang, code) = split_shebang(source)?;
-                self.compile(code)?;
-                let proven = prove(code, self.server.engine.registry);
-                Arc::new(Script::new(digest_of(source), source, shebang, proven))
-            }
-        };
-        let bytes_max = self.server.settings().script_sources_bytes_max();
-        let script = scripts.add(script, stays, bytes_max);
-        if stays && script.is_gone() {
-            return Err(CommandError::new(
-                "OOM there is no room for more scripts; use SCRIPT FLUSH",
-            ));
-        }
-        Ok(found.unwrap_or_else(|| self.remember(script)))
-    }
-
-    /// Compiles code under the number that `remember` gives next.
-    fn compile(&mut self, code: &[u8]) -> Result {
-        let (number, mut outcome) = (self.compiled.len() as i32, Ok(()));
-        let had_memory = self.lua.enter(None, |lua| {
-            let scripts = lua.push_kept(Kept::Scripts);
-            if lua.compile(code, CHUNK_NAME) {
-                lua.store_element(scripts, number + 1);
-            } else if let Value::String(reason) = lua.get(lua.top()) {
-                let intro = "ERR Error compiling script (new function): ";
-                outcome = Err(CommandError::quoting(intro, reason, ""));
-            }
+            Ok(risks)
         });
-        if had_memory { outcome } else { Err(CommandError::new(OUT_OF_MEMORY)) }
+        let risks = risks.map_err(|_| CommandError::new(OUT_OF_MEMORY))??;
+        self.next_number += 1;
+        Ok((number, risks))
     }
 
-    fn remember(&mut self, script: Arc<Script>) -> usize {
-        let number = self.compiled.len();
-        self.compiled_source_bytes += script.bytes();
-        self.by_digest.insert(script.digest, number);
-        self.by_source.insert(Arc::clone(&script.source), number);
-        self.compiled.push(script);
-        number
+    /// Runs a new library's code to find its functions and their risks. It keeps none of them.
+    pub fn examine_library(&mut self, code: &[u8], timeout: Duration) -> Result<Vec<Function>> {
+        let (numbers, mut functions) = self.run_library(code, Some(Instant::now() + timeout))?;
+        let mut prover = Prover::new(self.server.engine.registry);
+        let proved = self.lua.enter(Task::Upkeep, |lua| {
+            let compiled = lua.push_kept(Kept::Compiled)?;
+            for (number, function) in numbers.clone().zip(&mut functions) {
+                let callback = lua.push_element(compiled, number)?;
+                function.risks = prover.risks_of_function(lua.object(callback));
+                lua.pop();
+            }
+            Ok(())
+        });
+        self.give_back(numbers);
+        proved.map(|()| functions).map_err(|_| CommandError::new(OUT_OF_MEMORY))
     }
 
-    #[inline]
-    fn run(
+    /// Runs a known library's code, and gives the numbers of its functions.
+    pub fn copy_library(&mut self, code: &[u8]) -> Result<Range<i32>> {
+        Ok(self.run_library(code, None)?.0)
+    }
+
+    fn run_library(
         &mut self,
-        number: usize,
+        code: &[u8],
+        deadline: Option<Instant>,
+    ) -> Result<(Range<i32>, Vec<Function>)> {
+        let (first, intro) = (self.next_number, "ERR Error registering functions: ");
+        let mut registration = Registration::new(first, self.bytes_max, deadline);
+        let outcome = self.lua.enter(Task::Loading(&mut registration), |lua| {
+            // Its functions keep this table, so it is filled with the other globals afterwards.
+            let (globals, loading) = (lua.push_table(0, 64)?, lua.push_kept(Kept::LoadingGlobals)?);
+            lua.copy_table(loading, globals)?;
+            lua.seal(globals);
+            let chunk = match compile(lua, code, Kind::Function, "ERR Error compiling function: ")?
+            {
+                Ok(chunk) => chunk,
+                Err(error) => return Ok(Err(error)),
+            };
+            lua.push_copy(globals)?;
+            lua.set_globals_of(chunk);
+            if !lua.call(chunk, None)? {
+                return Ok(Err(CommandError::quoting(
+                    intro,
+                    &sandbox::error_text(lua, chunk)?,
+                    "",
+                )));
+            }
+            lua.truncate(globals);
+            self.lists.hide(lua)?;
+            let running = lua.push_globals()?;
+            lua.copy_table(running, globals).map(Ok)
+        });
+        self.next_number += registration.functions.len() as i32;
+        let numbers = first..self.next_number;
+        let error = match (outcome, self.lua.halt()) {
+            (Ok(Ok(())), _) if !numbers.is_empty() => return Ok((numbers, registration.functions)),
+            (Ok(Ok(())), _) => CommandError::new("ERR No functions registered"),
+            (Ok(Err(error)), _) => error,
+            (_, Some(Halt::Stopped)) => {
+                CommandError::quoting(intro, b"ERR FUNCTION LOAD timeout", "")
+            }
+            (Err(_), _) => CommandError::new(OUT_OF_MEMORY),
+        };
+        self.give_back(numbers);
+        Err(error)
+    }
+
+    /// Forgets the latest numbers, which are then used again.
+    fn give_back(&mut self, numbers: Range<i32>) {
+        self.next_number = numbers.start;
+        numbers.for_each(|number| self.forget(number));
+    }
+
+    pub fn forget(&mut self, number: i32) {
+        // It reports an earlier halt, but needs no memory itself.
+        _ = self.lua.enter(Task::Upkeep, |lua| {
+            let compiled = lua.push_kept(Kept::Compiled)?;
+            lua.push_nil()?;
+            lua.store_element(compiled, number)
+        });
+    }
+}
+
+/// Running, and what follows it.
+impl Interpreter {
+    /// Writes the reply. False if that has an error in it, which has been counted.
+    #[inline]
+    pub fn run(
+        &mut self,
         cx: &mut Context,
+        callee: &Callee,
         invocation: &Invocation,
         reply: &mut Reply,
     ) -> Result<bool> {
-        let script = &*self.compiled[number];
-        self.server.scripts.touch(script);
-        let read_only = apply_shebang(cx, script, invocation.read_only)?;
-        let lists = [invocation.keys, invocation.arguments];
-        let left_clean = script.proven.only_reads_lists.then(|| lists.map(<[_]>::len));
-        let clean_lists = std::mem::replace(&mut self.clean_lists, left_clean);
+        let read_only = callee.facts.apply(cx, invocation.read_only)?;
+        let invocation = Invocation { read_only, ..*invocation };
         self.runs += 1;
-        let mut run = Run::new(cx, &mut self.command_reply, self.runs, read_only, self.busy_after);
-        let (start, mut converted) = (reply.len(), Ok(true));
+        let mut run =
+            Run::new(cx, callee, invocation, &mut self.command_reply, self.runs, self.busy_after);
+        let start = reply.len();
         reply.set_limit(start + self.bytes_max);
-        let finished = self.lua.enter(Some(&mut run), |lua| {
-            set_lists(lua, lists, clean_lists);
-            let scripts = lua.push_kept(Kept::Scripts);
-            lua.push_element(scripts, number as i32 + 1);
-            let result = lua.call();
-            converted = lua.with_run(|lua, run| convert::write_result(lua, result, run, reply));
+        let written = self.lua.enter(Task::Running(&mut run), |lua| {
+            let compiled = lua.push_kept(Kept::Compiled)?;
+            let function = lua.push_element(compiled, callee.number)?;
+            self.lists.fill(lua, callee, &invocation)?;
+            let succeeded = lua.call(function, Some(Lua::ERROR_HANDLER));
+            if lua.with_run(|_, run| Ok(run.tuned_collector))? {
+                lua.reset_collector();
+            }
+            match succeeded? {
+                true => {
+                    lua.with_run(|lua, run| Ok(convert::write_result(lua, function, run, reply)))
+                }
+                false => Err(lua.raise()),
+            }
         });
         reply.set_limit(usize::MAX);
-        if run.tuned_collector {
-            self.lua.enter(None, |lua| lua.reset_collector());
-        }
-        let failure = run.finish();
-        if finished {
-            return converted;
-        }
-        reply.truncate(start);
-        failure.report(self.lua.halt(), &script.digest, reply).map(|()| false)
-    }
-
-    /// False if the interpreter is to be dropped.
-    #[inline]
-    fn tidy_up(&mut self) -> bool {
-        let share = self.bytes_max / COMPILED_SHARE;
-        if self.lua.used_bytes() > (2 * self.live_bytes + SLACK_BYTES).min(2 * share) {
-            self.clean_lists = None;
-            self.lua.enter(None, |lua| {
-                set_lists(lua, [&[], &[]], None);
-                lua.collect_garbage();
-            });
-            self.live_bytes = self.lua.used_bytes();
-        }
-        self.lua.halt().is_none()
-            && self.live_bytes <= share
-            && self.compiled_source_bytes <= 2 * self.server.scripts.bytes() + SLACK_BYTES
-    }
-}
-
-/// Says whether the script is read-only, or refuses to run it.
-#[inline]
-fn apply_shebang(cx: &mut Context, script: &Script, read_only: bool) -> Result<bool> {
-    cx.keep_script_to_one_slot(script.shebang.is_some_and(|it| !it.allow_cross_slot_keys));
-    let Some(shebang) = script.shebang else { return Ok(read_only) };
-    if shebang.no_cluster && cx.keyspace().is_clustered() {
-        return Err(CommandError::new(
-            "ERR Can not run script on cluster, 'no-cluster' flag is set.",
-        ));
-    }
-    if read_only && !shebang.no_writes {
-        return Err(CommandError::new(
-            "ERR Can not execute a script with write flag using *_ro command.",
-        ));
-    }
-    if shebang.allow_oom {
-        cx.allow_writes_without_room();
-    } else if cx.script_lacks_room() && !shebang.no_writes {
-        return Err(CommandError::OUT_OF_MEMORY);
-    }
-    Ok(shebang.no_writes)
-}
-
-/// Sets `KEYS` and `ARGV`, reusing the last script's tables if they are clean and as long.
-#[inline]
-fn set_lists(lua: &mut Stack, lists: [&[&[u8]]; 2], clean: Option<[usize; 2]>) {
-    let globals = lua.push_kept(Kept::Globals);
-    for (at, name) in [Kept::Keys, Kept::Argv].into_iter().enumerate() {
-        if clean.is_none_or(|lengths| lengths[at] != lists[at].len()) {
-            lua.push_kept(name);
-            lua.push_table(lists[at].len(), 0);
-            lua.store(globals);
-        }
-        if !lists[at].is_empty() {
-            let list = lua.push_field(globals, name);
-            for (index, word) in (1..).zip(lists[at]) {
-                lua.push_bytes(word);
-                lua.store_element(list, index);
+        let mut failure = run.finish();
+        written.unwrap_or_else(|_| {
+            reply.truncate(start);
+            match self.lua.halt() {
+                Some(Halt::OutOfMemory) => failure.text = OUT_OF_MEMORY.into(),
+                Some(Halt::Stopped) => {
+                    let killer = callee.kind.killer();
+                    failure.text = format!("ERR Script killed by user with {killer}...").into();
+                }
+                None => {}
             }
+            failure.report(callee, reply).map(|()| false)
+        })
+    }
+
+    /// Comes after any use. Collects the garbage if there is much, and ends a halt.
+    #[inline]
+    pub fn tidy_up(&mut self) -> Option<Halt> {
+        let room = self.bytes_max.saturating_sub(self.live_bytes);
+        let garbage_max = (self.live_bytes + SLACK_BYTES).min(room / 3);
+        let halt = self.lua.take_halt();
+        if halt.is_some() || self.lua.used_bytes() > self.live_bytes + garbage_max {
+            self.collect_garbage();
         }
+        if self.lua.used_bytes().abs_diff(self.reported_bytes) > REPORT_BYTES {
+            self.report(self.lua.used_bytes());
+        }
+        halt
+    }
+
+    #[cold]
+    pub fn collect_garbage(&mut self) {
+        _ = self.lua.enter(Task::Upkeep, |lua| {
+            let released = self.lists.release(lua);
+            lua.collect_garbage();
+            released
+        });
+        // Shrinking a table of Lua's own may have asked for memory past the limit.
+        self.lua.take_halt();
+        self.live_bytes = self.lua.used_bytes();
+        self.report(self.live_bytes);
+    }
+
+    /// Whether what it keeps between runs is more than a `1 / divisor` of its limit.
+    #[inline]
+    pub fn keeps_more_than_share(&self, divisor: usize) -> bool {
+        self.live_bytes > self.bytes_max / divisor
+    }
+
+    #[inline]
+    pub fn is_short_of_numbers(&self) -> bool {
+        self.next_number > i32::MAX / 2
+    }
+
+    fn report(&mut self, bytes: usize) {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.reported_bytes, bytes));
+        self.server.scripting.lua_bytes.fetch_add(change, Relaxed);
+    }
+}
+
+impl Drop for Interpreter {
+    fn drop(&mut self) {
+        self.report(0);
     }
 }

@@ -1,59 +1,42 @@
-//! Lua scripts.
+//! Lua scripts and function libraries.
 //!
 //! ```text
-//! interpreter  one per worker: finds or compiles the script, and keeps memory bounded
-//!   run        one script's run: its commands, its time, its failure
+//! commands     EVAL, SCRIPT, FCALL and FUNCTION
+//! changes      adds and removes libraries
+//! execute      chooses the interpreter: the worker's own, or the one that all share
+//! compiled     an interpreter's copies of the scripts and the libraries
+//! interpreter  one Lua state: compiles code, runs it, and keeps its memory bounded
+//!   sandbox    `redis`, `cjson` and the other globals
+//!   proof      what is certain about code before it runs
 //!   convert    between RESP and Lua values
-//!   library    the sandbox: `redis`, `cjson` and the rest, as natives
-//!   source     the shebang, and the proof that a script stays within `KEYS`
-//!   lua        the C API
+//!   lua        Lua itself, behind safe types
+//!   run        one run: its commands, its time, its failure
+//! state        what all workers share: `scripts`, `functions` and `busy`
 //! ```
 //!
-//! A script leaves nothing behind, so it does not matter which worker runs it.
+//! A script leaves nothing behind, so it does not matter which worker runs it. The same holds for
+//! a library that is proved never to change its variables. Any other library runs in the shared
+//! interpreter, under the wide token, so that its variables exist once.
 
+mod busy;
+mod changes;
 pub mod commands;
+mod compiled;
 mod convert;
+mod execute;
+mod facts;
+mod functions;
 mod interpreter;
-mod library;
+mod lists;
 mod lua;
+mod proof;
 mod run;
-pub mod scripts;
-mod source;
+mod sandbox;
+mod scripts;
+mod shebang;
+mod state;
+mod task;
 
-use ebbcache_engine::error::CommandError;
-
-use crate::scripting::scripts::Digest;
-pub use interpreter::{evaluate, flush, is_confined, load};
-
-pub const NO_SCRIPT: CommandError =
-    CommandError::new("NOSCRIPT No matching script. Please use EVAL.");
-/// What Lua calls every script, in errors.
-const CHUNK_NAME: &[u8] = b"@user_script";
-
-/// How a request names its script.
-#[derive(Clone, Copy)]
-pub enum Named<'a> {
-    Source(&'a [u8]),
-    Digest(&'a [u8]),
-}
-
-pub struct Invocation<'a> {
-    pub script: Named<'a>,
-    pub keys: &'a [&'a [u8]],
-    pub arguments: &'a [&'a [u8]],
-    pub read_only: bool,
-}
-
-/// Takes either letter case.
-#[inline]
-pub fn parse_digest(text: &[u8]) -> Option<Digest> {
-    let mut digest = Digest::try_from(text).ok()?;
-    digest.make_ascii_lowercase();
-    Some(digest)
-}
-
-fn digest_of(bytes: &[u8]) -> Digest {
-    let (hash, mut digest) = (sha1_smol::Sha1::from(bytes).digest().bytes(), [0; _]);
-    hex::encode_to_slice(hash, &mut digest).expect("a digest has two digits for each byte");
-    digest
-}
+pub use changes::adopt_library;
+pub use commands::effect_of;
+pub use state::Scripting;

@@ -4,13 +4,12 @@
 
 use std::time::{Duration, Instant};
 
-use ebbcache_engine::dispatch::{Command, Context, Flags, Origin};
+use ebbcache_engine::dispatch::{Command, Context, Effect, Flags, Origin};
 use ebbcache_engine::error::{CommandError, Result};
 use ebbcache_protocol::{Reply, Resp};
 
-use super::library::Generator;
-use super::lua::Halt;
-use super::scripts::{Busy, Digest};
+use super::busy::{Kind, Listed, Overdue};
+use super::facts::Facts;
 use crate::client::Client;
 use crate::worker;
 
@@ -19,8 +18,25 @@ const CALLS_PER_CHECK_IN: u32 = 16;
 /// How often a busy script lets its worker serve the other clients.
 const TURN_INTERVAL: Duration = Duration::from_millis(1);
 const REPLY_BYTES_KEPT: usize = 64 << 10;
+/// An error shows no more of an unknown command's name.
+const NAME_BYTES_SHOWN: usize = 128;
 
-pub const OUT_OF_MEMORY: &str = "OOM the script needs more memory than lua-memory-limit allows";
+/// A script or a function that an interpreter has compiled.
+pub struct Callee<'c> {
+    pub kind: Kind,
+    /// A script's is its digest.
+    pub name: &'c [u8],
+    pub number: i32,
+    pub facts: Facts,
+}
+
+#[derive(Clone, Copy)]
+pub struct Invocation<'i> {
+    pub request: &'i [&'i [u8]],
+    pub keys: &'i [&'i [u8]],
+    pub arguments: &'i [&'i [u8]],
+    pub read_only: bool,
+}
 
 /// An error that the script did not catch.
 #[derive(Default)]
@@ -37,26 +53,29 @@ pub struct Run<'r, 'a> {
     pub reply: &'r mut Reply,
     /// Tells this run from the interpreter's others.
     pub number: u64,
-    pub generator: Option<Generator>,
+    /// The state of `math.random`.
+    pub generator: Option<u64>,
     pub tuned_collector: bool,
     pub failure: Failure,
     callers_database: usize,
-    read_only: bool,
+    callee: &'r Callee<'r>,
+    invocation: Invocation<'r>,
     has_written: bool,
     calls: u32,
     busy_after: Duration,
     /// The first check-in, which spares short scripts the clock; once busy, the last turn given.
     since: Option<Instant>,
-    busy: Option<Busy>,
+    busy: Option<Listed<'static>>,
 }
 
 impl<'r, 'a> Run<'r, 'a> {
     #[inline]
     pub fn new(
         cx: &'r mut Context<'a>,
+        callee: &'r Callee<'r>,
+        invocation: Invocation<'r>,
         reply: &'r mut Reply,
         number: u64,
-        read_only: bool,
         busy_after: Duration,
     ) -> Self {
         reply.set_version(Resp::V2);
@@ -68,13 +87,18 @@ impl<'r, 'a> Run<'r, 'a> {
             generator: None,
             tuned_collector: false,
             failure: Failure::default(),
-            read_only,
+            callee,
+            invocation,
             has_written: false,
             calls: 0,
             busy_after,
             since: None,
             busy: None,
         }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.callee.kind
     }
 
     #[inline]
@@ -96,7 +120,7 @@ impl<'r, 'a> Run<'r, 'a> {
         self.reply.clear();
         let command = self.cx.registry().lookup(request);
         match self.allow(command, request) {
-            Ok(writes) if writes && !self.busy.as_ref().is_none_or(Busy::may_write) => {
+            Ok(writes) if writes && !self.busy.as_ref().is_none_or(Listed::may_write) => {
                 return false;
             }
             Ok(writes) => {
@@ -112,21 +136,31 @@ impl<'r, 'a> Run<'r, 'a> {
     #[inline]
     fn allow(&self, command: Option<&'static Command>, request: &[&[u8]]) -> Result<bool> {
         Err(CommandError::new(match command {
-            None => "ERR Unknown Redis command called from script",
+            None => return Err(self.unknown_command(request)),
             Some(command) if !command.arity.allows(request.len()) => {
                 "ERR Wrong number of args calling Redis command from script"
             }
             Some(command) if command.is(Flags::NOSCRIPT) => {
                 "ERR This Redis command is not allowed from script"
             }
-            Some(command) if self.read_only && command.is(Flags::WRITE | Flags::SIDE_EFFECTS) => {
+            Some(command) if self.invocation.read_only && command.effect() != Effect::None => {
                 "ERR Write commands are not allowed from read-only scripts."
             }
             Some(command) if !self.cx.may_call(command, request) => {
                 "ERR The script reached a key that is not in KEYS, in a way that hid it"
             }
-            Some(command) => return Ok(command.is(Flags::WRITE)),
+            Some(command) => return Ok(command.effect() == Effect::Writes),
         }))
+    }
+
+    /// Redis's text, and then the name, with the subcommand if that is what is unknown.
+    #[cold]
+    fn unknown_command(&self, request: &[&[u8]]) -> CommandError {
+        let is_parent = self.cx.registry().lookup(&request[..1]).is_some();
+        let words = request.iter().take(1 + usize::from(is_parent));
+        let words: Vec<_> = words.map(|word| &word[..word.len().min(NAME_BYTES_SHOWN)]).collect();
+        let name = words.join(&b' ').escape_ascii().to_string();
+        CommandError::text(format!("ERR Unknown Redis command called from script ('{name}')"))
     }
 
     /// Called every so often. False if the script has been killed.
@@ -137,31 +171,28 @@ impl<'r, 'a> Run<'r, 'a> {
         if elapsed >= if self.busy.is_some() { TURN_INTERVAL } else { self.busy_after } {
             self.busy.get_or_insert_with(|| {
                 tracing::warn!("a script is still running after {} ms", elapsed.as_millis());
-                Busy::begin(self.cx.host::<Client>().server, self.has_written)
+                let Callee { kind, name, .. } = *self.callee;
+                let run = Overdue::new(kind, name, self.invocation.request, now - elapsed);
+                self.cx.host::<Client>().server.scripting.busy.list(run, self.has_written)
             });
             self.since = Some(now);
             worker::serve_others();
         }
-        !self.busy.as_ref().is_some_and(Busy::is_killed)
+        !self.busy.as_ref().is_some_and(Listed::is_killed)
     }
 }
 
 impl Failure {
     /// Writes the error if it has been counted already, and otherwise fails with it.
     #[cold]
-    pub fn report(mut self, halt: Option<Halt>, digest: &Digest, reply: &mut Reply) -> Result {
-        match halt {
-            Some(Halt::OutOfMemory) => self.text = OUT_OF_MEMORY.into(),
-            Some(Halt::Killed) => {
-                self.text = "ERR Script killed by user with SCRIPT KILL...".into()
-            }
-            None if self.text.is_empty() => self.text = "ERR unknown error".into(),
-            None => {}
+    pub fn report(mut self, callee: &Callee, reply: &mut Reply) -> Result {
+        if self.text.is_empty() {
+            self.text = "ERR unknown error".into();
         }
-        self.text.extend([b" script: ", &digest[..]].concat());
-        self.text.extend(
-            self.line.iter().flat_map(|it| format!(", on @user_script:{it}.").into_bytes()),
-        );
+        self.text.extend([b" script: ", callee.name].concat());
+        if let Some(line) = self.line {
+            self.text.extend(format!(", on @{}:{line}.", callee.kind.chunk()).into_bytes());
+        }
         if !self.is_counted {
             return Err(CommandError::text(self.text));
         }

@@ -1,17 +1,16 @@
-//! The scripts that the server knows, and those that are keeping it busy.
+//! The scripts that the server knows.
 //!
 //! Workers keep their own compiled copies, so running a known script takes no lock here. Scripts
 //! from `SCRIPT LOAD` stay until a flush; of those from `EVAL`, the least recently used make way.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use dashmap::DashMap;
-use ebbcache_engine::error::{CommandError, Result};
 use parking_lot::Mutex;
 
-use crate::server::Server;
+use super::facts::Facts;
 
 const EVICTABLE_MAX: usize = 500;
 /// About what a script's entries in the registry take.
@@ -20,38 +19,33 @@ const OVERHEAD_BYTES: usize = 200;
 /// SHA-1 in lower-case hexadecimal.
 pub type Digest = [u8; 40];
 
-/// The flags of a `#!lua` line.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Shebang {
-    pub no_writes: bool,
-    pub allow_oom: bool,
-    pub no_cluster: bool,
-    pub allow_cross_slot_keys: bool,
+pub fn digest_of(bytes: &[u8]) -> Digest {
+    let (hash, mut digest) = (sha1_smol::Sha1::from(bytes).digest().bytes(), [0; _]);
+    hex::encode_to_slice(hash, &mut digest).expect("a digest has two digits for each byte");
+    digest
 }
 
-/// What is certain from a script's text.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Proven {
-    /// It touches only the keys in `KEYS`.
-    pub is_confined: bool,
-    /// It leaves `KEYS` and `ARGV` as it finds them.
-    pub only_reads_lists: bool,
+/// Takes either letter case.
+#[inline]
+pub fn parse_digest(text: &[u8]) -> Option<Digest> {
+    let mut digest = Digest::try_from(text).ok()?;
+    digest.make_ascii_lowercase();
+    Some(digest)
 }
 
 pub struct Script {
     pub digest: Digest,
     pub source: Arc<[u8]>,
-    pub shebang: Option<Shebang>,
-    pub proven: Proven,
+    pub facts: Facts,
     /// Evicted or flushed.
     is_gone: AtomicBool,
     last_used: AtomicU64,
 }
 
 impl Script {
-    pub fn new(digest: Digest, source: &[u8], shebang: Option<Shebang>, proven: Proven) -> Self {
+    pub fn new(digest: Digest, source: &[u8], facts: Facts) -> Self {
         let (is_gone, last_used) = Default::default();
-        Self { digest, source: source.into(), shebang, proven, is_gone, last_used }
+        Self { digest, source: source.into(), facts, is_gone, last_used }
     }
 
     #[inline]
@@ -73,7 +67,6 @@ pub struct Scripts {
     /// Moves only when a script is added, so that using one seldom writes to shared memory.
     clock: AtomicU64,
     evicted: AtomicU64,
-    busy: Mutex<Vec<Arc<AtomicU8>>>,
 }
 
 impl Scripts {
@@ -109,15 +102,13 @@ impl Scripts {
             evictable.retain(|other| !(stays && Arc::ptr_eq(other, &listed)));
             return listed;
         }
-        let evictable_bytes: usize = evictable.iter().map(|script| script.bytes()).sum();
-        let fits = self.bytes() - evictable_bytes + script.bytes() <= bytes_max;
+        let rest = bytes_max.checked_sub(script.bytes());
+        let fits = rest.is_some_and(|rest| self.evict_down_to(rest, &mut evictable));
         script.is_gone.store(!fits, Relaxed);
         if !fits {
             return script;
         }
-        while self.bytes() + script.bytes() > bytes_max
-            || (!stays && evictable.len() >= EVICTABLE_MAX)
-        {
+        if !stays && evictable.len() >= EVICTABLE_MAX {
             self.evict_one(&mut evictable);
         }
         script.last_used.store(self.clock.fetch_add(2, Relaxed) + 2, Relaxed);
@@ -125,6 +116,20 @@ impl Scripts {
         self.known.insert(script.digest, Arc::clone(&script));
         evictable.extend((!stays).then(|| Arc::clone(&script)));
         script
+    }
+
+    /// Evicts until the scripts take at most `bytes_max`, unless they cannot be made to.
+    pub fn shrink_to(&self, bytes_max: usize) -> bool {
+        self.evict_down_to(bytes_max, &mut self.evictable.lock())
+    }
+
+    fn evict_down_to(&self, bytes_max: usize, evictable: &mut Vec<Arc<Script>>) -> bool {
+        let evictable_bytes: usize = evictable.iter().map(|script| script.bytes()).sum();
+        let is_possible = self.bytes() - evictable_bytes <= bytes_max;
+        while is_possible && self.bytes() > bytes_max {
+            self.evict_one(evictable);
+        }
+        is_possible
     }
 
     fn evict_one(&self, evictable: &mut Vec<Arc<Script>>) {
@@ -143,61 +148,5 @@ impl Scripts {
         self.known.clear();
         self.known.shrink_to_fit();
         self.bytes.store(0, Relaxed);
-    }
-
-    /// Kills each busy script that has not written. Fails if there is none.
-    pub fn kill(&self) -> Result {
-        let busy = self.busy.lock();
-        if busy.is_empty() {
-            return Err(CommandError::new("NOTBUSY No scripts in execution right now."));
-        }
-        if busy.iter().filter(|fate| settle(fate, KILLED)).count() == 0 {
-            return Err(CommandError::new(
-                "UNKILLABLE Sorry the script already executed write commands against the dataset. \
-                 You can either wait the script termination or kill the server in a hard way \
-                 using the SHUTDOWN NOSAVE command.",
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// A busy script's fate. One compare-and-swap decides between its first write and a kill.
-const OPEN: u8 = 0;
-const WROTE: u8 = 1;
-const KILLED: u8 = 2;
-
-fn settle(fate: &AtomicU8, wanted: u8) -> bool {
-    fate.compare_exchange(OPEN, wanted, Relaxed, Relaxed).err().is_none_or(|it| it == wanted)
-}
-
-/// While one of these exists, clients get `BUSY`, and `SCRIPT KILL` can reach its script.
-pub struct Busy {
-    server: &'static Server,
-    fate: Arc<AtomicU8>,
-}
-
-impl Busy {
-    pub fn begin(server: &'static Server, has_written: bool) -> Self {
-        let fate = Arc::new(AtomicU8::new(if has_written { WROTE } else { OPEN }));
-        server.scripts.busy.lock().push(Arc::clone(&fate));
-        server.busy_scripts.fetch_add(1, Relaxed);
-        Self { server, fate }
-    }
-
-    pub fn is_killed(&self) -> bool {
-        self.fate.load(Relaxed) == KILLED
-    }
-
-    /// False if the script has been killed; otherwise it no longer can be.
-    pub fn may_write(&self) -> bool {
-        settle(&self.fate, WROTE)
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        self.server.busy_scripts.fetch_sub(1, Relaxed);
-        self.server.scripts.busy.lock().retain(|fate| !Arc::ptr_eq(fate, &self.fate));
     }
 }

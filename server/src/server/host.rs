@@ -1,10 +1,9 @@
 //! The server's answers to the engine: whether a command may run, and what follows from it.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ebbcache_engine::dispatch::{
-    Admission, Call, Command, Flags, Grant, Host, Need, Origin, Session,
+    Admission, Call, Command, Effect, Flags, Grant, Host, Need, Origin, Session,
 };
 use ebbcache_engine::error::CommandError;
 use ebbcache_engine::event::Event;
@@ -15,13 +14,10 @@ use super::Server;
 use crate::client::memory::{Ask, Purpose};
 use crate::client::{Client, ClientFlags};
 use crate::snapshots::Snapshots;
-use crate::worker;
+use crate::{scripting, worker};
 
 /// Between two turns of a worker that waits for a busy script.
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
-pub const BUSY: CommandError = CommandError::new(
-    "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.",
-);
 
 #[cold]
 fn refusal_while_subscribed(command: &Command) -> CommandError {
@@ -87,14 +83,12 @@ impl Observer for Client {
 
     /// The shard may be a busy script's, and `SCRIPT KILL` may be on its way to this very worker.
     fn while_waiting(&self) {
-        let busy = &self.server.busy_scripts;
-        if busy.load(Relaxed) == 0 {
+        let busy = &self.server.scripting.busy;
+        if !busy.any() {
             return std::thread::yield_now();
         }
-        // Counting itself keeps other commands from starting beneath this one if the script ends.
-        busy.fetch_add(1, Relaxed);
-        worker::serve_others();
-        busy.fetch_sub(1, Relaxed);
+        // No other command may start beneath this one, even if the script ends.
+        busy.prolong(worker::serve_others);
         std::thread::sleep(BUSY_PAUSE);
     }
 }
@@ -131,8 +125,8 @@ impl Host for Client {
         if self.only_listens() && !command.is(Flags::WHILE_SUBSCRIBED) {
             return Admission::Refuse(refusal_while_subscribed(command));
         }
-        if self.server.busy_scripts.load(Relaxed) > 0 && !runs_while_busy(command) {
-            return Admission::Refuse(BUSY);
+        if self.server.scripting.busy.any() && !runs_while_busy(command) {
+            return Admission::Refuse(self.server.scripting.busy.refusal());
         }
         if let Some(restraint) = self.server.oversight.restraint(self, call) {
             return restraint;
@@ -141,6 +135,10 @@ impl Host for Client {
             return Admission::Defer;
         }
         Admission::Run
+    }
+
+    fn effect_of_script(&self, call: &Call) -> Effect {
+        scripting::effect_of(self.server, call)
     }
 
     fn may_wait_for_shards(&self) -> bool {

@@ -20,12 +20,11 @@ use crate::client::memory::ClientMemory;
 use crate::figures::History;
 use crate::messaging::Messaging;
 use crate::oversight::Oversight;
-use crate::scripting::scripts::Scripts;
+use crate::scripting::Scripting;
 use crate::settings::{CurrentSettings, Settings};
 use crate::snapshots::Snapshots;
 use crate::snapshots::settings::Stop;
 use crate::{huge_pages, log};
-pub use host::BUSY;
 
 /// One worker's share of the network.
 #[derive(Default)]
@@ -33,8 +32,6 @@ pub struct WorkerLoad {
     pub connections: AtomicUsize,
     pub bytes_in: Counter,
     pub bytes_out: Counter,
-    /// What its Lua interpreter held after its last script.
-    pub lua_bytes: AtomicUsize,
 }
 
 /// Lives as long as the process, so it is passed as `&'static`.
@@ -56,9 +53,7 @@ pub struct Server {
     pub output_limit_disconnections: AtomicU64,
     /// Less mail than this is within `client-output-buffer-limit pubsub`.
     pub(crate) mail_limit_floor: AtomicUsize,
-    /// Scripts that have run past `busy-reply-threshold`.
-    pub busy_scripts: AtomicUsize,
-    pub scripts: Scripts,
+    pub scripting: Scripting,
     pub snapshots: Snapshots,
     stopping: watch::Sender<bool>,
 }
@@ -88,8 +83,7 @@ impl Server {
             history: History::default(),
             connections_received: AtomicU64::new(0),
             connections_rejected: AtomicU64::new(0),
-            busy_scripts: AtomicUsize::new(0),
-            scripts: Scripts::default(),
+            scripting: Scripting::default(),
             stopping: watch::Sender::new(false),
         }))
     }

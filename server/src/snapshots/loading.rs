@@ -27,8 +27,11 @@ pub struct Loading {
 
 impl Snapshots {
     /// Starts to load the snapshot, if there is one to load. Until `finish_loading`, clients get
-    /// `LOADING`.
-    pub fn start_loading(&'static self) -> io::Result<Option<Loading>> {
+    /// `LOADING`. `adopt` is given the code of each function library.
+    pub fn start_loading(
+        &'static self,
+        adopt: impl Fn(&[u8]) -> Result<(), String> + Send + 'static,
+    ) -> io::Result<Option<Loading>> {
         self.claim_folder()?;
         let file = match File::open(&self.folder.file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -50,8 +53,27 @@ impl Snapshots {
         self.clients.set_on_all(ClientFlags::LOADING, true);
         let (once, (done, outcome)) =
             (marks::load_once_by(&source.aux).is_some(), oneshot::channel());
-        self.in_background(move || _ = done.send(source.load(&self.engine, &self.load)));
+        self.in_background(move || {
+            let loaded = source.load(&self.engine, &self.load);
+            _ = done.send(loaded.and_then(|faults| self.adopt_libraries(adopt, faults)));
+        });
         Ok(Some(Loading { outcome, file: id, once }))
+    }
+
+    /// Adds to the faults that were passed over.
+    fn adopt_libraries(
+        &self,
+        adopt: impl Fn(&[u8]) -> Result<(), String>,
+        mut faults: Vec<LoadError>,
+    ) -> Result<Vec<LoadError>, LoadError> {
+        let libraries = std::mem::take(&mut *self.load.libraries.lock());
+        for fault in libraries.iter().filter_map(|code| adopt(code).err().map(LoadError::Library)) {
+            if !self.settings.get().snapshots.load_partial {
+                return Err(fault);
+            }
+            faults.push(fault);
+        }
+        Ok(faults)
     }
 
     fn claim_folder(&self) -> io::Result<()> {
@@ -148,16 +170,6 @@ impl Snapshots {
     /// Waits for the load, and then lets clients in. Cancelling it changes nothing.
     pub async fn finish_loading(&self, loading: &mut Loading) -> io::Result<()> {
         let outcome = (&mut loading.outcome).await.expect("the load answers");
-        let outcome = outcome.and_then(|mut faults| {
-            for _ in self.load.libraries.lock().drain(..) {
-                let fault = LoadError::Library("functions are not supported".into());
-                if !self.settings.get().snapshots.load_partial {
-                    return Err(fault);
-                }
-                faults.push(fault);
-            }
-            Ok(faults)
-        });
         let faults = outcome.map_err(|error| {
             let remedy = ". Move the file away to start empty, or set rdb-load-partial yes";
             let remedy = if error.can_be_skipped() { remedy } else { "" };

@@ -1,5 +1,6 @@
 //! Calls `cjson`, `cmsgpack`, `struct` and `bit` with any arguments, through the driver in
-//! `lua.lua`, and loads any text as a script. Each request gets one well-formed reply.
+//! `lua.lua`, and loads any text as a script and as a function, which runs the proof on it. Each
+//! request gets one well-formed reply.
 #![no_main]
 
 use std::sync::mpsc::{self, Sender};
@@ -17,7 +18,8 @@ const DRIVER: &[u8] = include_bytes!("lua.lua");
 const SEPARATOR: u8 = 0xF8;
 const WORKER_STACK_BYTES: usize = 8 << 20;
 const WORDS: &str = "true|false|null|\\u|\\ud83d\\ude00|{\"a\":|[[[[|]]]]|on|off|redis.call(|\
-    'get',|KEYS[1]|ARGV|local |function | end |return |--[[|[==[|#!lua flags=|no-writes";
+    'get',|KEYS[1]|ARGV|local |function | end |return |--[[|[==[|#!lua flags=|no-writes|\
+    keys| t | n |if | then |for | in | do |pairs(|unpack(|...|function() | and | or ";
 
 struct Connection {
     client: Arc<Client>,
@@ -67,6 +69,8 @@ fn try_input(connection: &mut Connection, text: &[u8]) {
         if connection.run(&[b"SCRIPT", b"LOAD", source]).as_bytes().starts_with(b"-OOM") {
             connection.run(&[b"SCRIPT", b"FLUSH"]);
         }
+        let head = b"#!lua name=it\nlocal n, t = 0, {{}} redis.register_function('f', function(keys) ";
+        connection.run(&[b"FUNCTION", b"LOAD", b"REPLACE", &[head, source, b"\nend)"].concat()]);
         return;
     }
     let mut request = vec![&b"EVAL"[..], DRIVER, b"0"];

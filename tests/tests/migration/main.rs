@@ -2,6 +2,8 @@
 
 mod fixtures;
 #[cfg(feature = "peers")]
+mod functions;
+#[cfg(feature = "peers")]
 mod peers;
 
 use std::collections::BTreeMap;

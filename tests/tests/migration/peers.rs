@@ -92,8 +92,6 @@ fn the_export_for_valkey_keeps_the_deadlines_of_fields() {
 fn all_that_redis_has_and_ebbcache_lacks_can_be_stepped_over() {
     let source = filled(Product::Redis, &[], KEYS);
     let (expected, mut client) = (contents(&source), source.client());
-    let library =
-        r##"FUNCTION LOAD "#!lua name=it\nredis.register_function('f', function() end)""##;
     let streams = String::from_utf8(fixture("streams.txt")).unwrap();
     let replies = client.pipeline(streams.lines().chain([
         "XNACK stream group FAIL IDS 1 1-1",
@@ -101,7 +99,6 @@ fn all_that_redis_has_and_ebbcache_lacks_can_be_stepped_over() {
         "ARSET array 5 text 12 1.5 \"a longer text\"",
         "ARINSERT ring a b",
         "VADD vectors VALUES 2 0.5 1 member",
-        library,
     ]));
     assert!(!replies.iter().any(|reply| matches!(reply, Frame::Error(_))), "{replies:?}");
     let found = loaded(Product::Ebbcache, &["--rdb-load-partial", "yes"], &saved(&source));

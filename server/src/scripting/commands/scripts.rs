@@ -2,8 +2,14 @@
 
 use ebbcache_engine::dispatch::Handler;
 
+use super::runner;
 use crate::commands::prelude::*;
-use crate::scripting::{self, Invocation, Named};
+use crate::scripting::busy::Kind;
+use crate::scripting::compiled::{NO_SCRIPT, Named};
+use crate::scripting::execute;
+use crate::scripting::facts::Facts;
+use crate::scripting::scripts::parse_digest;
+use crate::server::Server;
 
 /// `EVALSHA` and `EVALSHA_RO` are told from the others by their fifth letter.
 fn named<'a>(request: &[&'a [u8]]) -> Named<'a> {
@@ -13,41 +19,37 @@ fn named<'a>(request: &[&'a [u8]]) -> Named<'a> {
     }
 }
 
-fn evaluate(cx: &mut Context, mut args: Args, reply: &mut Reply, read_only: bool) -> Result {
+fn evaluate(cx: &mut Context, args: Args, reply: &mut Reply, read_only: bool) -> Result {
     let (script, request) = (named(args.request()), args.request());
-    let client = cx.host::<Client>();
-    if client.is(ClientFlags::MONITORED) {
-        // Shown as it starts, so that it stands before the commands that it calls.
-        client.server.oversight.monitors.show(client, request, cx.selected(), cx.origin());
-    }
+    runner::show_monitors(cx, request);
     if let Named::Digest(digest) = script {
-        scripting::parse_digest(digest).ok_or(scripting::NO_SCRIPT)?;
+        parse_digest(digest).ok_or(NO_SCRIPT)?;
     }
-    args.bytes()?;
-    let count = usize::try_from(args.integer()?)
-        .map_err(|_| CommandError::new("ERR Number of keys can't be negative"))?;
-    let keys = args.take(count).map_err(|_| {
-        CommandError::new("ERR Number of keys can't be greater than number of args")
-    })?;
-    let invocation = Invocation { script, keys, arguments: args.rest(), read_only };
-    if !scripting::evaluate(cx, &invocation, reply)?
-        && let Some(command) = cx.registry().lookup(request)
-    {
-        cx.stats().command(command.id).failed.add(1);
+    let invocation = runner::parse(args, read_only, CommandError::NOT_AN_INTEGER)?;
+    if !execute::evaluate(cx.host::<Client>().server, cx, script, &invocation, reply)? {
+        runner::count_failure(cx, request);
     }
     Ok(())
 }
 
+pub(super) fn facts(server: &Server, request: &[&[u8]]) -> Facts {
+    execute::facts_of_script(server, named(request))
+}
+
+fn needs_token(cx: &Context, request: &[&[u8]]) -> bool {
+    facts(cx.host::<Client>().server, request).needs_token()
+}
+
 fn load(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    reply.bulk(scripting::load(cx, args.bytes()?)?);
+    reply.bulk(execute::load_script(cx.host::<Client>().server, args.bytes()?)?);
     Ok(())
 }
 
 fn exists(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
-    let scripts = &cx.host::<Client>().server.scripts;
+    let scripts = &cx.host::<Client>().server.scripting.scripts;
     reply.array(args.len());
     for digest in args.rest() {
-        let script = scripting::parse_digest(digest).and_then(|digest| scripts.get(&digest));
+        let script = parse_digest(digest).and_then(|digest| scripts.get(&digest));
         reply.count(script.is_some().into());
     }
     Ok(())
@@ -58,13 +60,14 @@ fn flush(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     if !args.is_empty() {
         return Err(CommandError::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option"));
     }
-    scripting::flush(cx.host());
+    cx.host::<Client>().server.scripting.scripts.flush();
+    execute::drop_own_interpreter();
     reply.ok();
     Ok(())
 }
 
 fn kill(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    cx.host::<Client>().server.scripts.kill()?;
+    cx.host::<Client>().server.scripting.busy.kill(Kind::Script)?;
     reply.ok();
     Ok(())
 }
@@ -72,22 +75,14 @@ fn kill(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 const BY_SOURCE: &str = "script numkeys [key [key ...]] [arg [arg ...]]";
 const BY_DIGEST: &str = "sha1 numkeys [key [key ...]] [arg [arg ...]]";
 
-const fn evaluator(name: &'static str, handler: Handler, access: Access) -> Command {
-    Command::new(name, handler)
-        .arity(AtLeast(3))
-        .flags(Flags::RUNS_SCRIPT.union(Flags::NOSCRIPT).union(Flags::STALE))
-        .flags(Flags::SKIP_MONITOR.union(Flags::NO_MANDATORY_KEYS))
-        .keys(Keys::counted_at(2), access)
-        .locking(Locking::Discovering(|_, request| !scripting::is_confined(named(request))))
-}
-
 const fn writing(name: &'static str) -> Command {
-    evaluator(name, |cx, args, reply| evaluate(cx, args, reply, false), Access::READ_AND_CHANGE)
+    let handler: Handler = |cx, args, reply| evaluate(cx, args, reply, false);
+    runner::declare(name, handler, Flags::empty()).locking(Locking::Discovering(needs_token))
 }
 
 const fn reading(name: &'static str) -> Command {
-    evaluator(name, |cx, args, reply| evaluate(cx, args, reply, true), Access::READ)
-        .flags(Flags::READONLY)
+    let handler: Handler = |cx, args, reply| evaluate(cx, args, reply, true);
+    runner::declare(name, handler, Flags::READONLY).locking(Locking::Discovering(needs_token))
 }
 
 pub const FAMILY: Family = Family {

@@ -2,7 +2,6 @@
 
 use std::alloc::{self, Layout};
 use std::cell::{Cell, RefCell};
-use std::ffi::c_void;
 use std::ptr;
 
 const ALIGNMENT: usize = 8;
@@ -12,7 +11,8 @@ const TEXT_BYTES_KEPT: usize = 64 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Halt {
     OutOfMemory,
-    Killed,
+    /// It was killed, or took too long to load.
+    Stopped,
 }
 
 #[derive(Default)]
@@ -20,80 +20,84 @@ pub(super) struct Heap {
     pub used: Cell<usize>,
     pub limit: Cell<usize>,
     pub halt: Cell<Option<Halt>>,
+    /// Whether the jump that follows a refusal would be caught before it crossed Rust code.
+    pub may_refuse: Cell<bool>,
     /// A string that a library is building.
     pub text: RefCell<Vec<u8>>,
 }
 
 impl Heap {
-    /// Accounts for a block that changes size. Lua relies on shrinking never failing.
+    /// Whether `more` bytes are within the limit. If not, the script is halted.
     #[inline]
-    fn resize(&self, old: usize, new: usize) -> bool {
-        let used = (self.used.get() - old).saturating_add(new);
-        if new > old && used > self.limit.get() {
+    pub fn admits(&self, more: usize) -> bool {
+        let fits = self.used.get().saturating_add(more) <= self.limit.get();
+        if !fits {
             self.halt.set(Some(Halt::OutOfMemory));
-            return false;
         }
-        self.used.set(used);
-        true
+        fits
+    }
+
+    /// Runs a call into Lua that catches its own errors.
+    #[inline]
+    pub fn refusing<R>(&self, protected_call: impl FnOnce() -> R) -> R {
+        self.may_refuse.set(true);
+        let result = protected_call();
+        self.may_refuse.set(false);
+        result
     }
 
     /// Appends to the text, unless that would pass the limit.
     #[inline]
-    pub fn write(&self, bytes: &[u8]) -> bool {
+    pub fn write(&self, bytes: &[u8]) {
         let mut text = self.text.borrow_mut();
         let (len, capacity) = (text.len(), text.capacity());
         if bytes.len() > capacity - len {
             let wanted = (len + bytes.len()).max(capacity + capacity / 2).max(256);
-            if !self.resize(capacity, wanted) {
-                return false;
+            if !self.admits(wanted - capacity) {
+                return;
             }
             text.reserve_exact(wanted - len);
+            self.used.update(|used| used + text.capacity() - capacity);
         }
         text.extend_from_slice(bytes);
-        true
     }
 
+    #[inline]
     pub fn clear_text(&self) {
         let mut text = self.text.borrow_mut();
         text.clear();
         if text.capacity() > TEXT_BYTES_KEPT {
-            self.resize(std::mem::take(&mut *text).capacity(), 0);
+            self.used.update(|used| used - std::mem::take(&mut *text).capacity());
         }
     }
-}
 
-/// Lua's allocator.
-///
-/// # Safety
-/// `heap` points to a live `Heap` whose limit is below `isize::MAX`, and `block` is null with an
-/// `old` of 0, or was returned by this function for a size of `old`.
-pub(super) unsafe extern "C" fn reallocate(
-    heap: *mut c_void,
-    block: *mut c_void,
-    old: usize,
-    new: usize,
-) -> *mut c_void {
-    // SAFETY: by the contract.
-    let heap = unsafe { &*heap.cast::<Heap>() };
-    if !heap.resize(old, new) {
-        return ptr::null_mut();
-    }
-    // SAFETY: the sizes are within the limit, so the layouts are valid, and a block is always
-    // described by the layout that it was allocated with.
-    unsafe {
-        let layout = |size| Layout::from_size_align_unchecked(size, ALIGNMENT);
-        let moved = match (old, new) {
-            (0, 0) => return ptr::null_mut(),
-            (_, 0) => {
-                alloc::dealloc(block.cast(), layout(old));
-                return ptr::null_mut();
-            }
-            (0, _) => alloc::alloc(layout(new)),
-            _ => alloc::realloc(block.cast(), layout(old), new),
-        };
-        if moved.is_null() {
-            heap.halt.set(Some(Halt::OutOfMemory));
+    /// Lua's allocator. Lua relies on shrinking never failing.
+    ///
+    /// # Safety
+    /// `block` is null with an `old` of 0, or was returned by this for a size of `old`.
+    #[inline]
+    pub unsafe fn reallocate(&self, block: *mut u8, old: usize, new: usize) -> *mut u8 {
+        if new > old && !self.admits(new - old) && self.may_refuse.get() {
+            return ptr::null_mut();
         }
-        moved.cast()
+        self.used.update(|used| used - old + new);
+        // SAFETY: a size is within the limit, or asked for by `Stack`, so the layouts are valid.
+        // A block is always described by the layout that it was allocated with.
+        unsafe {
+            let layout = |size| Layout::from_size_align_unchecked(size, ALIGNMENT);
+            let moved = match (old, new) {
+                (0, 0) => return ptr::null_mut(),
+                (_, 0) => {
+                    alloc::dealloc(block, layout(old));
+                    return ptr::null_mut();
+                }
+                (0, _) => alloc::alloc(layout(new)),
+                _ => alloc::realloc(block, layout(old), new),
+            };
+            if moved.is_null() {
+                alloc::handle_alloc_error(layout(new));
+            }
+            moved
+        }
     }
 }

@@ -1,21 +1,28 @@
-//! The Lua stack of one native function. Nothing here runs Lua code: all table access is raw.
+//! The Lua stack of one native function. Nothing here runs Lua code.
 //!
-//! Invariants, which make the methods safe: `top` is Lua's own top; nothing is pushed beyond
-//! `room`, which Lua has reserved; and the arguments are never popped or replaced, so their strings
-//! can be borrowed for the whole call. (Two methods of `Frame` end that, and say so.)
+//! Invariants, which make the methods safe: nothing is pushed beyond `room`, which Lua has
+//! reserved; a slot changes only through `&mut self`; and a string among the arguments is never
+//! popped or replaced, so it can be borrowed for the whole call.
 
 use std::ffi::c_int;
-use std::fmt;
-use std::io::Write;
 
 use mlua_sys as ffi;
 
-use super::heap::{Halt, Heap};
+use super::layout::{Payload, Tagged, Thread};
+use super::registry::Kept;
+use super::shared::Shared;
 
 /// A position on the stack, from 1. The arguments come first.
 pub type Slot = c_int;
 
-const MESSAGE_BYTES_MAX: usize = 256;
+/// An error that is on its way to Lua. The method that gives it has noted which.
+#[must_use]
+pub struct Raised(pub(super) ());
+
+pub type Result<T = (), E = Raised> = std::result::Result<T, E>;
+
+/// A longer string is weighed against the limit before it is copied.
+const UNWEIGHED_BYTES_MAX: usize = 4 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Value<'v> {
@@ -43,426 +50,194 @@ impl Value<'_> {
             Self::Coroutine => "thread",
         }
     }
-}
 
-/// Values kept in Lua's registry, out of scripts' reach.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kept {
-    /// The table behind the read-only `_G`.
-    Globals = 1,
-    /// From each read-only table to the table behind it.
-    Contents,
-    /// The compiled scripts, by number.
-    Scripts,
-    /// Lua's own `next`.
-    Next,
-    /// The `next` that sees behind a read-only table.
-    NextOfReadOnly,
-    // The rest are the strings of `NAMES`, interned once.
-    Keys,
-    Argv,
-    Err,
-    Ok,
-    Counted,
-    Double,
-    BigNumber,
-    Verbatim,
-    Format,
-    String,
-    Map,
-    Set,
-    JsonArray,
-    /// Lua makes this string where an allocation must not fail.
-    HandlerFailed,
-}
-
-impl Kept {
-    pub(super) const NAMES: [(Self, &str); 14] = [
-        (Self::Keys, "KEYS"),
-        (Self::Argv, "ARGV"),
-        (Self::Err, "err"),
-        (Self::Ok, "ok"),
-        (Self::Counted, "ignore_error_stats_update"),
-        (Self::Double, "double"),
-        (Self::BigNumber, "big_number"),
-        (Self::Verbatim, "verbatim_string"),
-        (Self::Format, "format"),
-        (Self::String, "string"),
-        (Self::Map, "map"),
-        (Self::Set, "set"),
-        (Self::JsonArray, "__is_cjson_array"),
-        (Self::HandlerFailed, "error in error handling"),
-    ];
+    /// # Safety
+    /// `tagged` is a value of Lua's that lives for as long as the result.
+    #[inline]
+    pub(super) unsafe fn of(tagged: Tagged) -> Self {
+        // SAFETY: the tag says what the payload is.
+        unsafe {
+            match tagged.tag {
+                ffi::LUA_TSTRING => Self::String(tagged.bytes()),
+                ffi::LUA_TNUMBER => Self::Number(tagged.payload.number),
+                ffi::LUA_TNIL => Self::Nil,
+                ffi::LUA_TBOOLEAN => Self::Boolean(tagged.payload.boolean != 0),
+                ffi::LUA_TTABLE => Self::Table,
+                ffi::LUA_TFUNCTION => Self::Function,
+                ffi::LUA_TTHREAD => Self::Coroutine,
+                _ => Self::Null,
+            }
+        }
+    }
 }
 
 pub struct Stack<'f> {
     pub(super) state: *mut ffi::lua_State,
-    pub(super) heap: &'f Heap,
+    pub(super) shared: &'f Shared,
     pub(super) arguments: Slot,
-    pub(super) top: Slot,
     room: Slot,
 }
 
 /// Reading, and the stack's shape.
 impl<'f> Stack<'f> {
+    /// Takes all that is on the stack as the arguments.
+    ///
     /// # Safety
-    /// Lua has just called a C function or hook on `state`, which lasts for `'f`.
+    /// `state` is a thread of the `Lua` that has `shared`, with `spare` free slots. For `'f`,
+    /// nothing else uses the slots of the function that it is running, and `may_refuse` is off.
     #[inline]
-    pub(super) unsafe fn enter(state: *mut ffi::lua_State, heap: &'f Heap) -> Self {
-        // SAFETY: by the contract. Lua gives every such call `LUA_MINSTACK` free slots.
-        let top = unsafe { ffi::lua_gettop(state) };
-        Self { state, heap, arguments: top, top, room: top + ffi::LUA_MINSTACK }
+    pub(super) unsafe fn new(state: *mut ffi::lua_State, shared: &'f Shared, spare: Slot) -> Self {
+        let mut stack = Self { state, shared, arguments: 0, room: 0 };
+        (stack.arguments, stack.room) = (stack.top(), stack.top() + spare);
+        stack
+    }
+
+    #[inline]
+    fn thread(&self) -> *mut Thread {
+        self.state.cast()
     }
 
     #[inline]
     pub fn top(&self) -> Slot {
-        self.top
+        // SAFETY: the thread is alive, and both point into its stack.
+        unsafe { (*self.thread()).top.offset_from((*self.thread()).base) as Slot }
     }
 
     /// Nil for a slot that is not in use.
     #[inline]
     pub fn get(&self, slot: Slot) -> Value<'_> {
-        // SAFETY: a slot is only popped or replaced through `&mut self`.
-        unsafe { self.get_for(slot) }
+        // SAFETY: the slot keeps its value while this is borrowed, and Lua never moves a string.
+        unsafe { Value::of(self.tagged(slot)) }
     }
 
-    /// # Safety
-    /// The slot keeps its value for `'v`.
     #[inline]
-    pub(super) unsafe fn get_for<'v>(&self, slot: Slot) -> Value<'v> {
-        if !(1..=self.top).contains(&slot) {
-            return Value::Nil;
+    pub(super) fn tagged(&self, slot: Slot) -> Tagged {
+        if !(1..=self.top()).contains(&slot) {
+            return Tagged::NIL;
         }
-        // SAFETY: the slot is in use, and Lua neither moves nor frees a string on the stack.
-        unsafe {
-            match ffi::lua_type(self.state, slot) {
-                ffi::LUA_TSTRING => {
-                    let mut len = 0;
-                    let bytes = ffi::lua_tolstring(self.state, slot, &mut len);
-                    Value::String(std::slice::from_raw_parts(bytes.cast(), len))
-                }
-                ffi::LUA_TNUMBER => Value::Number(ffi::lua_tonumber(self.state, slot)),
-                ffi::LUA_TNIL => Value::Nil,
-                ffi::LUA_TBOOLEAN => Value::Boolean(ffi::lua_toboolean(self.state, slot) != 0),
-                ffi::LUA_TTABLE => Value::Table,
-                ffi::LUA_TFUNCTION => Value::Function,
-                ffi::LUA_TTHREAD => Value::Coroutine,
-                _ => Value::Null,
-            }
-        }
+        // SAFETY: the slot is in use.
+        unsafe { *(*self.thread()).base.add(slot as usize - 1) }
     }
 
     /// Pops everything above `top`.
     #[inline]
     pub fn truncate(&mut self, top: Slot) {
-        assert!((self.arguments..=self.top).contains(&top));
-        self.top = top;
+        assert!((self.arguments..=self.top()).contains(&top));
         // SAFETY: this only pops, and leaves the arguments.
-        unsafe { ffi::lua_settop(self.state, top) };
+        unsafe { (*self.thread()).top = (*self.thread()).base.add(top as usize) };
     }
 
     #[inline]
     pub fn pop(&mut self) {
-        self.truncate(self.top - 1);
+        self.truncate(self.top() - 1);
     }
 
-    /// Accounts for a push that the caller makes next, and gives its slot.
+    /// Pops a value into a slot above the arguments.
+    pub fn replace(&mut self, slot: Slot) {
+        assert!(slot > self.arguments && slot < self.top());
+        // SAFETY: both slots are in use.
+        unsafe { *(*self.thread()).base.add(slot as usize - 1) = self.tagged(self.top()) };
+        self.pop();
+    }
+
+    /// Makes sure of a free slot, and gives it.
     #[inline]
-    pub(super) fn claim(&mut self) -> Slot {
-        // One slot stays free for the message of `fail`.
-        if self.top + 1 >= self.room {
-            self.grow();
+    pub(super) fn next_slot(&mut self) -> Result<Slot> {
+        if self.top() >= self.room {
+            self.grow()?;
         }
-        self.top += 1;
-        self.top
+        Ok(self.top() + 1)
     }
 
     #[cold]
-    fn grow(&mut self) {
-        // SAFETY: the state is running this function.
-        if unsafe { ffi::lua_checkstack(self.state, ffi::LUA_MINSTACK) } == 0 {
-            // A call's results may have taken the slot that the message needs.
-            self.truncate(self.arguments);
-            self.fail(format_args!("stack overflow"));
+    fn grow(&mut self) -> Result {
+        // SAFETY: the thread is alive, and the call catches its own errors.
+        let grow = || unsafe { ffi::lua_checkstack(self.state, ffi::LUA_MINSTACK) };
+        if self.shared.heap.refusing(grow) == 0 {
+            return Err(self.fail(format_args!("stack overflow")));
         }
-        self.room = self.top + ffi::LUA_MINSTACK;
+        self.room = self.top() + ffi::LUA_MINSTACK;
+        Ok(())
     }
 
-    /// Accounts for values that the caller has Lua pop next.
+    /// Checks that Lua may pop so many values.
     #[inline]
-    pub(super) fn release(&mut self, count: Slot) {
-        assert!(count >= 0 && self.top - count >= self.arguments);
-        self.top -= count;
+    pub(super) fn expect_operands(&self, count: Slot) {
+        assert!(self.top() - count >= self.arguments);
     }
 }
 
 /// Pushing. Each method gives the new value's slot.
 impl Stack<'_> {
+    /// `value` is no object, or one that Lua can reach.
     #[inline]
-    pub fn push_nil(&mut self) -> Slot {
-        let slot = self.claim();
-        // SAFETY: the slot was claimed.
-        unsafe { ffi::lua_pushnil(self.state) };
-        slot
-    }
-
-    pub fn push_null(&mut self) -> Slot {
-        let slot = self.claim();
-        // SAFETY: the slot was claimed.
-        unsafe { ffi::lua_pushlightuserdata(self.state, std::ptr::null_mut()) };
-        slot
+    pub(super) fn push_tagged(&mut self, value: Tagged) -> Result<Slot> {
+        let slot = self.next_slot()?;
+        // SAFETY: the slot is free, and the collector needs no notice of a store into a stack.
+        unsafe {
+            (*self.thread()).top.write(value);
+            (*self.thread()).top = (*self.thread()).top.add(1);
+        }
+        Ok(slot)
     }
 
     #[inline]
-    pub fn push_boolean(&mut self, value: bool) -> Slot {
-        let slot = self.claim();
-        // SAFETY: the slot was claimed.
-        unsafe { ffi::lua_pushboolean(self.state, value.into()) };
-        slot
+    pub fn push_nil(&mut self) -> Result<Slot> {
+        self.push_tagged(Tagged::NIL)
+    }
+
+    pub fn push_null(&mut self) -> Result<Slot> {
+        let payload = Payload { pointer: std::ptr::null_mut() };
+        self.push_tagged(Tagged { payload, tag: ffi::LUA_TLIGHTUSERDATA })
     }
 
     #[inline]
-    pub fn push_number(&mut self, value: impl Into<f64>) -> Slot {
-        let slot = self.claim();
-        // SAFETY: the slot was claimed.
-        unsafe { ffi::lua_pushnumber(self.state, value.into()) };
-        slot
+    pub fn push_boolean(&mut self, value: bool) -> Result<Slot> {
+        let payload = Payload { boolean: value.into() };
+        self.push_tagged(Tagged { payload, tag: ffi::LUA_TBOOLEAN })
     }
 
     #[inline]
-    pub fn push_bytes(&mut self, bytes: &[u8]) -> Slot {
-        let slot = self.claim();
-        // SAFETY: the slot was claimed, and Lua copies the bytes.
-        unsafe { ffi::lua_pushlstring_(self.state, bytes.as_ptr().cast(), bytes.len()) };
-        slot
+    pub fn push_number(&mut self, value: impl Into<f64>) -> Result<Slot> {
+        let payload = Payload { number: value.into() };
+        self.push_tagged(Tagged { payload, tag: ffi::LUA_TNUMBER })
     }
 
-    /// A table with room for so many array elements and other fields.
+    /// Nil for a slot that is not in use.
     #[inline]
-    pub fn push_table(&mut self, elements: usize, fields: usize) -> Slot {
-        let slot = self.claim();
-        let hint = |count: usize| count.min(1 << 24) as c_int;
-        // SAFETY: the slot was claimed.
-        unsafe { ffi::lua_createtable(self.state, hint(elements), hint(fields)) };
-        slot
+    pub fn push_copy(&mut self, of: Slot) -> Result<Slot> {
+        self.push_tagged(self.tagged(of))
     }
 
     #[inline]
-    pub fn push_copy(&mut self, of: Slot) -> Slot {
-        assert!((1..=self.top).contains(&of));
-        let slot = self.claim();
-        // SAFETY: one slot is in use and the other was claimed.
-        unsafe { ffi::lua_pushvalue(self.state, of) };
-        slot
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> Result<Slot> {
+        let slot = self.next_slot()?;
+        if bytes.len() <= UNWEIGHED_BYTES_MAX || self.shared.heap.admits(bytes.len()) {
+            // SAFETY: the slot is free, and Lua copies the bytes.
+            unsafe { ffi::lua_pushlstring_(self.state, bytes.as_ptr().cast(), bytes.len()) };
+        }
+        self.check_halt().map(|()| slot)
     }
 
     #[inline]
-    pub fn push_kept(&mut self, kept: Kept) -> Slot {
-        let slot = self.claim();
-        // SAFETY: the slot was claimed, and the registry is a table.
+    pub fn push_kept(&mut self, kept: Kept) -> Result<Slot> {
+        let slot = self.next_slot()?;
+        // SAFETY: the slot is free, and the registry is a table.
         unsafe { ffi::lua_rawgeti_(self.state, ffi::LUA_REGISTRYINDEX, kept as c_int) };
-        slot
+        Ok(slot)
     }
 
     /// Pops a value into the registry.
     pub fn keep(&mut self, kept: Kept) {
-        self.release(1);
+        self.expect_operands(1);
         // SAFETY: there is a value to pop, and the registry is a table.
         unsafe { ffi::lua_rawseti_(self.state, ffi::LUA_REGISTRYINDEX, kept as c_int) };
     }
-}
 
-/// Tables. It is a bug, and a panic, if `table` holds anything else.
-impl Stack<'_> {
-    #[inline]
-    pub(super) fn expect_table(&self, table: Slot) {
-        assert!((1..=self.top).contains(&table));
-        // SAFETY: the slot is in use.
-        assert!(unsafe { ffi::lua_type(self.state, table) } == ffi::LUA_TTABLE);
+    pub fn push_globals(&mut self) -> Result<Slot> {
+        let slot = self.next_slot()?;
+        // SAFETY: the slot is free.
+        unsafe { ffi::lua_pushvalue(self.state, ffi::LUA_GLOBALSINDEX) };
+        Ok(slot)
     }
-
-    /// Pops a key and pushes its value.
-    #[inline]
-    pub fn look_up(&mut self, table: Slot) -> Slot {
-        self.expect_table(table);
-        assert!(self.top > self.arguments);
-        // SAFETY: the table and the key were checked.
-        unsafe { ffi::lua_rawget_(self.state, table) };
-        self.top
-    }
-
-    #[inline]
-    pub fn push_field(&mut self, table: Slot, name: Kept) -> Slot {
-        self.push_kept(name);
-        self.look_up(table)
-    }
-
-    #[inline]
-    pub fn push_element(&mut self, table: Slot, index: i32) -> Slot {
-        self.expect_table(table);
-        let slot = self.claim();
-        // SAFETY: the table was checked and the slot claimed.
-        unsafe { ffi::lua_rawgeti_(self.state, table, index) };
-        slot
-    }
-
-    /// Pops a value and the key below it into the table.
-    #[inline]
-    pub fn store(&mut self, table: Slot) {
-        self.release(2);
-        self.expect_table(table);
-        // SAFETY: the table was checked, and there are two values to pop.
-        unsafe { ffi::lua_rawset(self.state, table) };
-    }
-
-    /// Pops a value into the table.
-    #[inline]
-    pub fn store_element(&mut self, table: Slot, index: i32) {
-        self.release(1);
-        self.expect_table(table);
-        // SAFETY: the table was checked, and there is a value to pop.
-        unsafe { ffi::lua_rawseti_(self.state, table, index) };
-    }
-
-    /// Lua's `#`.
-    pub fn length(&self, table: Slot) -> usize {
-        self.expect_table(table);
-        // SAFETY: the table was checked.
-        unsafe { ffi::lua_objlen(self.state, table) }
-    }
-
-    /// Visits the slots of each key and value until `visit` says false; says whether it never did.
-    pub fn all_pairs(
-        &mut self,
-        table: Slot,
-        mut visit: impl FnMut(&mut Self, Slot, Slot) -> bool,
-    ) -> bool {
-        let key = self.push_nil();
-        while self.advance(table) {
-            if !visit(self, key, key + 1) {
-                self.truncate(key - 1);
-                return false;
-            }
-            self.truncate(key);
-        }
-        true
-    }
-
-    /// Pops a key, and pushes the next key and its value if there is one.
-    #[inline]
-    pub fn advance(&mut self, table: Slot) -> bool {
-        self.expect_table(table);
-        self.claim();
-        self.release(2);
-        // SAFETY: the table was checked, there is a key to pop, and there was room for one more.
-        let found = unsafe { ffi::lua_next(self.state, table) } != 0;
-        self.top += if found { 2 } else { 0 };
-        found
-    }
-
-    #[inline]
-    pub fn push_metatable(&mut self, of: Slot) -> Option<Slot> {
-        assert!((1..=self.top).contains(&of));
-        let slot = self.claim();
-        // SAFETY: one slot is in use and the other was claimed.
-        let found = unsafe { ffi::lua_getmetatable(self.state, of) } != 0;
-        self.top -= Slot::from(!found);
-        found.then_some(slot)
-    }
-
-    /// Pops a table and makes it the metatable of `table`.
-    pub fn set_metatable(&mut self, table: Slot) {
-        self.expect_table(self.top);
-        self.release(1);
-        self.expect_table(table);
-        // SAFETY: both tables were checked.
-        unsafe { ffi::lua_setmetatable(self.state, table) };
-    }
-}
-
-/// Building a string, within the memory limit.
-impl Stack<'_> {
-    pub fn begin_text(&self) {
-        self.heap.clear_text();
-    }
-
-    pub fn text_len(&self) -> usize {
-        self.heap.text.borrow().len()
-    }
-
-    #[inline]
-    pub fn write(&self, bytes: &[u8]) {
-        if !self.heap.write(bytes) {
-            self.raise_if_halted();
-        }
-    }
-
-    /// As C's `%.*g` does.
-    pub fn write_number(&self, number: f64, precision: u8) {
-        let mut text = [0_u8; 48];
-        let (start, precision) = (text.as_mut_ptr().cast(), c_int::from(precision.min(17)));
-        // SAFETY: the arguments match the format, and the buffer's size is given.
-        let len = unsafe { libc::snprintf(start, text.len(), c"%.*g".as_ptr(), precision, number) };
-        self.write(&text[..len as usize]);
-    }
-
-    pub fn push_text(&mut self) -> Slot {
-        // SAFETY: pushing runs no Lua code, so nothing changes the text meanwhile. A guard from
-        // `borrow` could be skipped by a jump.
-        let slot = self.push_bytes(unsafe { &*self.heap.text.as_ptr() });
-        self.heap.clear_text();
-        slot
-    }
-}
-
-/// Errors.
-impl Stack<'_> {
-    /// Raises the value on top of the stack.
-    pub fn raise(&self) -> ! {
-        assert!(self.top > 0);
-        // SAFETY: there is a value, and natives only run inside a protected call.
-        unsafe { ffi::lua_error(self.state) }
-    }
-
-    /// Raises a message that starts with the script's line, as Lua's own libraries do.
-    #[cold]
-    pub fn fail(&self, message: fmt::Arguments) -> ! {
-        let text = c_string(message);
-        // SAFETY: the text ends with a NUL, and Lua keeps extra slots for errors.
-        unsafe { ffi::luaL_error(self.state, c"%s".as_ptr(), text.as_ptr()) };
-        unreachable!("Lua errors do not return")
-    }
-
-    pub fn is_halted(&self) -> bool {
-        self.heap.halt.get().is_some()
-    }
-
-    /// Ends the script with an error that it cannot catch.
-    #[cold]
-    pub fn halt(&self, halt: Halt) -> ! {
-        self.heap.halt.set(Some(halt));
-        // SAFETY: any value serves as the error, and there is room for one if there is none.
-        // Natives only run inside a protected call.
-        unsafe {
-            if self.top < self.room {
-                ffi::lua_pushnil(self.state);
-            }
-            ffi::lua_error(self.state)
-        }
-    }
-
-    /// Every place that catches errors calls this next.
-    #[inline]
-    pub fn raise_if_halted(&self) {
-        if let Some(halt) = self.heap.halt.get() {
-            self.halt(halt);
-        }
-    }
-}
-
-/// The message, cut short if need be, in a buffer that needs no destructor.
-pub(super) fn c_string(message: fmt::Arguments) -> [u8; MESSAGE_BYTES_MAX] {
-    let mut text = [0; MESSAGE_BYTES_MAX];
-    _ = (&mut text[..MESSAGE_BYTES_MAX - 1]).write_fmt(message);
-    text
 }

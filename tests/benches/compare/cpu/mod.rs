@@ -129,6 +129,9 @@ impl<'a> Trial<'a> {
         server: &'a Server,
     ) -> Result<Self> {
         let mut script = workload.script.to_owned();
+        if let Some(source) = workload.library {
+            command(&mut server.client(), ["FUNCTION", "LOAD", "REPLACE", source])?;
+        }
         if let Some(source) = workload.lua {
             let sha = command(&mut server.client(), ["SCRIPT", "LOAD", source])?;
             script = script.replace("{sha}", &ebbcache_tests::text(&sha));

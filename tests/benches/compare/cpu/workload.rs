@@ -50,6 +50,7 @@ pub struct Workload {
     pub clustered: bool,
     pub subscribers: usize,
     pub lua: Option<&'static str>,
+    pub library: Option<&'static str>,
     pub after_flush: Option<u64>,
 }
 
@@ -69,6 +70,7 @@ pub const fn run(name: &'static str, script: &'static str) -> Workload {
         clustered: false,
         subscribers: 0,
         lua: None,
+        library: None,
         after_flush: None,
     }
 }
@@ -125,6 +127,11 @@ impl Workload {
     /// Loads a Lua script, whose digest replaces `{sha}`.
     pub const fn lua(self, source: &'static str) -> Self {
         Self { lua: Some(source), ..self }
+    }
+
+    /// Loads a library of functions.
+    pub const fn library(self, source: &'static str) -> Self {
+        Self { library: Some(source), ..self }
     }
 
     /// For a workload that grows its data: a round flushes the server and runs the script `count`

@@ -31,6 +31,15 @@ const RATE_LIMITER: &str = "
     end
     return {1, ARGV[3] - count}";
 
+const COUNT_JOBS: &str = "return #redis.call('LRANGE', KEYS[1], 0, -1)";
+const FUNCTIONS: &str = include_str!("functions.lua");
+const COUNTING: &str = "#!lua name=counting
+    local calls = 0
+    redis.register_function('get_counted', function(keys)
+        calls = calls + 1
+        return redis.call('GET', keys[1])
+    end)";
+
 #[rustfmt::skip]
 pub const SUITES: &[Suite] = &[
     Suite { size: Count(2_000_000), fill: &["SET key:{seq} {32B}"], workloads: &[
@@ -187,5 +196,17 @@ pub const SUITES: &[Suite] = &[
         run("scripts-pubsub/rate-limiter", "EVALSHA {sha} 1 key:{any} 1 3600 1000000").lua(RATE_LIMITER),
         run("scripts-pubsub/publish-to-one", "PUBLISH channel {32B}").expect(NonZero).subscribers(1),
         run("scripts-pubsub/publish-to-100", "PUBLISH channel {32B}").expect(NonZero).subscribers(100).depth(16),
+    ]},
+    Suite { size: Count(25_000), fill: &["RPUSH jobs {200B}{seq}{220B}"], workloads: &[
+        run("scripts-pubsub/similar-long-strings", "EVALSHA {sha} 1 jobs").lua(COUNT_JOBS).depth(1).connections(1),
+    ]},
+    Suite { size: Count(50_000), fill: &["SET key:{seq} {100B}; SET big:{seq} {1000B}; SET count:{seq} 1 EX 3600"], workloads: &[
+        run("scripts-pubsub/fcall/get", "FCALL get 1 key:{any}").library(FUNCTIONS),
+        run("scripts-pubsub/fcall/get-10x", "FCALL get 1 big:{any}").library(FUNCTIONS).depth(16),
+        run("scripts-pubsub/fcall/limit", "FCALL limit 1 count:{any} 1 3600 1000000").library(FUNCTIONS),
+        run("scripts-pubsub/fcall/limit-10x", "FCALL limit 10 10*(count:{any}) 1 3600 1000000").library(FUNCTIONS).depth(16),
+        run("scripts-pubsub/fcall/job", "FCALL job 1 job:{any} 3*(option{i} {20B})").library(FUNCTIONS).depth(16),
+        run("scripts-pubsub/fcall/job-10x", "FCALL job 1 large-job:{any} 30*(option{i} {20B})").library(FUNCTIONS).depth(16),
+        run("scripts-pubsub/fcall/with-variables", "FCALL get_counted 1 key:{any}").library(COUNTING),
     ]},
 ];

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use ebbcache_tests::{Client, Server, wait_until};
+use ebbcache_tests::{Client, Frame, Server, wait_until};
+
+use super::{library, load};
 
 const BUSY: &str =
     "-BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.\r\n";
@@ -65,6 +67,7 @@ fn a_script_that_has_written_yields_only_to_shutdown_nosave() {
         wait_until_busy(&mut other);
         other.send("SCRIPT KILL");
         assert!(other.read_raw().starts_with(b"-UNKILLABLE "));
+        other.check("FUNCTION STATS", BUSY);
         other.check("WATCH k", BUSY);
         other.check("SHUTDOWN", BUSY);
         other.send("SHUTDOWN NOSAVE");
@@ -88,7 +91,7 @@ fn sigterm_stops_the_server_during_an_endless_script() {
 fn hold_one_shard(server: &Server) -> (Client, Client) {
     let source = "redis.call('publish', 'running', '') while ARGV[1] do end";
     let (mut runner, mut other) = (server.client(), server.client());
-    // A worker's first run of a script takes the wide token.
+    // A worker's first `EVAL` of a script takes the wide token.
     runner.check(["EVAL", source, "1", "held"], "$-1\r\n");
     other.call("SUBSCRIBE running");
     runner.send(["EVAL", source, "1", "held", "endless"]);
@@ -102,6 +105,42 @@ fn a_script_that_stays_within_keys_lets_others_run() {
     let server = Server::start(&["--threads", "2", "--busy-reply-threshold", "0"]);
     let (_runner, mut other) = hold_one_shard(&server);
     other.check(["EVAL", "return redis.call('echo', 'a')", "0"], "$1\r\na\r\n");
+}
+
+#[test]
+fn a_function_that_stays_within_its_keys_lets_others_run() {
+    let server = Server::start(&["--threads", "2", "--busy-reply-threshold", "0"]);
+    let (mut runner, mut other) = (server.client(), server.client());
+    let helper = "local function get(list) return redis.call('get', list[1]) end";
+    let spin = ("spin", "get(keys) redis.call('publish', 'running', '') while true do end");
+    load(&mut other, &library("two", helper, &[spin, ("wide", "return redis.call(args[1])")]));
+    other.call("SUBSCRIBE running");
+    runner.send("FCALL spin 1 held");
+    other.read();
+    other.call("UNSUBSCRIBE");
+    other.check("FCALL wide 0 ping", "+PONG\r\n");
+}
+
+#[test]
+fn a_busy_function_is_shown_and_killed_and_its_library_keeps_its_variables() {
+    let busy = BUSY.replace("SCRIPT", "FUNCTION");
+    for server in servers() {
+        let (mut runner, mut other) = (server.client(), server.client());
+        let spin = ("spin", "n = n + 1 while args[1] do end return n");
+        load(&mut runner, &library("counter", "local n = 0", &[spin]));
+        runner.send("FCALL spin 0 endless");
+        wait_until("the function is busy", || matches!(other.call("PING"), Frame::Error(_)));
+        other.check("PING", &busy);
+        other.check("SCRIPT KILL", &busy);
+        other.send("FUNCTION STATS");
+        let stats = String::from_utf8(other.read_raw()).unwrap();
+        assert!(stats.contains("spin\r\n$7\r\ncommand\r\n*4\r\n$5\r\nFCALL"), "{stats}");
+        other.check("FUNCTION KILL", "+OK\r\n");
+        let killed =
+            "ERR Script killed by user with FUNCTION KILL... script: spin, on @user_function:3.";
+        runner.expect(format!("-{killed}\r\n"));
+        other.check("FCALL spin 0", ":2\r\n");
+    }
 }
 
 #[test]

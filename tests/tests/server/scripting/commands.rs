@@ -83,7 +83,11 @@ fn an_error_names_the_script_and_line_and_is_counted_once() {
                 "retur 1",
                 "ERR Error compiling script (new function): user_script:1: '=' expected near '1'",
             ),
-            ("redis.call('nope')", "ERR Unknown Redis command called from script"),
+            ("redis.call('nope')", "ERR Unknown Redis command called from script ('nope')"),
+            (
+                "redis.call('object', 'a\\n', 'k')",
+                r"ERR Unknown Redis command called from script ('object a\n')",
+            ),
             ("redis.call('get')", "ERR Wrong number of args calling Redis command from script"),
             ("redis.call('eval', '', 0)", "ERR This Redis command is not allowed from script"),
             (
@@ -217,12 +221,15 @@ fn a_script_runs_inside_a_transaction_and_wakes_waiters_afterwards() {
 }
 
 #[test]
-fn there_are_no_functions() {
+fn valkeys_name_for_the_api_works_too() {
     let server = Server::start(&[]);
-    let mut client = server.client();
-    client.check("FUNCTION FLUSH ASYNC", "+OK\r\n");
-    client.check("FUNCTION LIST WITHCODE", "*0\r\n");
-    client.check("FCALL f 0", "-ERR Function not found\r\n");
-    let refusal = "-ERR ebbcache does not support functions; use EVAL or SCRIPT LOAD\r\n";
-    client.check("FUNCTION LOAD code", refusal);
+    check_texts(
+        &mut server.client(),
+        &[
+            ("server == redis", "true"),
+            ("server.call('echo', 'a')", "a"),
+            ("server.SERVER_NAME .. ' ' .. server.VALKEY_VERSION", "ebbcache 9.1.0"),
+            ("server.VALKEY_VERSION_NUM == 0x090100", "true"),
+        ],
+    );
 }

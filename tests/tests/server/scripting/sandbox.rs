@@ -98,6 +98,8 @@ fn a_script_that_allocates_without_end_is_stopped() {
         "while true do pcall(grow) end",
         "while true do coroutine.resume(coroutine.create(grow)) end",
         "load(function() return ('x'):rep(1000) end)",
+        "cjson.decode('[' .. ('1,'):rep(3e5) .. '1]')",
+        "cjson.decode('[' .. ('{},'):rep(1e5) .. '1]')",
         "cjson.encode(wide)",
         "cmsgpack.pack(wide)",
         // Memory runs out while the arguments are moved to a coroutine that is not running.
@@ -154,6 +156,45 @@ fn values_by_the_thousand_fit_the_stack_or_get_an_error() {
             ("select(2, pcall(redis.call, 'rpush', 'list', ('a'):rep(7990):byte(1, -1)))", "7990"),
             ("select(2, pcall(cmsgpack.unpack, ('a'):rep(9000)))", "stack overflow"),
             ("select(2, pcall(struct.unpack, ('b'):rep(9000), ('a'):rep(9000)))", "stack overflow"),
+        ],
+    );
+}
+
+#[test]
+fn long_strings_that_differ_in_one_byte_hash_differently() {
+    // `pairs` goes by hash, and keys of one hash would come out the same whichever byte differs.
+    let order = "(function(at)
+        local set, order = {}, ''
+        for byte = 65, 90 do set[('x'):rep(at - 1) .. string.char(byte) .. ('x'):rep(430 - at)] = 1 end
+        for key in pairs(set) do order = order .. key:sub(at, at) end
+        return order
+    end)";
+    let count = format!(
+        "(function() local seen, n = {{}}, 0 for at = 1, 430 do
+             local it = {order}(at) n, seen[it] = n + (seen[it] and 0 or 1), 1
+         end return n end)()"
+    );
+    check_texts(&mut Server::start(&[]).client(), &[(&count, "430")]);
+}
+
+#[test]
+fn names_come_in_the_order_that_they_have_in_redis() {
+    let digest = "0123456789".repeat(4);
+    let table = format!("cjson.encode{{a = 1, b = 2, hello = 3, world = 4, ['{digest}'] = 1}}");
+    let json = format!(r#"{{"a":1,"b":2,"{digest}":1,"hello":3,"world":4}}"#);
+    check_texts(&mut Server::start(&[]).client(), &[(&table, &json)]);
+}
+
+#[test]
+fn whole_numbers_go_to_and_from_text_as_other_numbers_do() {
+    check_texts(
+        &mut Server::start(&[]).client(),
+        &[
+            ("0 .. ' ' .. -7 .. ' ' .. 1e14 - 1 .. ' ' .. -1e14", "0 -7 99999999999999 -1e+14"),
+            ("'-0' * 1 .. ' ' .. 1.5 .. ' ' .. 1 / 0", "-0 1.5 inf"),
+            ("tonumber('007') + '-12' + ' 1 ' + '0x10' + '1e1'", "22"),
+            ("tonumber('9007199254740993') == 2^53", "true"),
+            ("tonumber('') or tonumber('-') or tonumber('1x')", "nil"),
         ],
     );
 }

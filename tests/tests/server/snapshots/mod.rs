@@ -4,6 +4,7 @@ mod backup;
 mod cluster;
 mod commands;
 mod faults;
+mod functions;
 mod loading;
 mod restarts;
 mod staleness;

@@ -124,6 +124,7 @@ pub struct Shape {
     given: Option<&'static str>,
     undo: Option<&'static str>,
     subscribers: usize,
+    library: Option<&'static str>,
 }
 
 /// No reply may be null, empty, zero or negative, which is how a command says that it did nothing.
@@ -135,6 +136,7 @@ const fn shape(script: &'static str) -> Shape {
         given: None,
         undo: None,
         subscribers: 0,
+        library: None,
     }
 }
 
@@ -157,6 +159,12 @@ impl Shape {
     /// Runs first, on a connection that stays open. Its last reply is the shape's `{blob}`.
     const fn given(self, script: &'static str) -> Self {
         Self { given: Some(script), ..self }
+    }
+
+    /// Loads a library of functions before anything else. Its source is the `{blob}` of a shape
+    /// that is given nothing.
+    const fn library(self, source: &'static str) -> Self {
+        Self { library: Some(source), ..self }
     }
 
     /// Runs afterwards, to undo what was given.
@@ -192,10 +200,13 @@ impl Shape {
     /// The plan is for one connection, so that no other comes between the commands of a pair.
     pub fn prepare(&self, server: &Server, group: &Group, size: Size) -> Result<(Client, Plan)> {
         let mut client = server.client();
+        if let Some(source) = self.library {
+            command(&mut client, ["FUNCTION", "LOAD", "REPLACE", source])?;
+        }
         let blob = match self.given.map(|given| group.ask(&mut client, given, size)).transpose()? {
             Some(Frame::Bulk(bytes)) => bytes,
             Some(Frame::Integer(number)) => number.to_string().into_bytes(),
-            _ => Vec::new(),
+            _ => self.library.unwrap_or_default().into(),
         };
         let script = Script::with_blob(&group.expand(self.script, size), size.keys, &blob);
         let (expect, subscribers) = (self.expect, self.subscribers);

@@ -3,6 +3,10 @@
 
 use super::{Group, shape, size};
 
+const LIBRARY: &str = "#!lua name=shapes
+    local function get(keys) return redis.call('GET', keys[1]) end
+    redis.register_function{function_name = 'get', callback = get, flags = {'no-writes'}}";
+
 #[rustfmt::skip]
 pub const GROUPS: &[Group] = &[
     Group { name: "scripts-pubsub", sizes: &[size(10_000, 23)],
@@ -18,7 +22,14 @@ pub const GROUPS: &[Group] = &[
         shape("SCRIPT EXISTS {blob}").given("SCRIPT LOAD return(1)"),
         shape("SCRIPT LOAD return(1)"),
         shape("SCRIPT LOAD return(1); SCRIPT FLUSH"),
-        shape("FUNCTION LIST").or_empty(),
+        shape("FCALL get 1 $k").library(LIBRARY),
+        shape("FCALL_RO get 1 $k").library(LIBRARY),
+        shape("FUNCTION LIST").library(LIBRARY),
+        shape("FUNCTION STATS").library(LIBRARY),
+        shape("FUNCTION DUMP").library(LIBRARY),
+        shape("FUNCTION RESTORE {blob} REPLACE").library(LIBRARY).given("FUNCTION DUMP"),
+        shape("FUNCTION LOAD REPLACE {blob}").library(LIBRARY),
+        shape("FUNCTION LOAD REPLACE {blob}; FUNCTION DELETE shapes").library(LIBRARY),
         shape("FUNCTION FLUSH"),
         shape("PUBLISH channel $v").heard(),
         shape("SPUBLISH channel $v").heard(),
@@ -134,9 +145,7 @@ pub const UNTIMED: &[(&str, &str)] = &[
     ("acl|save", "waits for the disk"),
     ("bgsave", "an error while the last one runs"),
     ("config|rewrite", "waits for the disk"),
-    ("fcall", "always an error, as there are no functions"),
-    ("fcall_ro", "always an error, as there are no functions"),
-    ("function|load", "always an error, as there are no functions"),
+    ("function|kill", "an error unless a function is stuck"),
     ("latency|graph", "an error unless there has been a spike"),
     ("monitor", "turns the connection into a stream"),
     ("pfselftest", "one run outlasts a round"),
