@@ -131,6 +131,6 @@ impl Filler<'_, '_> {
         let wanted = keyspace.used_memory().saturating_add(need);
         let is_within = |limit: usize| wanted <= limit.saturating_add(reserve_above(limit));
         let addressable = keyspace.budget.limit(0);
-        is_within(self.db.limit()) || (is_within(addressable) && keyspace.can_survive(need))
+        is_within(self.db.limit()) || (is_within(addressable) && keyspace.headroom() > need)
     }
 }

@@ -384,7 +384,7 @@ fn with_nothing_to_evict_a_file_loads_as_far_past_maxmemory_as_the_process_can_h
             let source = Source::open(file.try_clone().unwrap(), options).unwrap();
             source.load(&cache.engine, &LoadProgress::default()).map(|_| cache.integer("DBSIZE"))
         };
-        assert_eq!(load_within(8 << 20).unwrap(), requests.len() as i64);
+        assert_eq!(load_within(16 << 20).unwrap(), requests.len() as i64);
         assert!(matches!(load_within(2 << 20), Err(LoadError::TooLarge)));
     }
 }
