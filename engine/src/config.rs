@@ -74,7 +74,8 @@ settings! {
 }
 
 settings! {
-    /// How large a collection may grow while packed inside its key's record.
+    /// How large a collection may grow while packed inside its key's record, and how a stream is
+    /// laid out.
     #[derive(Clone, Copy, Debug, PartialEq)]
     pub struct Packing {
         /// The most fields of a packed hash.
@@ -101,6 +102,14 @@ settings! {
         /// The longest member of a packed sorted set.
         pub zset_value_bytes: usize = 64
             => live("zset-max-listpack-value", size(0..=LONG)).alias("zset-max-ziplist-value");
+        /// The most entries in one node of a stream; 0 means no limit.
+        pub stream_node_entries: usize = 100 => live("stream-node-max-entries", decimal(0..=LONG));
+        /// The most bytes in one node of a stream; 0 means no limit.
+        pub stream_node_bytes: usize = 4096 => live("stream-node-max-bytes", size(0..=LONG));
+        /// The seconds for which a new stream remembers a producer's message.
+        pub stream_idmp_seconds: u32 = 100 => live("stream-idmp-duration", decimal(1..=86_400));
+        /// The most messages of one producer that a new stream remembers.
+        pub stream_idmp_messages: u32 = 100 => live("stream-idmp-maxsize", decimal(1..=10_000));
     }
 }
 
@@ -165,5 +174,6 @@ bitflags! {
         const NEW = 1 << 9;
         const OVERWRITTEN = 1 << 10;
         const TYPE_CHANGED = 1 << 11;
+        const STREAM = 1 << 12;
     }
 }

@@ -42,6 +42,10 @@ impl Event {
         Self { class: EventClasses::SORTED_SET, name }
     }
 
+    pub const fn stream(name: &'static str) -> Self {
+        Self { class: EventClasses::STREAM, name }
+    }
+
     pub const fn hash(name: &'static str) -> Self {
         Self { class: EventClasses::HASH, name }
     }

@@ -14,6 +14,7 @@ mod random;
 mod set;
 mod sort;
 mod sorted_set;
+mod stream;
 mod string;
 mod transaction;
 
@@ -51,5 +52,6 @@ pub static FAMILIES: &[Family] = &[
     geo::FAMILY,
     hash::FAMILY,
     set::FAMILY,
+    stream::FAMILY,
     transaction::FAMILY,
 ];

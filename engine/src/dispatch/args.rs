@@ -134,6 +134,14 @@ impl<'a> Args<'a> {
         parse_f64(self.bytes()?).ok_or(CommandError::NOT_A_FLOAT)
     }
 
+    /// The error of a subcommand that cannot take the arguments that its arity admits.
+    #[cold]
+    pub fn subcommand_error(&self) -> CommandError {
+        let parent = String::from_utf8_lossy(self.request[0]).to_uppercase();
+        let before = "ERR unknown subcommand or wrong number of arguments for '";
+        CommandError::quoting(before, self.request[1], &format!("'. Try {parent} HELP."))
+    }
+
     /// Fails if any argument is left.
     #[inline]
     pub fn finish(&self) -> Result {

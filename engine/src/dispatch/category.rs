@@ -18,16 +18,17 @@ bitflags! {
         const STRING = 1 << 7;
         const BITMAP = 1 << 8;
         const HYPERLOGLOG = 1 << 9;
-        const GEO = 1 << 19;
-        const PUBSUB = 1 << 10;
-        const ADMIN = 1 << 11;
-        const FAST = 1 << 12;
-        const SLOW = 1 << 13;
-        const BLOCKING = 1 << 14;
-        const DANGEROUS = 1 << 15;
-        const CONNECTION = 1 << 16;
-        const TRANSACTION = 1 << 17;
-        const SCRIPTING = 1 << 18;
+        const GEO = 1 << 10;
+        const STREAM = 1 << 11;
+        const PUBSUB = 1 << 12;
+        const ADMIN = 1 << 13;
+        const FAST = 1 << 14;
+        const SLOW = 1 << 15;
+        const BLOCKING = 1 << 16;
+        const DANGEROUS = 1 << 17;
+        const CONNECTION = 1 << 18;
+        const TRANSACTION = 1 << 19;
+        const SCRIPTING = 1 << 20;
     }
 }
 
@@ -60,6 +61,7 @@ impl Command {
             Group::Set => Categories::SET,
             Group::SortedSet => Categories::SORTEDSET,
             Group::Geo => Categories::GEO,
+            Group::Stream => Categories::STREAM,
             Group::Generic => Categories::KEYSPACE,
             Group::Transactions => Categories::TRANSACTION,
             Group::Scripting => Categories::SCRIPTING,

@@ -88,6 +88,7 @@ pub enum Group {
     Set,
     SortedSet,
     Geo,
+    Stream,
     Generic,
     Transactions,
     Scripting,

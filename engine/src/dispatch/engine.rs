@@ -58,7 +58,11 @@ impl Worker {
     /// Does one slice of housekeeping, and returns how long to pause before the next.
     pub fn maintain(&mut self, maintenance: &mut Maintenance, observer: &dyn Observer) -> Duration {
         self.engine.keyspace.estimates().age_forecast(|| self.engine.reads());
-        maintenance.run_slice(&mut self.driver(observer))
+        let pause = maintenance.run_slice(&mut self.driver(observer));
+        if !pause.is_zero() {
+            self.revisit_waiters(observer);
+        }
+        pause
     }
 
     /// For work that is no command: housekeeping, or a load.

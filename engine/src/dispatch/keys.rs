@@ -14,6 +14,8 @@ pub enum Keys {
     Found(fn(&[&[u8]]) -> Option<usize>),
     /// As `Found`, for a key that follows the word `option`, which is at `from` or later.
     Named { option: &'static str, from: u8, find: fn(&[&[u8]]) -> Option<usize> },
+    /// As `Named`, for the first half of all that follows the word.
+    HalfOfRest { option: &'static str, from: u8, find: fn(&[&[u8]]) -> Option<usize> },
 }
 
 impl Keys {
@@ -58,6 +60,9 @@ impl Keys {
             }
             Self::Found(find) | Self::Named { find, .. } => {
                 find(request).map_or((0, 0, 1), |at| (at, at + 1, 1))
+            }
+            Self::HalfOfRest { find, .. } => {
+                find(request).map_or((0, 0, 1), |at| (at, at.midpoint(request.len()), 1))
             }
         };
         // `step_by` would divide, to know its length.

@@ -21,6 +21,7 @@ mod reclaim;
 mod sync;
 mod total;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -89,6 +90,8 @@ pub struct Keyspace {
     insight: Insight,
     /// Interests that ended while their shard was busy.
     ended_interests: SegQueue<Interest>,
+    /// Keys, each with its database, whose waiters housekeeping is to look at.
+    keys_to_revisit: Mutex<BTreeSet<(usize, Vec<u8>)>>,
     /// Nanoseconds in each shard's expiry cycle.
     cycle_nanos: Box<[Counter]>,
     /// Each shard as it was last counted.
@@ -122,6 +125,7 @@ impl Keyspace {
             reports_changes: AtomicBool::new(false),
             many_timed_fields: AtomicBool::new(false),
             ended_interests: SegQueue::new(),
+            keys_to_revisit: Mutex::default(),
             cycle_nanos: (0..shards).map(|_| Counter::default()).collect(),
             last_counts: (0..shards).map(|_| Mutex::default()).collect(),
         }

@@ -8,11 +8,12 @@ use super::compact::Elements;
 use super::error::{Cause, Error, Result};
 use super::format::{Container, Deadlines, Layout};
 use super::input::{Input, STRING_BYTES_MAX, Strings, take};
+use super::stream::read::StreamReader;
 use super::templates::{Names, Templates};
 use super::walk::SCORE_NOT_FINITE;
 use super::{Attributes, RawEntry};
 use crate::config::Packing;
-use crate::value::builder::KeptWorkspace;
+use crate::value::builder::{KeptWorkspace, large_value};
 use crate::value::element::Element;
 use crate::value::hash::{FIELD_DEADLINE_MAX, HashBuilder};
 use crate::value::list::ListBuilder;
@@ -146,6 +147,10 @@ impl Values {
                     },
                 )?;
                 hash.finish()?
+            }
+            Layout::Stream(revision) => {
+                let (strings, second) = (&mut reader.strings, &mut reader.second);
+                large_value(StreamReader { input, strings, second, revision }.read(packing, now)?)
             }
             _ => return Err(Cause::Unsupported(layout.unsupported().unwrap_or("a type"))),
         })

@@ -20,7 +20,7 @@ pub enum Cause {
     Corrupt(&'static str),
     /// Where it ends is unknown too, so nothing after it can be read.
     UnknownType(u8),
-    /// Sound, but something that ebbcache lacks, such as "a stream".
+    /// Sound, but something that ebbcache lacks, such as "an array".
     Unsupported(&'static str),
     /// Sound, but a module's.
     Module(ModuleType),

@@ -15,8 +15,14 @@ pub enum Version {
     Common = 9,
     /// For Redis from 7.0 and every Valkey, with function libraries.
     Redis70 = 10,
+    /// For Redis from 7.2 and every Valkey, with the time when a consumer was last active.
+    Redis72 = 11,
     /// For Redis from 7.4, with the deadlines of fields.
     Redis = 12,
+    /// With the producers of streams.
+    Redis86 = 13,
+    /// With the entries that `XNACK` has released.
+    Redis88 = 14,
     /// For Valkey from 9.0, with the deadlines of fields.
     Valkey = 80,
 }
@@ -74,8 +80,14 @@ pub mod code {
     pub const SET: u8 = 2;
     pub const HASH: u8 = 4;
     pub const SORTED_SET: u8 = 5;
+    pub const STREAM_1: u8 = 15;
+    pub const STREAM_2: u8 = 19;
+    pub const STREAM_3: u8 = 21;
     pub const VALKEY_TIMED_HASH: u8 = 22;
     pub const REDIS_TIMED_HASH: u8 = 24;
+    pub const STREAM_4: u8 = 26;
+    pub const STREAM_5: u8 = 27;
+    pub const STREAMS: [u8; 5] = [STREAM_1, STREAM_2, STREAM_3, STREAM_4, STREAM_5];
 }
 
 /// How the elements of a collection are stored.
@@ -144,20 +156,20 @@ impl Layout {
             (12, _) => Self::SortedSet(Ziplist),
             (13, _) => Self::Hash(Ziplist, Deadlines::None),
             (14, _) => Self::Quicklist,
-            (15, _) => Self::Stream(1),
+            (code::STREAM_1, _) => Self::Stream(1),
             (16, _) => Self::Hash(Listpack, Deadlines::None),
             (17, _) => Self::SortedSet(Listpack),
             (18, _) => Self::Quicklist2,
-            (19, _) => Self::Stream(2),
+            (code::STREAM_2, _) => Self::Stream(2),
             (20, _) => Self::Set(Listpack),
-            (21, _) => Self::Stream(3),
+            (code::STREAM_3, _) => Self::Stream(3),
             (code::VALKEY_TIMED_HASH, Dialect::Valkey) => Self::Hash(Plain, Deadlines::Trailing),
             (22, Dialect::Redis) => Self::Hash(Plain, Deadlines::Absolute),
             (23, Dialect::Redis) => Self::Hash(Listpack, Deadlines::Absolute),
             (code::REDIS_TIMED_HASH, Dialect::Redis) => Self::Hash(Plain, Deadlines::AfterEarliest),
             (25, Dialect::Redis) => Self::Hash(Listpack, Deadlines::AfterEarliest),
-            (26, Dialect::Redis) => Self::Stream(4),
-            (27, Dialect::Redis) => Self::Stream(5),
+            (code::STREAM_4, Dialect::Redis) => Self::Stream(4),
+            (code::STREAM_5, Dialect::Redis) => Self::Stream(5),
             (28, Dialect::Redis) => Self::Array,
             (29, Dialect::Redis) => Self::HashWithTemplate(Listpack),
             (30, Dialect::Redis) => Self::HashByTemplate(Listpack),
@@ -171,7 +183,6 @@ impl Layout {
     #[inline]
     pub fn unsupported(self) -> Option<&'static str> {
         match self {
-            Self::Stream(_) => Some("a stream"),
             Self::Module => Some("a module's type"),
             Self::Array => Some("an array"),
             _ => None,

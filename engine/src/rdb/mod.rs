@@ -26,7 +26,9 @@ mod input;
 mod libraries;
 mod lzf;
 mod payload;
+mod sink;
 mod split;
+mod stream;
 mod templates;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -3,13 +3,14 @@
 
 use super::{
     Attributes, Checksum, Decoder, EntryView, EntryWriter, Error, Options, Splitter, Version,
-    write_header, write_trailer,
+    version_needed, write_header, write_trailer,
 };
 use crate::config::Packing;
 use crate::value::hash::{FIELD_DEADLINE_MAX, Hash};
 use crate::value::list::{End, List};
 use crate::value::set::Set;
 use crate::value::sorted_set::SortedSet;
+use crate::value::stream::{Id, Stream};
 use crate::value::string::ByteString;
 use crate::value::{AnyView, Kind, NEVER, PACKED_BYTES_MAX, View};
 
@@ -23,6 +24,10 @@ pub const TIGHT: Packing = Packing {
     set_value_bytes: 4,
     zset_entries: 2,
     zset_value_bytes: 4,
+    stream_node_entries: 3,
+    stream_node_bytes: 100,
+    stream_idmp_seconds: 100,
+    stream_idmp_messages: 100,
 };
 
 /// A value whatever its form. Sets and hashes are sorted.
@@ -33,6 +38,12 @@ pub enum Contents {
     Set(Vec<Vec<u8>>),
     SortedSet(Vec<(f64, Vec<u8>)>),
     Hash(Vec<(Vec<u8>, Vec<u8>, u64)>),
+    /// A line for each entry, group, consumer and so on.
+    Stream {
+        lines: Vec<String>,
+        /// What follows a server's own clock and reads, and so differs on a replica.
+        local: Vec<String>,
+    },
 }
 
 impl Contents {
@@ -48,6 +59,7 @@ impl Contents {
             Kind::Set => value.typed().map(Self::of_set),
             Kind::SortedSet => value.typed().map(Self::of_sorted_set),
             Kind::Hash => value.typed().map(Self::of_hash),
+            Kind::Stream => value.typed::<Stream>().map(|it| Self::of_stream(it.stream())),
         };
         contents.expect("the kind was matched")
     }
@@ -92,6 +104,42 @@ impl Contents {
         }
         Self::Hash(fields)
     }
+
+    fn of_stream(stream: &Stream) -> Self {
+        let Stream { log, producers, .. } = stream;
+        let text = |bytes: &[u8]| bytes.escape_ascii().to_string();
+        let mut lines =
+            vec![format!("last {} deleted {} added {}", log.last_id(), log.max_deleted, log.added)];
+        for entry in log.starting_at(Id::ZERO) {
+            let fields =
+                entry.fields().map(|(a, b)| format!(" {}={}", text(&a.text()), text(&b.text())));
+            lines.push(entry.id.to_string() + &fields.collect::<String>());
+        }
+        let mut local = vec![format!("duplicates {}", producers.duplicates)];
+        for group in stream.groups().iter() {
+            let (name, last, read) = (text(group.name()), group.last_delivered, group.entries_read);
+            lines.push(format!("group {name} at {last} read {read:?}"));
+            lines.extend(group.consumers().map(|it| format!("consumer {}", text(&it.name))));
+            local.extend(
+                group.consumers().map(|it| format!("seen {} {:?}", it.seen_at, it.active_at)),
+            );
+            lines.extend(group.pending().iter().map(|it| {
+                let owner = text(group.owner_name(it));
+                format!(
+                    "pending {} for {owner} since {} times {}",
+                    it.id, it.delivered_at, it.deliveries
+                )
+            }));
+            lines.extend(group.released().iter().map(|id| format!("released {id}")));
+        }
+        let (retention, added) = (producers.retention(), producers.added);
+        lines.push(format!("{retention:?} added {added}"));
+        for producer in producers.all().iter() {
+            let (name, messages) = (text(&producer.name), producers.messages(producer, 0));
+            local.extend(messages.map(|it| format!("{name} sent {} as {}", text(&it.name), it.id)));
+        }
+        Self::Stream { lines, local }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -114,7 +162,8 @@ pub struct Loaded {
 pub fn load(file: &[u8], packing: Packing, now: u64) -> Loaded {
     load_each(file, packing, now, |entry, contents| {
         let options = Options { version: Version::Redis, compression: true, now };
-        let again = file_of(options.version, |out| write_entry(out, entry, options));
+        let version = version_needed(entry.value, options.version);
+        let again = file_of(version, |out| write_entry(out, entry, options));
         let again = load_each(&again, packing, now, |_, _| {});
         let key = &again.keys[0];
         assert_eq!(

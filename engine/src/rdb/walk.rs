@@ -11,6 +11,9 @@ use super::templates::Templates;
 
 const STREAM_ID_BYTES: u64 = 16;
 const TIME_BYTES: u64 = 8;
+/// About the memory that a part of a stream takes beside its strings, which can be far shorter.
+const STREAM_PART_BYTES: u64 = 256;
+const PENDING_BYTES: u64 = 96;
 /// A template's names are expanded to be counted, before any room is made for them.
 const NAMES_BYTES_MAX: u64 = 16 << 20;
 /// From here on the length of a score's text stands for NaN or an infinity.
@@ -60,6 +63,14 @@ impl<I: Input> Walker<'_, I> {
     #[inline]
     fn each(&mut self, mut one: impl FnMut(&mut Self) -> Result) -> Result {
         (0..self.input.length()?).try_for_each(|_| one(self))
+    }
+
+    /// As `each`, for things that take `bytes` each once they are loaded.
+    fn each_of(&mut self, bytes: u64, mut one: impl FnMut(&mut Self) -> Result) -> Result {
+        self.each(|it| {
+            it.expanded = it.expanded.saturating_add(bytes);
+            one(it)
+        })
     }
 
     #[inline(always)]
@@ -133,16 +144,17 @@ impl<I: Input> Walker<'_, I> {
     }
 
     fn stream(&mut self, revision: u8) -> Result {
-        self.each(|node| node.string().and_then(|()| node.string()))?;
+        self.each_of(STREAM_PART_BYTES, |node| node.string().and_then(|()| node.string()))?;
         // The length and the last ID; then the first ID, the last deleted and the count added.
         self.lengths(if revision >= 2 { 8 } else { 3 })?;
-        self.each(|group| group.consumer_group(revision))?;
+        self.each_of(STREAM_PART_BYTES, |group| group.consumer_group(revision))?;
         if revision >= 4 {
             // What makes producers idempotent: two limits, their recent IDs, and two counts.
             self.lengths(2)?;
-            self.each(|producer| {
+            self.each_of(STREAM_PART_BYTES, |producer| {
                 producer.string()?;
-                producer.each(|sent| sent.string().and_then(|()| sent.lengths(2)))
+                producer
+                    .each_of(STREAM_PART_BYTES, |sent| sent.string().and_then(|()| sent.lengths(2)))
             })?;
             self.lengths(2)?;
         }
@@ -153,10 +165,10 @@ impl<I: Input> Walker<'_, I> {
         let ids = |it: &mut Self| it.each(|id| id.fixed(STREAM_ID_BYTES));
         self.string()?;
         self.lengths(if revision >= 2 { 3 } else { 2 })?;
-        self.each(|pending| {
+        self.each_of(PENDING_BYTES, |pending| {
             pending.fixed(STREAM_ID_BYTES + TIME_BYTES).and_then(|()| pending.lengths(1))
         })?;
-        self.each(|consumer| {
+        self.each_of(STREAM_PART_BYTES, |consumer| {
             consumer.string()?;
             consumer.fixed(if revision >= 3 { 2 * TIME_BYTES } else { TIME_BYTES })?;
             ids(consumer)

@@ -1,26 +1,24 @@
 //! Writes the parts of a file.
 
-use super::format::{Checksum, Version, code, opcode, prefix};
-use super::{Attributes, lzf};
+use super::Attributes;
+use super::format::{Checksum, Version, code, opcode};
+use super::sink::{COMPRESSED_BYTES, Sink, write_length, write_prefixed};
+use super::stream::write::{StreamWriter, revision_needed};
 use crate::value::element::Element;
 use crate::value::hash::Hash;
 use crate::value::list::List;
 use crate::value::set::Set;
 use crate::value::sorted_set::{Direction, SortedSet};
+use crate::value::stream::Stream;
 use crate::value::string::ByteString;
 use crate::value::{AnyView, Kind, NEVER, ValueType, View};
 
-/// A shorter string gains too little to pay for the attempt. A longer one would hold up its
-/// shard, since it cannot be compressed in pieces.
-const COMPRESSED_BYTES: std::ops::RangeInclusive<usize> = 48..=1 << 20;
-/// Compression must save this fraction of a string, to be worth the time that it adds to a load.
-const GAIN_DIVISOR: usize = 8;
 /// The members of a large set or hash that are written between two looks at the piece's size.
 const SCAN_STEP: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Whose layout the deadlines of hash fields get. The header may be lower: see `version_needed`.
+    /// Whose layouts hash fields' deadlines and streams get. For the header, see `version_needed`.
     pub version: Version,
     pub compression: bool,
     /// Hash fields that expired before this time are left out, and so is a hash with no others.
@@ -50,6 +48,10 @@ pub fn version_needed(value: AnyView, version: Version) -> Version {
     match code_of(value, version) {
         code::REDIS_TIMED_HASH => Version::Redis,
         code::VALKEY_TIMED_HASH => Version::Valkey,
+        code::STREAM_2 => Version::Redis70,
+        code::STREAM_3 => Version::Redis72,
+        code::STREAM_4 => Version::Redis86,
+        code::STREAM_5 => Version::Redis88,
         _ => Version::Common,
     }
 }
@@ -142,6 +144,12 @@ fn code_of(value: AnyView, version: Version) -> u8 {
         (Kind::Hash, Version::Redis) => code::REDIS_TIMED_HASH,
         (Kind::Hash, Version::Valkey) => code::VALKEY_TIMED_HASH,
         (Kind::Hash, _) => code::HASH,
+        (Kind::Stream, _) => {
+            // Valkey has no later revision.
+            let latest = if version == Version::Redis { 5 } else { 3 };
+            let revision = revision_needed(typed::<Stream>(value).stream()).min(latest);
+            code::STREAMS[usize::from(revision) - 1]
+        }
     }
 }
 
@@ -149,34 +157,13 @@ fn code_of(value: AnyView, version: Version) -> u8 {
 #[inline]
 fn count_of(value: AnyView, now: u64) -> Option<usize> {
     let count = match value.kind {
-        Kind::String => 1,
+        Kind::String | Kind::Stream => 1,
         Kind::List => typed::<List>(value).len(),
         Kind::Set => typed::<Set>(value).len(),
         Kind::SortedSet => typed::<SortedSet>(value).len(),
         Kind::Hash => typed::<Hash>(value).len() - typed::<Hash>(value).expired_fields(now),
     };
     (count > 0).then_some(count)
-}
-
-#[inline]
-fn write_length(out: &mut Vec<u8>, len: u64) {
-    match len {
-        ..0x40 => out.push(len as u8),
-        0x40..0x4000 => out.extend_from_slice(&[prefix::BITS_14 | (len >> 8) as u8, len as u8]),
-        0x4000..=0xFFFF_FFFF => write_prefixed(out, prefix::BITS_32, (len as u32).to_be_bytes()),
-        _ => write_prefixed(out, prefix::BITS_64, len.to_be_bytes()),
-    }
-}
-
-#[inline]
-fn write_prefixed<const N: usize>(out: &mut Vec<u8>, first: u8, rest: [u8; N]) {
-    out.push(first);
-    out.extend_from_slice(&rest);
-}
-
-struct Sink<'a> {
-    out: &'a mut Vec<u8>,
-    compression: bool,
 }
 
 impl Sink<'_> {
@@ -201,7 +188,7 @@ impl Sink<'_> {
         if code == code::REDIS_TIMED_HASH {
             self.out.extend_from_slice(&value.field_deadline().to_le_bytes());
         }
-        if code != code::STRING {
+        if !matches!(value.kind, Kind::String | Kind::Stream) {
             write_length(self.out, count as u64);
         }
     }
@@ -223,6 +210,11 @@ impl Sink<'_> {
             Kind::Set => self.set(typed(value), from, full),
             Kind::SortedSet => self.sorted_set(typed(value), from, full),
             Kind::Hash => self.hash(typed(value), code, now, from, full),
+            Kind::Stream => {
+                let revision = code::STREAMS.iter().take_while(|&&it| it <= code).count() as u8;
+                let stream = typed::<Stream>(value).stream();
+                StreamWriter::write(self, (stream, revision), now, from, full)
+            }
         }
     }
 
@@ -320,49 +312,5 @@ impl Sink<'_> {
                 return (cursor != 0).then_some(cursor);
             }
         }
-    }
-
-    #[inline(always)]
-    fn element(&mut self, element: Element) {
-        match element {
-            Element::Bytes(text) => self.text(text),
-            Element::Integer(value) => self.integer(value),
-        }
-    }
-
-    fn integer(&mut self, value: i64) {
-        if let Ok(value) = i8::try_from(value) {
-            write_prefixed(self.out, prefix::INT_8, value.to_le_bytes());
-        } else if let Ok(value) = i16::try_from(value) {
-            write_prefixed(self.out, prefix::INT_16, value.to_le_bytes());
-        } else if let Ok(value) = i32::try_from(value) {
-            write_prefixed(self.out, prefix::INT_32, value.to_le_bytes());
-        } else {
-            self.text(&Element::Integer(value).text());
-        }
-    }
-
-    #[inline(always)]
-    fn text(&mut self, text: &[u8]) {
-        if !(self.compression && COMPRESSED_BYTES.contains(&text.len()) && self.compressed(text)) {
-            write_length(self.out, text.len() as u64);
-            self.out.extend_from_slice(text);
-        }
-    }
-
-    /// Says whether compression gained enough for the text to be written so.
-    fn compressed(&mut self, text: &[u8]) -> bool {
-        let start = self.out.len();
-        if !lzf::compress(text, text.len() - text.len() / GAIN_DIVISOR, self.out) {
-            return false;
-        }
-        // The lengths go before the data, but one of them is known only after it.
-        let end = self.out.len();
-        self.out.push(prefix::LZF);
-        write_length(self.out, (end - start) as u64);
-        write_length(self.out, text.len() as u64);
-        let head_len = self.out.len() - end;
-        self.out[start..].rotate_right(head_len);
-        true
     }
 }

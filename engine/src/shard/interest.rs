@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::database::Key;
 use crate::table::KeyHash;
-use crate::value::Kind;
+use crate::value::{AnyView, Kind};
 
 /// Shared by a client and the keys that it watches.
 #[derive(Default)]
@@ -29,12 +29,28 @@ impl Watch {
     }
 }
 
+/// What must be true of one of a waiter's keys for its command to have something to reply.
+pub trait Condition: Send + Sync {
+    fn holds(&self, request: &[Vec<u8>], key: &[u8], value: Option<AnyView>, now: u64) -> bool;
+
+    /// Whether it can come to hold with no change to a key.
+    fn depends_on_time(&self) -> bool {
+        false
+    }
+}
+
+pub enum Awaited {
+    /// Any value of this type.
+    Kind(Kind),
+    Condition(Box<dyn Condition>),
+}
+
 /// A blocked command. Whoever moves it out of `Waiting` decides its fate, so a reply, a timeout
 /// and a disconnect never both happen.
 pub struct Waiter {
     pub request: Vec<Vec<u8>>,
     pub(crate) version: Resp,
-    pub(crate) kind: Kind,
+    pub(crate) awaited: Awaited,
     /// Whether serving it writes to a second key.
     pub(crate) moves: bool,
     state: Mutex<WaiterState>,
@@ -47,8 +63,20 @@ enum WaiterState {
 }
 
 impl Waiter {
-    pub(crate) fn new(request: Vec<Vec<u8>>, version: Resp, kind: Kind, moves: bool) -> Self {
-        Self { request, version, kind, moves, state: Mutex::new(WaiterState::Waiting(None)) }
+    pub(crate) fn new(request: Vec<Vec<u8>>, version: Resp, awaited: Awaited, moves: bool) -> Self {
+        Self { request, version, awaited, moves, state: Mutex::new(WaiterState::Waiting(None)) }
+    }
+
+    /// Whether it can be served while `key` has `value`.
+    pub(crate) fn is_ready(&self, key: &[u8], value: Option<AnyView>, now: u64) -> bool {
+        match &self.awaited {
+            Awaited::Kind(kind) => value.is_some_and(|value| value.kind == *kind),
+            Awaited::Condition(condition) => condition.holds(&self.request, key, value, now),
+        }
+    }
+
+    pub(crate) fn depends_on_time(&self) -> bool {
+        matches!(&self.awaited, Awaited::Condition(condition) if condition.depends_on_time())
     }
 
     /// If it still waits, ends the wait with the encoded reply that `answer` makes.

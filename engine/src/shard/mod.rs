@@ -19,7 +19,7 @@ pub use database::{Database, Key};
 pub use databases::{Databases, Overview};
 pub use footprint::{Footprint, HOLE_ALLOWANCE_DIVISOR};
 pub use history::{Class, Ghost, Ghosts, Mark, part_of};
-pub use interest::{Interests, Waiter, Watch};
+pub use interest::{Awaited, Condition, Interests, Waiter, Watch};
 pub use ledger::{Charge, Ledger};
 pub use metadata::Metadata;
 pub use outside::COPY_IN_PASSING_MAX;

@@ -3,7 +3,9 @@
 //! Sharing takes constant time, so a snapshot reads a collection of any size without a lock.
 
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::ledger::{Charge, Ledger};
 use crate::memory::{Boxed, Movable, Mover};
@@ -22,12 +24,12 @@ pub struct Shared {
     value: Option<Box<dyn Large>>,
     ledger: Arc<Ledger>,
     /// Set once the value lives on for the snapshot alone.
-    charge: OnceLock<Charge>,
+    charge: Mutex<Option<Charge>>,
 }
 
 impl Shared {
     pub fn new(value: Option<Box<dyn Large>>, ledger: &Arc<Ledger>) -> Arc<Self> {
-        Arc::new(Self { value, ledger: Arc::clone(ledger), charge: OnceLock::new() })
+        Arc::new(Self { value, ledger: Arc::clone(ledger), charge: Mutex::default() })
     }
 
     pub fn value(&self) -> &dyn Large {
@@ -40,11 +42,30 @@ impl Shared {
         if let Some(sole) = Arc::get_mut(self) {
             return sole.value.take();
         }
-        self.charge.get_or_init(|| match self.value().total_bytes() {
+        self.charge.lock().get_or_insert_with(|| match self.value().total_bytes() {
             bytes @ ..=COPY_IN_PASSING_MAX => self.ledger.add_to_backlog(bytes),
             bytes => self.ledger.retain(bytes),
         });
         None
+    }
+
+    /// A copy to change, while the snapshot keeps the value.
+    #[cold]
+    fn fork(&self) -> Box<dyn Large> {
+        let copy = self.value().duplicate();
+        self.recharge();
+        copy
+    }
+
+    /// Counts what the snapshot alone keeps of the value, which grows as a copy that shares its
+    /// parts lets go of them.
+    pub fn recharge(&self) {
+        if self.value().shares_with_duplicates()
+            && self.value().total_bytes() > COPY_IN_PASSING_MAX
+            && let Some(charge) = &mut *self.charge.lock()
+        {
+            *charge = self.ledger.retain(self.value().unshared_bytes());
+        }
     }
 }
 
@@ -98,7 +119,7 @@ impl Outside {
     #[inline(always)]
     pub fn to_mut(&mut self) -> &mut dyn Large {
         if let Self::Shared(shared) = self {
-            *self = Self::new(shared.reclaim().unwrap_or_else(|| shared.value().duplicate()));
+            *self = Self::new(shared.reclaim().unwrap_or_else(|| shared.fork()));
         }
         let Self::Sole(value) = self else { unreachable!("it was just made sole") };
         &mut **value

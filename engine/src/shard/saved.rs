@@ -43,6 +43,11 @@ impl Saved {
         })
     }
 
+    /// See `Shared::recharge`.
+    pub fn recharge(&self) {
+        self.large.iter().for_each(|shared| shared.recharge());
+    }
+
     pub fn bytes(&self) -> usize {
         self.records.len() + self.large_bytes
     }

@@ -20,6 +20,8 @@ use crate::value::{AnyView, NEVER};
 
 /// A larger value goes to the file in pieces of this size, and keeps other threads from it.
 const PIECE_BYTES: usize = 256 << 10;
+/// What a value keeps for the snapshot alone is counted again after so many of its pieces.
+const PIECES_PER_RECHARGE: usize = 8;
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 
 /// How a file holds the deadlines of hash fields. One without any is the same in every case.
@@ -190,7 +192,7 @@ impl<'a> Output<'a> {
         };
         // A read may have stamped a key since the cut.
         let (now, config) = (keyspace.clock().now_ms(), keyspace.config());
-        let (mut keys, mut version) = (0, Version::Common);
+        let (mut keys, mut pieces, mut version) = (0, 0, Version::Common);
         rdb::write_select(buffer, saved.database);
         for (key, metadata, value) in saved.entries() {
             keys += 1;
@@ -204,6 +206,10 @@ impl<'a> Output<'a> {
                     return Ok(());
                 }
                 flush(buffer, true)?;
+                pieces += 1;
+                if pieces % PIECES_PER_RECHARGE == 0 {
+                    saved.recharge();
+                }
             }
         }
         self.progress.keys.fetch_add(keys, Relaxed);

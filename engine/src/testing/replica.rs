@@ -122,7 +122,12 @@ fn hold_all(worker: &mut Worker, database: usize) -> Driver<'_> {
 }
 
 fn stored(driver: &mut Driver, key: &[u8]) -> Stored {
-    driver.entry(key, Lookup::empty()).map(|entry| (entry.deadline(), Contents::of(entry.value())))
+    let entry = driver.entry(key, Lookup::empty())?;
+    let mut contents = Contents::of(entry.value());
+    if let Contents::Stream { local, .. } = &mut contents {
+        local.clear();
+    }
+    Some((entry.deadline(), contents))
 }
 
 pub fn for_each_request(mut log: &[u8], mut visit: impl FnMut(&[&[u8]])) {

@@ -107,7 +107,7 @@ impl Workspace {
     }
 }
 
-pub(super) fn large_value<T: ValueType>(large: T) -> Value<'static> {
+pub fn large_value<T: ValueType>(large: T) -> Value<'static> {
     Value { kind: T::KIND, body: Body::Large(Box::new(large)) }
 }
 

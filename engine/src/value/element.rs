@@ -20,7 +20,8 @@ const TINY_MAX: i64 = (TINY_LAST - TINY_FIRST) as i64;
 const LONG: u8 = 0xFE;
 const DIGITS_MAX: usize = 20;
 
-#[derive(Clone, Copy, Debug)]
+/// Equality is that of the texts only in the form that `new` gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element<'a> {
     Integer(i64),
     Bytes(&'a [u8]),

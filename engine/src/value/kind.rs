@@ -37,4 +37,5 @@ kinds! {
     Set = "set",
     SortedSet = "zset",
     Hash = "hash",
+    Stream = "stream",
 }

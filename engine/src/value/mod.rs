@@ -27,6 +27,7 @@ pub mod lookahead;
 mod rows;
 pub mod set;
 pub mod sorted_set;
+pub mod stream;
 pub mod string;
 
 use std::any::Any;
@@ -59,6 +60,14 @@ pub trait Large: Any + Send + Sync + Movable + Concrete {
     /// As `OBJECT ENCODING` says it.
     fn encoding(&self) -> &'static str;
     fn duplicate(&self) -> Box<dyn Large>;
+    /// Whether `duplicate` is quick at any size, since the two share what neither has changed.
+    fn shares_with_duplicates(&self) -> bool {
+        false
+    }
+    /// At least the part of `heap_bytes` that no duplicate shares.
+    fn unshared_bytes(&self) -> usize {
+        self.heap_bytes()
+    }
     /// Starts loading what a search for `member` reads: the bucket, or in a later call the entry.
     fn prefetch(&self, _member: KeyHash, _entry: bool) {}
     /// Recounts every total that it caches.
@@ -149,7 +158,7 @@ impl<'a> AnyView<'a> {
     pub fn is_emptied(self) -> bool {
         match self.body {
             View::Packed(bytes) => match self.kind {
-                Kind::String => false,
+                Kind::String | Kind::Stream => false,
                 Kind::List | Kind::Set | Kind::SortedSet | Kind::Hash => bytes.is_empty(),
             },
             View::Large(large) => large.is_emptied(),
@@ -180,6 +189,7 @@ impl<'a> AnyView<'a> {
             (View::Packed(bytes), Kind::Hash) => hash::packed_encoding(bytes),
             (View::Packed(bytes), Kind::SortedSet) => sorted_set::packed_encoding(bytes),
             (View::Packed(_), Kind::List) => "listpack",
+            (View::Packed(_), Kind::Stream) => unreachable!("a stream is never packed"),
         }
     }
 

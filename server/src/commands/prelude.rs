@@ -16,12 +16,6 @@ pub fn refusal(error: impl std::fmt::Display) -> CommandError {
     CommandError::text(format!("ERR {error}"))
 }
 
-/// The error of a subcommand that takes fewer arguments than its arity admits.
-pub fn too_many_arguments(parent: &str, args: &Args) -> CommandError {
-    let before = "ERR unknown subcommand or wrong number of arguments for '";
-    CommandError::quoting(before, args.request()[1], &format!("'. Try {parent} HELP."))
-}
-
 /// In milliseconds.
 pub fn parse_timeout(cx: &Context, args: &mut Args) -> Result<Duration> {
     let invalid = CommandError::new("ERR timeout is not an integer or out of range");

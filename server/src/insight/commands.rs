@@ -12,7 +12,7 @@ fn rows_wanted(cx: &Context, mut args: Args, by_default: usize) -> Result<usize>
     let count = match args.len() {
         0 => by_default,
         1 => args.integer_or(1..=i64::MAX, invalid)?.try_into().unwrap_or(usize::MAX),
-        _ => return Err(too_many_arguments("INSIGHT", &args)),
+        _ => return Err(args.subcommand_error()),
     };
     if cx.config().insight { Ok(count) } else { Err(OFF) }
 }

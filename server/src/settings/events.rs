@@ -9,8 +9,8 @@ const LETTERS: &str = "Ag$lshzxeKEtmdnocaSTIV";
 /// What `A` stands for.
 const ALL: &str = "g$lshzxetda";
 
-/// Streams (`t`), modules (`d`) and arrays (`a`) do not exist here, so they have no events.
-const CLASSES: [(char, EventClasses); 12] = [
+/// Modules (`d`) and arrays (`a`) do not exist here, so they have no events.
+const CLASSES: [(char, EventClasses); 13] = [
     ('g', EventClasses::GENERIC),
     ('$', EventClasses::STRING),
     ('l', EventClasses::LIST),
@@ -19,6 +19,7 @@ const CLASSES: [(char, EventClasses); 12] = [
     ('z', EventClasses::SORTED_SET),
     ('x', EventClasses::EXPIRED),
     ('e', EventClasses::EVICTED),
+    ('t', EventClasses::STREAM),
     ('m', EventClasses::MISS),
     ('n', EventClasses::NEW),
     ('o', EventClasses::OVERWRITTEN),

@@ -100,9 +100,8 @@ static GROUPS: &[(&str, &str)] = &[
          tls-cluster=no",
     ),
     (
-        "There are no streams, arrays or vector sets",
-        "stream-idmp-duration=100,stream-idmp-maxsize=100,stream-node-max-bytes=4096,\
-         stream-node-max-entries=100,array-slice-size=4096,array-sparse-kmax=10,\
+        "There are no arrays or vector sets",
+        "array-slice-size=4096,array-sparse-kmax=10,\
          array-sparse-kmin=5,vset-force-single-threaded-execution=no",
     ),
 ];

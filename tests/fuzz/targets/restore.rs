@@ -10,6 +10,14 @@ use ebbcache_engine::rdb::{Decoder, Payload, Version};
 use ebbcache_engine::testing::{START_MS, TestCache};
 use ebbcache_protocol::{Frame, Resp};
 
+#[rustfmt::skip]
+const EDITS: [&str; 14] = [
+    "APPEND k a", "LPUSH k a", "SADD k a", "ZADD k 1 a", "HSET k a 1", "XINFO STREAM k FULL",
+    "XREVRANGE k + -", "XADD k IDMP producer once * a 1", "XREADGROUP GROUP workers ada STREAMS k 0",
+    "XREADGROUP GROUP workers bob CLAIM 0 STREAMS k >", "XAUTOCLAIM k workers ada 0 0",
+    "XGROUP DELCONSUMER k workers bob", "XTRIM k MAXLEN 2 ACKED", "XTRIM k MAXLEN 0 DELREF",
+];
+
 fn contents(payload: &[u8], packing: Packing) -> Option<Contents> {
     let mut decoder = Decoder::new(packing);
     let value = Payload::open(payload).unwrap().decode(&mut decoder, START_MS).ok()??;
@@ -26,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             _ => None,
         };
         assert_eq!(stored, contents(&payload, packing));
-        for edit in ["APPEND k a", "LPUSH k a", "SADD k a", "ZADD k 1 a", "HSET k a 1"] {
+        for edit in EDITS {
             cache.ask(edit);
         }
         cache.validate();

@@ -103,15 +103,16 @@ fn stat_shows_keys_and_clients() {
 }
 
 #[test]
-fn the_benchmark_completes_each_default_test_but_that_of_streams() {
-    let tests = "ping,set,get,incr,lpush,rpush,lpop,rpop,sadd,hset,spop,zadd,zpopmin,lrange,mset";
+fn the_benchmark_completes_each_default_test() {
+    let tests =
+        "ping,set,get,incr,lpush,rpush,lpop,rpop,sadd,hset,spop,zadd,zpopmin,lrange,mset,xadd";
     let server = start(&[]);
     let printed = run(tool("redis-benchmark", &server, &format!("--csv -n 1000 -t {tests}")));
     let names: Vec<_> = printed.lines().map(|row| row.split(['"', ' ']).nth(1).unwrap()).collect();
     assert_eq!(
         names.join(" "),
         "test PING_INLINE PING_MBULK SET GET INCR LPUSH RPUSH LPOP RPOP SADD HSET SPOP ZADD \
-         ZPOPMIN LPUSH LRANGE_100 LRANGE_300 LRANGE_500 LRANGE_600 MSET",
+         ZPOPMIN LPUSH LRANGE_100 LRANGE_300 LRANGE_500 LRANGE_600 MSET XADD",
         "{printed}"
     );
     let mut client = server.client();

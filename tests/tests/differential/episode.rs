@@ -11,11 +11,11 @@ use crate::pair::{Outcome, Pair, difference, expect_same};
 use crate::replies::{agree, scanned_score, sorted, without_negative_zero};
 use crate::request::Words;
 use crate::syntax::{Syntax, items};
-use crate::{generate, values};
+use crate::{generate, streams, values};
 
 const REQUESTS: usize = 200;
 /// Each with a value that small data outgrows, and its default.
-const PACKING_LIMITS: [(&str, [&str; 2]); 9] = [
+const PACKING_LIMITS: [(&str, [&str; 2]); 11] = [
     ("hash-max-listpack-entries", ["4", "512"]),
     ("hash-max-listpack-value", ["8", "64"]),
     ("list-max-listpack-size", ["3", "-2"]),
@@ -24,6 +24,8 @@ const PACKING_LIMITS: [(&str, [&str; 2]); 9] = [
     ("set-max-listpack-value", ["8", "64"]),
     ("zset-max-listpack-entries", ["4", "128"]),
     ("zset-max-listpack-value", ["8", "64"]),
+    ("stream-node-max-entries", ["3", "100"]),
+    ("stream-node-max-bytes", ["70", "4096"]),
     ("hll-sparse-max-bytes", ["50", "3000"]),
 ];
 
@@ -94,6 +96,9 @@ impl<'a> Episode<'a> {
             // These leave the other commands with nothing to work on.
             "flushall" | "flushdb" | "swapdb" | "select" => self.rng.random_bool(0.2),
             "spop" => outside_transaction,
+            "xadd" if request.has("*") => outside_transaction && self.ends_far_off(request.word(1)),
+            // Redis forgets the message of an old entry whenever its timer next runs.
+            "xidmprecord" => request.integer(4).is_none_or(|ms| ms as u64 >= streams::FAR_OFF_MS),
             "sort" | "sort_ro" if request.has("by") => {
                 outside_transaction && self.has_one_order(request)
             }
@@ -112,6 +117,13 @@ impl<'a> Episode<'a> {
     /// Asks both servers, which keeps their counts in step, and gives Redis's reply.
     fn probe(&mut self, words: &[&str]) -> Frame {
         self.pair.call(&Words::of(words)).1
+    }
+
+    /// Whether the ID that `XADD` would give the stream's next entry owes nothing to the clock.
+    fn ends_far_off(&mut self, key: &str) -> bool {
+        let last = flattened(&self.probe(&["xrevrange", key, "+", "-", "count", "1"]));
+        let ms = last.first().and_then(|id| text(id).split('-').next()?.parse().ok());
+        ms >= Some(streams::FAR_OFF_MS)
     }
 
     /// A range of names is defined only among equal scores.
@@ -258,6 +270,7 @@ impl<'a> Episode<'a> {
                     "string" => self.read(&["get", key])?,
                     "list" => self.read(&["lrange", key, "0", "-1"])?,
                     "set" => self.read(&["smembers", key])?,
+                    "stream" => self.read(&["xinfo", "stream", key, "full", "count", "0"])?,
                     "zset" => self.read(&["zrange", key, "0", "-1", "withscores"])?,
                     _ => {
                         for field in items(&self.read(&["hkeys", key])?) {

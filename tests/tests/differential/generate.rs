@@ -35,6 +35,10 @@ impl Expansion<'_> {
             Some(count) => count,
             None => self.rng.random_range(1..4),
         };
+        // `XREAD` takes as many IDs as keys.
+        if argument.multiple && self.command.group == "stream" {
+            self.announced = Some(repetitions);
+        }
         for repetition in 0..repetitions {
             if let Some(token) = &argument.token
                 && (repetition == 0 || argument.repeats_token)
@@ -57,7 +61,7 @@ impl Expansion<'_> {
                 let choice = argument.parts.choose(self.rng).expect("a choice");
                 self.argument(choice);
             }
-            (_, "numkeys" | "numfields") => {
+            (_, "numkeys" | "numfields" | "numids") => {
                 let count = self.announced.insert(self.rng.random_range(1..4));
                 self.words.push(count.to_string());
             }
@@ -101,6 +105,16 @@ fn tame(rng: &mut SmallRng, request: &mut Words) {
         // Redis lets the greatest lifetime overflow, and deletes the key.
         "restore" if request.integer(2) == Some(i64::MAX) => request.0[2] = "0".to_owned(),
         "restore" => lifetimes.push(2),
+        "xclaim" | "xautoclaim" => lifetimes.extend([vec![4], request.after("idle")].concat()),
+        "xpending" => lifetimes.extend(request.after("idle")),
+        "xread" | "xreadgroup" => {
+            lifetimes.extend(request.after("claim"));
+            for at in request.after("block") {
+                if request.integer(at).is_some_and(|ms| (0..i64::MAX).contains(&ms)) {
+                    request.0[at] = "1".to_owned();
+                }
+            }
+        }
         "blmpop" | "bzmpop" => shorten_wait(request, 1),
         "blpop" | "brpop" | "blmove" | "brpoplpush" | "bzpopmin" | "bzpopmax" => {
             shorten_wait(request, last);

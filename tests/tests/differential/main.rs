@@ -10,6 +10,7 @@ mod generate;
 mod pair;
 mod replies;
 mod request;
+mod streams;
 mod syntax;
 mod values;
 

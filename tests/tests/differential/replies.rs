@@ -4,6 +4,7 @@ use ebbcache_protocol::number::parse_f64;
 use ebbcache_tests::Frame;
 
 use crate::request::Words;
+use crate::streams;
 use crate::syntax::items;
 
 /// How far apart the two servers may have run the same command.
@@ -90,6 +91,7 @@ pub fn agree(request: &Words, ours: &Frame, theirs: &Frame) -> bool {
         }
         // These describe how a value is stored.
         "object" | "dump" => same(shape),
+        "xinfo" | "xpending" | "xreadgroup" => streams::agree(ours, theirs),
         name if name.starts_with('z') || name.starts_with("bz") => same(without_negative_zero),
         _ => ours == theirs,
     }

@@ -10,13 +10,23 @@ const DATA_GROUPS: &[&str] = &[
     "set",
     "sorted-set",
     "geo",
+    "stream",
     "bitmap",
     "hyperloglog",
     "transactions",
 ];
 const DATABASE_COMMANDS: [&str; 5] = ["select", "swapdb", "dbsize", "flushdb", "flushall"];
 /// These belong to data groups, but are about other servers or about Redis's own code.
-const NOT_DATA: [&str; 6] = ["migrate", "wait", "waitaof", "pfselftest", "pfdebug", "object|help"];
+const NOT_DATA: &[&str] = &[
+    "xgroup|help",
+    "xinfo|help",
+    "migrate",
+    "wait",
+    "waitaof",
+    "pfselftest",
+    "pfdebug",
+    "object|help",
+];
 
 pub struct Syntax {
     /// `parent|child` for a subcommand.

@@ -5,6 +5,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 
 use crate::request::Words;
+use crate::streams;
 use crate::syntax::{Argument, Syntax};
 
 /// Keys by the group of commands that fills them.
@@ -17,6 +18,7 @@ pub const KEYS: &[(&str, &[&str])] = &[
     ("set", &["set1", "set2", "integers"]),
     ("sorted-set", &["zset1", "zset2", "names"]),
     ("geo", &["geo1", "geo2"]),
+    ("stream", &["stream1", "stream2"]),
 ];
 const LONG: &str = "a member that is longer than the sixty-four bytes that may be packed";
 const TEXTS: &[&str] = &["a", "b", "c", "d", "e", "ab", "B", "", "é\r\n", "007", "1.5", LONG];
@@ -133,6 +135,11 @@ fn bound(rng: &mut SmallRng, bounds: Bounds) -> String {
 
 /// A value that suits the argument, most of the time.
 pub fn value(rng: &mut SmallRng, command: &Syntax, argument: &Argument, bounds: Bounds) -> String {
+    if command.group == "stream"
+        && let Some(value) = streams::value(rng, &command.name, &argument.name)
+    {
+        return value;
+    }
     match (&*command.group, &*argument.name, &*argument.kind) {
         (group, _, "key") => key(rng, group),
         (_, _, "integer" | "double" | "unix-time") if rng.random_bool(0.06) => edge(rng),
@@ -198,6 +205,8 @@ pub fn starting_data(rng: &mut SmallRng) -> Vec<Words> {
             requests.push(request);
         }
     }
+    requests
+        .extend(["stream1", "stream2"].into_iter().flat_map(|it| streams::starting_data(rng, it)));
     let mut weights = Words::of(&["mset"]);
     for (index, element) in TEXTS.iter().chain(INTEGERS).enumerate() {
         weights.0.extend([format!("w_{element}"), (index * 7 % 23).to_string()]);

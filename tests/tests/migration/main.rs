@@ -81,13 +81,18 @@ fn contents(server: &Server) -> Contents {
 }
 
 fn describe(client: &mut Client, key: &[u8]) -> Vec<Frame> {
-    let mut ask =
-        |name: &str, rest: &[&[u8]]| client.call([&[name.as_bytes(), key], rest].concat());
+    let mut ask = |name: &str, rest: &[&[u8]]| {
+        let name: Vec<_> = name.split(' ').map(str::as_bytes).collect();
+        client.call([&name[..], &[key], rest].concat())
+    };
     let mut facts = vec![ask("TYPE", &[]), ask("PEXPIRETIME", &[])];
     match &*text(&facts[0]) {
         "string" => facts.push(ask("GET", &[])),
         "list" => facts.push(ask("LRANGE", &[b"0", b"-1"])),
         "zset" => facts.push(ask("ZRANGE", &[b"0", b"-1", b"WITHSCORES"])),
+        "stream" => {
+            facts.push(without_local_facts(ask("XINFO STREAM", &[b"FULL", b"COUNT", b"0"])));
+        }
         "set" => facts.extend(sorted_texts(ask("SMEMBERS", &[])).into_iter().map(Frame::Bulk)),
         _ => {
             let names = sorted_texts(ask("HKEYS", &[]));
@@ -98,6 +103,25 @@ fn describe(client: &mut Client, key: &[u8]) -> Vec<Frame> {
         }
     }
     facts
+}
+
+/// Leaves out how a stream is stored, and the counts that only some servers have, while they are
+/// at their defaults.
+fn without_local_facts(info: Frame) -> Frame {
+    let is_local = |(name, value): &(Frame, Frame)| match (&*text(name), value) {
+        ("radix-tree-keys" | "radix-tree-nodes", _) => true,
+        (name, Frame::Integer(100)) => name.starts_with("idmp-"),
+        (name, Frame::Integer(0)) => name.contains("ids-") || name == "nacked-count",
+        _ => false,
+    };
+    match info {
+        Frame::Array(items) => Frame::Array(items.into_iter().map(without_local_facts).collect()),
+        Frame::Map(fields) => {
+            let shared = fields.into_iter().filter(|field| !is_local(field));
+            Frame::Map(shared.map(|(name, value)| (name, without_local_facts(value))).collect())
+        }
+        other => other,
+    }
 }
 
 #[track_caller]

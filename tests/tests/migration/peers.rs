@@ -4,6 +4,7 @@ use std::process::Command;
 
 use super::*;
 
+const STREAMS: &[&str] = &["keys.txt", "streams.txt", "groups.txt"];
 const PEERS: [Product; 2] = [Product::Redis, Product::Valkey];
 #[rustfmt::skip]
 const SETTINGS: [&[&str]; 3] = [
@@ -88,18 +89,52 @@ fn the_export_for_valkey_keeps_the_deadlines_of_fields() {
     assert_same(&loaded(Product::Valkey, &[], &file), &contents(&source), "Valkey");
 }
 
+fn assert_streams_travel(source: &Server, target: Product, header: Option<&str>) {
+    let (expected, file) = (contents(source), saved(source));
+    let what = format!("{} to {target}", source.product());
+    if let Some(header) = header {
+        assert!(file.starts_with(header.as_bytes()), "{what}");
+        assert_passes_check(target, &file);
+    }
+    assert_same(&loaded(target, &[], &file), &expected, &what);
+    assert_same(&copied(source, target), &expected, &what);
+}
+
+#[test]
+fn streams_travel_both_ways_with_their_groups() {
+    for peer in PEERS {
+        assert_streams_travel(&filled(peer, &[], STREAMS), Product::Ebbcache, None);
+        assert_streams_travel(&filled(Product::Ebbcache, &[], STREAMS), peer, Some("REDIS0011"));
+    }
+}
+
+#[test]
+fn producers_and_released_entries_travel_to_redis_and_become_plain_for_valkey() {
+    let [theirs, ours] = [Product::Redis, Product::Ebbcache].map(|it| filled(it, &[], STREAMS));
+    for (change, header) in [
+        ("XADD stream IDMP producer once * a b", "REDIS0013"),
+        ("XNACK jobs workers FATAL IDS 2 70-0 1-1", "REDIS0014"),
+    ] {
+        [&theirs, &ours].iter().for_each(|server| _ = server.client().call(change));
+        assert_streams_travel(&theirs, Product::Ebbcache, None);
+        assert_streams_travel(&ours, Product::Redis, Some(header));
+    }
+    ours.client().check("CONFIG SET rdb-field-ttls valkey", OK);
+    let folder = folder_with(&saved(&ours));
+    let valkey = launch_in(&folder, Product::Valkey, &[]).start();
+    wait_until("the load ends", || valkey.client().info_number("loading") == 0);
+    assert_eq!(items(valkey.client().call("XPENDING jobs workers - + 9 released")).len(), 2);
+}
+
 #[test]
 fn all_that_redis_has_and_ebbcache_lacks_can_be_stepped_over() {
     let source = filled(Product::Redis, &[], KEYS);
     let (expected, mut client) = (contents(&source), source.client());
-    let streams = String::from_utf8(fixture("streams.txt")).unwrap();
-    let replies = client.pipeline(streams.lines().chain([
-        "XNACK stream group FAIL IDS 1 1-1",
-        "XADD stream IDMP producer once * a b",
+    let replies = client.pipeline([
         "ARSET array 5 text 12 1.5 \"a longer text\"",
         "ARINSERT ring a b",
         "VADD vectors VALUES 2 0.5 1 member",
-    ]));
+    ]);
     assert!(!replies.iter().any(|reply| matches!(reply, Frame::Error(_))), "{replies:?}");
     let found = loaded(Product::Ebbcache, &["--rdb-load-partial", "yes"], &saved(&source));
     assert_same(&found, &expected, "the rest");

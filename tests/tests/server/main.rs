@@ -21,5 +21,6 @@ mod scripting;
 mod snapshots;
 mod soak;
 mod status_page;
+mod streams;
 mod tls;
 mod tracking;

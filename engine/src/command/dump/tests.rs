@@ -100,8 +100,8 @@ fn restore_refuses_in_the_order_that_redis_does_and_changes_nothing() {
         (&format!("0 {} REPLACE", quote(&payload_of(b"\0\x01w", 16))), ending),
         (&format!("{} {good} REPLACE", i64::MAX), "ERR invalid expire time in 'restore' command"),
         (
-            &format!("0 {} REPLACE", payload(b"\x15")),
-            "ERR Bad data format: it is a stream, which ebbcache lacks",
+            &format!("0 {} REPLACE", payload(b"\x1C")),
+            "ERR Bad data format: it is an array, which ebbcache lacks",
         ),
     ] {
         cache.check(&format!("RESTORE k {arguments}"), &format!("-{error}\r\n"));

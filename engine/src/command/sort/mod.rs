@@ -101,7 +101,7 @@ fn copy_source(
             let ranks = direction.window(0..set.len(), range.start, range.len());
             set.range(ranks, direction).for_each(|(member, _)| copied.push(member));
         }
-        Kind::String | Kind::Hash => return Err(CommandError::WRONG_TYPE),
+        Kind::String | Kind::Hash | Kind::Stream => return Err(CommandError::WRONG_TYPE),
     }
     Ok(if in_order { 0..copied.parts.len() } else { window(copied.parts.len()) })
 }

@@ -44,6 +44,7 @@ impl Db<'_> {
         }
         self.keyspace.budget.free(Box::new(garbage), bytes);
         self.mark_for_log();
+        self.wake_waiters_in(&chosen);
         self.observer.keys_replaced();
     }
 
@@ -64,27 +65,35 @@ impl Db<'_> {
         }
         self.tell_interested_in(&chosen, true);
         self.mark_for_log();
+        self.wake_waiters_in(&chosen);
         self.observer.keys_replaced();
     }
 
-    /// Treats as changed each key of the chosen databases that exists and is watched or,
-    /// if `waiters_too`, waited on.
-    fn tell_interested_in(&mut self, chosen: &impl Fn(usize) -> bool, waiters_too: bool) {
+    /// Treats as changed each key of the chosen databases that exists and is watched.
+    fn tell_interested_in(&mut self, chosen: &impl Fn(usize) -> bool, has_arrived: bool) {
         for shard in 0..self.keyspace.shard_count() {
             let shard = self.guard.shard(shard);
-            let keys = shard.watchers.keys().chain(shard.waiters.keys().filter(|_| waiters_too));
-            let keys = keys.filter(|&(index, key)| {
+            let keys = shard.watchers.keys().filter(|&(index, key)| {
                 let exists = |database: &Database| {
                     let found = database.find(Key::new(key));
                     // A key that arrives already expired changes nothing.
                     found.is_some_and(|it| {
-                        !waiters_too || database.record(it).deadline() >= self.now
+                        !has_arrived || database.record(it).deadline() >= self.now
                     })
                 };
                 chosen(index) && shard.database(index).is_some_and(exists)
             });
             for (index, key) in keys.map(|(index, key)| (index, key.to_vec())).collect::<Vec<_>>() {
                 self.within(index, |db| db.tell_interested(Key::new(&key)));
+            }
+        }
+    }
+
+    fn wake_waiters_in(&mut self, chosen: &impl Fn(usize) -> bool) {
+        for shard in 0..self.keyspace.shard_count() {
+            let keys = self.guard.shard(shard).waiters.keys().filter(|&(index, _)| chosen(index));
+            for (index, key) in keys.map(|(index, key)| (index, key.to_vec())).collect::<Vec<_>>() {
+                self.within(index, |db| db.wake_waiters(&key));
             }
         }
     }

@@ -1,9 +1,10 @@
 //! Registers watchers and waiters on keys, finds those that are due, and takes them off again.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::keyspace::interest::{Interest, Interested, remove_waiter};
-use crate::keyspace::{Db, Keyspace, Lookup, ShardSet};
+use crate::keyspace::{Db, Entry, Keyspace, Lookup, ShardSet};
 use crate::shard::{Key, Waiter, Watch};
 use crate::value::Kind;
 
@@ -51,6 +52,9 @@ impl KeyInterests<'_, '_> {
         let shard = self.db.hold(self.db.keyspace.shard_of(key.hash));
         shard.waiters.add(database, key, Arc::clone(waiter));
         shard.movers += usize::from(waiter.moves);
+        if waiter.depends_on_time() {
+            self.revisit(database, key.bytes.to_vec());
+        }
         let client = Interested::Waiting(Arc::clone(waiter));
         Interest { database, key: key.bytes.to_vec(), client }
     }
@@ -73,9 +77,11 @@ impl KeyInterests<'_, '_> {
     /// Whether one of a waiter's keys has what it waits for. One in a shard that is not held has
     /// not: its writer serves the waiter before letting go.
     pub fn can_serve(&self, key: &[u8], kind: Kind) -> bool {
-        let key = self.db.key(key);
-        self.db.guard.held().shards.contains(self.db.keyspace.shard_of(key.hash))
-            && self.db.kind_of(key) == Some(kind)
+        self.holds_key(key) && self.db.kind_of(self.db.key(key)) == Some(kind)
+    }
+
+    pub fn holds_key(&self, key: &[u8]) -> bool {
+        self.db.guard.held().shards.contains(self.db.keyspace.shard_of(self.db.key(key).hash))
     }
 
     /// Makes sure that the key's shard is held.
@@ -89,13 +95,38 @@ impl KeyInterests<'_, '_> {
         self.db.local.ready.pop_front()
     }
 
-    /// Takes out of line the longest waiter that the key's value can serve.
-    pub fn next_waiter(&mut self, key: &[u8]) -> Option<Arc<Waiter>> {
-        let kind = self.db.entry(key, Lookup::empty())?.value().kind;
+    /// Has housekeeping look at the key's waiters.
+    pub fn revisit(&self, database: usize, key: Vec<u8>) {
+        self.db.keyspace.keys_to_revisit.lock().insert((database, key));
+    }
+
+    /// The keys given to `revisit`, and those that this worker has woken outside a command.
+    pub fn take_revisits(&mut self) -> BTreeSet<(usize, Vec<u8>)> {
+        let mut keys = std::mem::take(&mut *self.db.keyspace.keys_to_revisit.lock());
+        keys.extend(self.db.local.ready.drain(..));
+        keys
+    }
+
+    /// Takes out of line the longest waiter that can be served. The first `passed` cannot, and
+    /// those found not to are added to that number.
+    pub fn next_waiter(&mut self, key: &[u8], passed: &mut usize) -> Option<Arc<Waiter>> {
+        self.db.entry(key, Lookup::empty());
+        let value = self.db.again(key).map(Entry::value);
         let (key, database) = (self.db.key(key), self.db.index);
-        let shard = self.db.guard.shard_mut(self.db.keyspace.shard_of(key.hash));
-        let waiter = Arc::clone(shard.waiters.of(database, key).find(|w| w.kind == kind)?);
-        remove_waiter(shard, database, key, &waiter);
+        let (shard, mut any_timed) = (self.db.keyspace.shard_of(key.hash), false);
+        let is_ready = |waiter: &&Arc<Waiter>| {
+            let is_ready = waiter.is_ready(key.bytes, value, self.db.now);
+            any_timed |= !is_ready && waiter.depends_on_time();
+            is_ready
+        };
+        let line = self.db.guard.shard(shard).waiters.of(database, key);
+        let found = line.skip(*passed).inspect(|_| *passed += 1).find(is_ready).cloned();
+        if any_timed {
+            self.revisit(database, key.bytes.to_vec());
+        }
+        let waiter = found?;
+        *passed -= 1;
+        remove_waiter(self.db.guard.shard_mut(shard), database, key, &waiter);
         Some(waiter)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::db::{Db, Touch};
@@ -14,7 +16,7 @@ use crate::keyspace::probes::insight::Probe;
 use crate::keyspace::reclaim::adaptive::Marker;
 use crate::memory::Handle;
 use crate::rdb::Attributes;
-use crate::shard::{Key, Metadata, Usage};
+use crate::shard::{Awaited, Key, Metadata, Usage, Waiter};
 use crate::stats::Count;
 use crate::value::{Body, Edit, Editing, Editor, Kind, Large, NEVER, Value, ValueType, View};
 
@@ -407,16 +409,41 @@ impl Db<'_> {
     pub(in crate::keyspace) fn tell_interested(&mut self, key: Key) {
         let shard = self.guard.shard(self.keyspace.shard_of(key.hash));
         shard.watchers.of(self.index, key).for_each(|watch| watch.spoil());
+        self.wake(key);
+    }
+
+    /// Has the key's waiters looked at, after a change that is no write to it.
+    pub fn wake_waiters(&mut self, key: &[u8]) {
+        self.wake(self.key(key));
+    }
+
+    fn wake(&mut self, key: Key) {
+        let (shard, kind) = (self.guard.shard(self.keyspace.shard_of(key.hash)), OnceCell::new());
+        let may_be_ready = |waiter: &Arc<Waiter>| match waiter.awaited {
+            Awaited::Kind(awaited) => *kind.get_or_init(|| self.kind_of(key)) == Some(awaited),
+            Awaited::Condition(_) => true,
+        };
         let is_queued =
             |(database, last): &(usize, Vec<u8>)| *database == self.index && **last == *key.bytes;
-        // Only a command can give a key the awaited type, so housekeeping never queues one.
-        let mut waiters = shard.waiters.of(self.index, key).peekable();
-        if waiters.peek().is_some()
-            && self.kind_of(key).is_some_and(|kind| waiters.any(|waiter| waiter.kind == kind))
+        if shard.waiters.of(self.index, key).any(may_be_ready)
             && !self.local.ready.back().is_some_and(is_queued)
         {
             self.local.ready.push_back((self.index, key.bytes.to_vec()));
         }
+    }
+
+    /// Follows a change to a key that no reader of its value could see: it is counted and
+    /// announced, but spoils no `WATCH` and invalidates nothing.
+    #[inline]
+    pub fn note_quiet_change(&mut self, key: &[u8], event: Option<Event>) {
+        self.mark_for_log();
+        self.local.stats.count(Count::Changes, 1);
+        event.into_iter().for_each(|event| self.announce(event, key));
+    }
+
+    /// Frees what a value has shed, which takes up `bytes`, without holding up the caller.
+    pub fn free(&self, garbage: Box<dyn Send>, bytes: usize) {
+        self.keyspace.budget.free(garbage, bytes);
     }
 
     pub(super) fn kind_of(&self, key: Key) -> Option<Kind> {

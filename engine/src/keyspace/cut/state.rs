@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::keyspace::reclaim::budget::Budget;
 use crate::shard::{COPY_IN_PASSING_MAX, Charge, Database, Ledger, Record, Saved, Shard};
+use crate::value::View;
 
 /// What one step takes from a shard: some tens of microseconds of copying.
 const STEP_BYTES: usize = if cfg!(test) { 1 << 10 } else { 128 << 10 };
@@ -46,6 +47,7 @@ impl Cuts {
     pub fn is_too_large_to_copy(&self, database: &Database, record: Record) -> bool {
         database.is_needed_as_it_is(record)
             && database.bytes_of(record) > COPY_IN_PASSING_MAX
+            && !matches!(database.value(record).body, View::Large(it) if it.shares_with_duplicates())
             && !self.ledger.is_abandoned()
     }
 

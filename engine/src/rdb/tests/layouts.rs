@@ -132,13 +132,12 @@ fn a_zero_checksum_is_not_checked_and_early_versions_have_none() {
 #[test]
 fn what_ebbcache_lacks_is_stepped_over_and_named() {
     let module = b"\x81moduleid\x02\x02\x01\x05\x03abcd\x04abcdefgh\x05\x02ab\x00";
-    let body: [&[u8]; 8] = [
+    let body: [&[u8]; 7] = [
         b"\xF5\x04code\xF7",
         module,
         b"\x07\x01m",
         module,
         b"\x1C\x01a\x02\x01\x01\x00\x03\x01x\x01\x01abcdefgh",
-        b"\x1A\x01s\x00\0\0\0\0\0\0\0\0\x00\x09\x09\x01\x01p\x01\x01i\x01\x01\x01\x00",
         b"\xF3\x01spec\x02\x07\x00\x00\x01t\x01v",
         b"\x00\x01k\x01v",
     ];
@@ -146,8 +145,7 @@ fn what_ebbcache_lacks_is_stepped_over_and_named() {
     let expected = [
         "at offset 48, key \"m\": it has the module type bW9kdWxla",
         "at offset 83, key \"a\": it is an array",
-        "at offset 103, key \"s\": it is a stream",
-        "at offset 128, key \"t\": it is a key with a module's metadata",
+        "at offset 103, key \"t\": it is a key with a module's metadata",
     ];
     let messages: Vec<_> = loaded.unsupported.iter().map(Error::to_string).collect();
     assert_eq!(messages, expected.map(|start| format!("{start}, which ebbcache lacks")));

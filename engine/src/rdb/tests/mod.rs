@@ -17,6 +17,7 @@ use crate::value::hash::Hash;
 use crate::value::list::{End, List};
 use crate::value::set::Set;
 use crate::value::sorted_set::SortedSet;
+use crate::value::stream::{Group, Id, Stream};
 use crate::value::{Kind, NEVER, Value};
 
 const OPTIONS: Options = Options { version: Version::Redis, compression: true, now: NOW };
@@ -64,6 +65,39 @@ fn random_value(rng: &mut SmallRng, kind: Kind, count: usize, packing: &Packing)
                 hash.insert(&text(rng, bytes_max), &text(rng, bytes_max), deadline);
             }
         }),
+        Kind::Stream => Value::build::<Stream>(packing, |editor| {
+            for _ in 0..count {
+                change_stream(rng, editor.stream(), packing, bytes_max, special);
+            }
+        }),
+    }
+}
+
+/// Adds an entry, and may do something with it. Only a `special` stream needs the last revisions.
+fn change_stream(
+    rng: &mut SmallRng,
+    stream: &mut Stream,
+    packing: &Packing,
+    bytes_max: usize,
+    special: bool,
+) {
+    let step = 1 << rng.random_range(0..80);
+    let id = Id::from(u128::from(stream.log.last_id()).max(u128::from(NOW) << 64) + step);
+    let [name, value, group] = [bytes_max, bytes_max, 0].map(|len| text(rng, len));
+    let fields: [&[u8]; 4] = [b"kind", b"job", if rng.random() { &name } else { b"7" }, &value];
+    stream.log.append(id, &fields, packing);
+    match rng.random_range(0..10) {
+        0 => _ = stream.log.delete(id),
+        1 => _ = stream.add_group(Group::new(&group, id, rng.random::<bool>().then_some(1))),
+        2..6 => {
+            stream.update_group(b"", |group, _| {
+                let owner = group.attend(&name, NOW).0;
+                group.assign(id, owner, NOW - 1, 3);
+            });
+        }
+        6 if special => _ = stream.update_group(b"", |group, _| group.release(id, 2)),
+        7 if special => stream.producers.record(&group, &name, id),
+        _ => {}
     }
 }
 

@@ -14,6 +14,9 @@ const LOOSE: Packing = Packing {
     set_value_bytes: 20_000,
     zset_entries: 200,
     zset_value_bytes: 20_000,
+    stream_node_entries: 0,
+    stream_node_bytes: 0,
+    ..TIGHT
 };
 
 fn in_pieces(entry: EntryView, options: Options, piece_bytes: usize) -> Vec<Vec<u8>> {
@@ -32,7 +35,9 @@ fn values_of_every_type_and_size_come_back_under_any_limits() {
     for count in [1, 2, 3, 8, 16, 17, 24, 25, 128, 129, 256, 513] {
         for (kind, packing) in Kind::ALL.into_iter().flat_map(|it| packings.map(|p| (it, p))) {
             let value = random_value(rng, kind, count, &packing);
-            let version = if rng.random() { Version::Redis } else { Version::Valkey };
+            // Valkey's layouts do not hold all of a stream.
+            let version =
+                if kind == Kind::Stream || rng.random() { Version::Redis } else { Version::Valkey };
             let options = Options { version, compression: rng.random(), now: NOW };
             let pieces =
                 in_pieces(entry(&text(rng, 80), &value), options, rng.random_range(0..999));

@@ -23,7 +23,7 @@ static FILE: Mutex<()> = Mutex::new(());
 fn only_argument<'a>(args: &Args<'a>) -> Result<Option<&'a [u8]>> {
     match args.rest() {
         rest @ ([] | [_]) => Ok(rest.first().copied()),
-        _ => Err(too_many_arguments("ACL", args)),
+        _ => Err(args.subcommand_error()),
     }
 }
 

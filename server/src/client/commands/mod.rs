@@ -95,7 +95,7 @@ fn unblock(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         [_, _] => {
             return Err(CommandError::new("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
         }
-        _ => return Err(too_many_arguments("CLIENT", &args)),
+        _ => return Err(args.subcommand_error()),
     };
     let target = cx.host::<Client>().server.clients.find(args.integer()?);
     let unblocked = target.and_then(|target| target.waiter.lock().clone()).is_some_and(|waiter| {

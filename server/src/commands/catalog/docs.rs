@@ -22,6 +22,7 @@ pub fn group_name(group: Group) -> &'static str {
         Group::Set => "set",
         Group::SortedSet => "sorted-set",
         Group::Geo => "geo",
+        Group::Stream => "stream",
         Group::Generic => "generic",
         Group::Transactions => "transactions",
         Group::Scripting => "scripting",

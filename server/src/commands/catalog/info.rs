@@ -97,7 +97,7 @@ fn describe_key_spec(spec: &KeySpec, reply: &mut Reply) {
         reply.map(2);
         ["type", kind, "spec"].iter().for_each(|word| reply.bulk(word));
         match spec.keys {
-            Keys::Named { option, .. } if kind == "keyword" => {
+            Keys::Named { option, .. } | Keys::HalfOfRest { option, .. } if kind == "keyword" => {
                 reply.map(numbers.len() + 1);
                 ["keyword", option].iter().for_each(|word| reply.bulk(word));
             }
@@ -126,6 +126,10 @@ fn describe_key_spec(spec: &KeySpec, reply: &mut Reply) {
         Keys::Named { from, .. } => {
             part("begin_search", "keyword", &[("startfrom", from.into())]);
             part("find_keys", "range", &[("lastkey", 0), ("keystep", 1), ("limit", 0)]);
+        }
+        Keys::HalfOfRest { from, .. } => {
+            part("begin_search", "keyword", &[("startfrom", from.into())]);
+            part("find_keys", "range", &[("lastkey", -1), ("keystep", 1), ("limit", 2)]);
         }
         Keys::Found(_) => {
             part("begin_search", "unknown", &[]);

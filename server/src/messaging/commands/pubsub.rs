@@ -105,7 +105,7 @@ fn spublish(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 fn list_channels(cx: &Context, mut args: Args, reply: &mut Reply, topic: Topic) -> Result {
     let pattern = if args.is_empty() { None } else { Some(args.pattern()?) };
     if !args.is_empty() {
-        return Err(too_many_arguments("PUBSUB", &args));
+        return Err(args.subcommand_error());
     }
     let (header, mut count) = (reply.defer(), 0);
     cx.host::<Client>().server.messaging.channels.for_each_name(topic, |name| {

@@ -39,7 +39,7 @@ fn slowlog_get(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let count = match args.len() {
         0 => ENTRIES_SHOWN_BY_DEFAULT,
         1 => args.integer_or(-1..=i64::MAX, invalid)?.try_into().unwrap_or(usize::MAX),
-        _ => return Err(too_many_arguments("SLOWLOG", &args)),
+        _ => return Err(args.subcommand_error()),
     };
     let slowlog = cx.host::<Client>().server.oversight.slowlog.lock();
     let entries = slowlog.entries().take(count);

@@ -9,7 +9,7 @@ fn pause(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         [_, mode] if mode.eq_ignore_ascii_case(b"all") => Paused::All,
         [_, mode] if mode.eq_ignore_ascii_case(b"write") => Paused::Writes,
         [_, _] => return Err(CommandError::new("ERR CLIENT PAUSE mode must be WRITE or ALL")),
-        _ => return Err(too_many_arguments("CLIENT", &args)),
+        _ => return Err(args.subcommand_error()),
     };
     let duration = parse_timeout(cx, &mut args)?;
     cx.host::<Client>().server.oversight.pause.begin(what, duration);

@@ -53,7 +53,7 @@ fn delete(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 
 fn flush(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     if args.len() > 1 {
-        return Err(too_many_arguments("FUNCTION", &args));
+        return Err(args.subcommand_error());
     }
     if !(args.is_empty() || args.eat("async") || args.eat("sync")) {
         return Err(CommandError::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
@@ -72,7 +72,7 @@ fn dump(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 
 fn restore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     if args.len() > 2 {
-        return Err(too_many_arguments("FUNCTION", &args));
+        return Err(args.subcommand_error());
     }
     let payload = args.bytes()?;
     let policy = match args.keyword().as_deref() {

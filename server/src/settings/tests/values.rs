@@ -150,7 +150,7 @@ fn a_share_is_of_the_cgroup_limit_if_there_is_one() {
 fn the_engine_gets_events_only_if_they_have_a_channel() {
     let events = |letters| set("notify-keyspace-events", letters).engine.events;
     assert_eq!(events("A"), EventClasses::empty());
-    assert_eq!(events("Ext"), EventClasses::EXPIRED);
+    assert_eq!(events("Ext"), EventClasses::EXPIRED | EventClasses::STREAM);
     assert_eq!(events("KAmnoc"), EventClasses::all());
     assert!(!events("KA").intersects(EventClasses::MISS | EventClasses::NEW));
 }

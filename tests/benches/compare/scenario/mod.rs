@@ -9,6 +9,7 @@ mod memory;
 mod miss_ratio;
 mod pauses;
 mod snapshots;
+mod streams;
 mod watch;
 
 use ebbcache_tests::Product;
@@ -25,7 +26,7 @@ struct Table {
     groups: &'static [&'static str],
 }
 
-fn tables(options: &Options) -> [Table; 8] {
+fn tables(options: &Options) -> [Table; 9] {
     let table = |title, scenarios, groups| Table { title, scenarios, groups };
     [
         table(
@@ -41,6 +42,7 @@ fn tables(options: &Options) -> [Table; 8] {
         table("Expiry", expiry::scenarios(), &[]),
         table("Longest wait of a bystander", pauses::scenarios(), &[]),
         table("Snapshots, with two threads on all cores", snapshots::scenarios(), &[]),
+        table("A huge stream", streams::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),
         table("Idle and oversized clients", clients::scenarios(), &[]),
         table("Cost and error of insight", insight::scenarios(options), &[]),

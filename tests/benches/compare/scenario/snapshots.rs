@@ -76,7 +76,7 @@ fn save_while_overwriting(rig: &Rig, server: &Server, (_, script, count): Data) 
     await_save(&mut client)
 }
 
-fn await_save(client: &mut Client) -> Result<()> {
+pub fn await_save(client: &mut Client) -> Result<()> {
     wait_until("the save ends", || {
         thread::sleep(Duration::from_millis(20));
         client.info_number("rdb_bgsave_in_progress") == 0

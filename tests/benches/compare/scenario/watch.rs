@@ -51,13 +51,30 @@ impl Waits {
 
 /// Runs `work` while another client sends a `GET` a millisecond after each reply.
 pub fn with_bystander<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> Result<(T, Waits)> {
+    // The key varies, so that every shard is visited.
+    let get =
+        |client: &mut Client, turn| client.check(["GET", &format!("absent:{turn}")], "$-1\r\n");
+    with_timed(server, get, work)
+}
+
+/// As `with_bystander`, for any request. It is told how many came before.
+pub fn with_timed<T>(
+    server: &Server,
+    request: fn(&mut Client, usize),
+    work: impl FnOnce() -> Result<T>,
+) -> Result<(T, Waits)> {
     let mut client = server.client();
     client.check("PING", "+PONG\r\n");
     let (running, stopped) = mpsc::channel::<()>();
     let bystander = thread::spawn(move || {
-        let mut waits = vec![timed_get(&mut client, 0)];
+        let mut timed = |turn| {
+            let start = Instant::now();
+            request(&mut client, turn);
+            start.elapsed()
+        };
+        let mut waits = vec![timed(0)];
         while stopped.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
-            waits.push(timed_get(&mut client, waits.len()));
+            waits.push(timed(waits.len()));
         }
         Waits(load::Waits::new(waits))
     });
@@ -65,11 +82,4 @@ pub fn with_bystander<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> R
     drop(running);
     let waits = bystander.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
     Ok((outcome?, waits))
-}
-
-/// The key varies, so that every shard is visited.
-fn timed_get(client: &mut Client, turn: usize) -> Duration {
-    let start = Instant::now();
-    client.check(["GET", &format!("absent:{turn}")], "$-1\r\n");
-    start.elapsed()
 }

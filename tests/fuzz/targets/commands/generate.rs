@@ -8,12 +8,17 @@ use ebbcache_engine::dispatch::{Command, Registry};
 use ebbcache_engine::testing::START_MS;
 use ebbcache_fuzz::EDGES;
 
-const KEY_GROUPS: [&str; 7] =
-    ["String", "Bitmap", "HyperLogLog", "List", "Hash", "Set", "SortedSet"];
+const KEY_GROUPS: [&str; 8] =
+    ["String", "Bitmap", "HyperLogLog", "List", "Hash", "Set", "SortedSet", "Stream"];
 #[rustfmt::skip]
 const ODD_WORDS: [&str; 18] = [
     "", "*", "#", "-", "+", "(1", "[1", "(m5", "[m", "u8", "i64", "u63", "i1", "#3", "String*",
     "Hash*->1", "string", "HYLL\x01\0\0\0\0\0\0\0\0\0\0\0\x7f",
+];
+#[rustfmt::skip]
+const STREAM_POSITIONS: [&str; 9] = [
+    ">", "-", "+", "$", "(1", "1-*", "1-18446744073709551615", "18446744073709551615-*",
+    "18446744073709551615-18446744073709551615",
 ];
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::new(&[FAMILIES]));
@@ -81,6 +86,10 @@ impl<'a> Generator<'a> {
             Some(count) => count,
             None => self.count(),
         };
+        // `XREAD` takes as many IDs as keys.
+        if flags.contains(&"multiple") && self.group == "Stream" {
+            self.promised = Some(count);
+        }
         let first_serial = (count > 4).then(|| self.choices.below(8) * 50);
         for index in 0..count {
             if index == 0 || flags.contains(&"multiple_token") {
@@ -119,6 +128,8 @@ impl<'a> Generator<'a> {
             || matches!(name, "source" | "destination" | "src" | "dst")
         {
             self.key()
+        } else if self.group == "Stream" && self.choices.below(8) != 7 {
+            self.stream_word(name)
         } else {
             self.any_word()
         };
@@ -134,6 +145,19 @@ impl<'a> Generator<'a> {
             254 => Vec::new(),
             255 => vec![b'k'; 200],
             _ => format!("{group}{}", choice % 2).into(),
+        }
+    }
+
+    fn stream_word(&mut self, name: &str) -> Vec<u8> {
+        match name {
+            "group" | "consumer" | "pid" | "iid" => self.choices.pick(&["a", "b", ""]).into(),
+            "id" | "start" | "end" | "threshold" | "lastid" | "last-id" | "stream-id"
+            | "max-deleted-id" => match self.choices.below(3) {
+                0 => self.choices.pick(&STREAM_POSITIONS).into(),
+                1 => self.choices.below(16).to_string().into(),
+                _ => format!("{START_MS}-{}", self.choices.below(16)).into(),
+            },
+            _ => self.any_word(),
         }
     }
 

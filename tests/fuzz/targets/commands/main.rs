@@ -42,6 +42,10 @@ fn configure(config: &mut Config, choices: &mut Choices) {
         set_value_bytes: bytes,
         zset_entries: entries,
         zset_value_bytes: bytes,
+        stream_node_entries: entries,
+        stream_node_bytes: 16 * bytes,
+        stream_idmp_seconds: 1,
+        stream_idmp_messages: 2,
     };
     trace(|| format!("{config:?}"));
 }
@@ -56,7 +60,7 @@ fn run(client: &mut TestCache, request: &[Vec<u8>]) {
         let (_, len) = Frame::parse(&reply).expect("valid RESP").expect("a whole reply");
         assert_eq!(len, reply.len(), "more than one reply");
     } else {
-        assert!(request[0].starts_with(b"b"), "no reply");
+        assert!(request[0].starts_with(b"b") || request[0].starts_with(b"xread"), "no reply");
     }
 }
 

@@ -15,10 +15,12 @@
 //! | `$size`, `$i` | the members or bytes in a value, and a random index into its second half |
 //! | `$v` | a string of that size |
 //! | `$all`, `$others` | [`Group::each`] for all members of a key, or of its partner |
+//! | `$rising` | as `$all`, in the order of their numbers |
 
 mod collections;
 mod keys;
 mod server;
+mod streams;
 mod strings;
 
 use ebbcache_tests::{Client, Frame, Launch, Product, Server};
@@ -36,7 +38,9 @@ const STRIDE: u64 = 7919;
 const SCRATCH_KEY: &str = "tenant:emea:scratch";
 
 pub fn groups() -> impl Iterator<Item = &'static Group> {
-    [strings::GROUPS, collections::GROUPS, keys::GROUPS, server::GROUPS].into_iter().flatten()
+    [strings::GROUPS, collections::GROUPS, streams::GROUPS, keys::GROUPS, server::GROUPS]
+        .into_iter()
+        .flatten()
 }
 
 /// A kind of data and the shapes that run on it.
@@ -77,14 +81,15 @@ impl Group {
     }
 
     pub fn expand(&self, text: &str, Size { each: count, .. }: Size) -> String {
-        let members = |variable: &str, first: u64| {
+        let members = |variable: &str, first: u64, stride: u64| {
             let wanted = if text.contains(variable) { count } else { 0 };
-            let numbers = (0..wanted).map(|index| (first + index * STRIDE % count).to_string());
+            let numbers = (0..wanted).map(|index| (first + index * stride % count).to_string());
             numbers.map(|number| self.each.replace('#', &number)).collect::<Vec<_>>().join(" ")
         };
         let variables = [
-            ("$all", members("$all", FIRST_MEMBER)),
-            ("$others", members("$others", FIRST_MEMBER + count / 2)),
+            ("$all", members("$all", FIRST_MEMBER, STRIDE)),
+            ("$rising", members("$rising", FIRST_MEMBER, 1)),
+            ("$others", members("$others", FIRST_MEMBER + count / 2, STRIDE)),
             ("$size", count.to_string()),
             ("$k", "tenant:emea:object:{any}".to_owned()),
             ("$K", "tenant:emea:object:{same}".to_owned()),

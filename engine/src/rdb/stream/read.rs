@@ -1,0 +1,208 @@
+//! Builds a stream from any revision, checking all that the type relies on.
+
+use super::flag;
+use crate::config::Packing;
+use crate::rdb::compact::Elements;
+use crate::rdb::error::{Cause, Result};
+use crate::rdb::format::Container;
+use crate::rdb::input::{Input, Strings};
+use crate::value::element::Element;
+use crate::value::stream::{
+    Chunk, DELIVERIES_MAX, Group, Id, Log, Owner, Producers, Retention, Stream,
+};
+
+const BAD_NODE: Cause = Cause::Corrupt("a node of a stream is malformed");
+const OUT_OF_ORDER: Cause = Cause::Corrupt("the IDs of a stream are out of order");
+const BAD_OWNER: Cause = Cause::Corrupt("a pending entry does not have exactly one owner");
+const NAME_TAKEN: Cause = Cause::Corrupt("a group or consumer occurs twice");
+
+pub struct StreamReader<'a, 'i> {
+    pub input: &'a mut &'i [u8],
+    pub strings: &'a mut Strings,
+    /// For a message's name, while `strings` holds its producer's.
+    pub second: &'a mut Strings,
+    pub revision: u8,
+}
+
+/// A pending entry, until its owner has been read.
+struct Unassigned {
+    id: Id,
+    delivered_at: u64,
+    deliveries: u64,
+    is_taken: bool,
+    owner: Option<Owner>,
+}
+
+fn id_of_lengths(input: &mut &[u8]) -> Result<Id> {
+    Ok(Id { ms: input.length()?, sequence: input.length()? })
+}
+
+fn id_of_bytes(input: &mut &[u8]) -> Result<Id> {
+    Ok(u128::from_be_bytes(input.array()?).into())
+}
+
+/// `None` if it is negative.
+fn time(input: &mut &[u8]) -> Result<Option<u64>> {
+    Ok(i64::from_le_bytes(input.array()?).try_into().ok())
+}
+
+fn integer(elements: &mut Elements) -> Result<i64> {
+    match elements.required()?.to_store() {
+        Element::Integer(value) => Ok(value),
+        Element::Bytes(_) => Err(BAD_NODE),
+    }
+}
+
+/// Adds the entries of a node, but for the deleted ones, as one chunk.
+fn read_node(base: Id, listpack: &[u8], log: &mut Log) -> Result {
+    let elements = &mut Elements::new(Container::Listpack, listpack)?;
+    let (live, deleted) = (integer(elements)?, integer(elements)?);
+    let node_names = (0..integer(elements)?).map(|_| elements.required().map(Element::to_store));
+    let node_names = node_names.collect::<Result<Vec<_>>>()?;
+    integer(elements)?;
+    let (mut chunk, mut names, mut values) = (None::<Chunk>, Vec::new(), Vec::new());
+    for _ in 0..live.saturating_add(deleted) {
+        let flags = integer(elements)?;
+        let ms = base.ms.wrapping_add_signed(integer(elements)?);
+        let id = Id { ms, sequence: base.sequence.wrapping_add_signed(integer(elements)?) };
+        let has_own_names = flags & flag::NODE_NAMES == 0;
+        names.clear();
+        values.clear();
+        for _ in 0..if has_own_names { integer(elements)? } else { node_names.len() as i64 } {
+            if has_own_names {
+                names.push(elements.required()?.to_store());
+            }
+            values.push(elements.required()?.to_store());
+        }
+        integer(elements)?;
+        if flags & flag::DELETED != 0 {
+            continue;
+        }
+        if id <= chunk.as_ref().map_or(log.last_id(), Chunk::last) {
+            return Err(OUT_OF_ORDER);
+        }
+        let chunk = chunk.get_or_insert_with(|| {
+            let blank = || vec![Element::Bytes(&[]); node_names.len()];
+            let usual = if has_own_names { &blank() } else { &values };
+            Chunk::new(id, &node_names, usual, listpack.len())
+        });
+        chunk.push(id, has_own_names.then_some(&names), &values);
+    }
+    if elements.next()?.is_some() || chunk.as_ref().map_or(0, Chunk::len) as i64 != live {
+        return Err(BAD_NODE);
+    }
+    chunk.into_iter().for_each(|chunk| log.append_chunk(chunk));
+    Ok(())
+}
+
+impl StreamReader<'_, '_> {
+    /// Drops the messages that were forgotten by `now`.
+    pub fn read(mut self, packing: &Packing, now: u64) -> Result<Stream> {
+        let mut stream = Stream::new(packing);
+        self.log(&mut stream.log)?;
+        for _ in 0..self.input.length()? {
+            let group = self.group(&stream.log)?;
+            stream.add_group(group).then_some(()).ok_or(NAME_TAKEN)?;
+        }
+        if self.revision >= 4 {
+            self.producers(&mut stream.producers, now)?;
+        }
+        Ok(stream)
+    }
+
+    fn log(&mut self, log: &mut Log) -> Result {
+        for _ in 0..self.input.length()? {
+            let base = self.strings.text(self.input)?.try_into().or(Err(BAD_NODE))?;
+            read_node(u128::from_be_bytes(base).into(), self.strings.text(self.input)?, log)?;
+        }
+        let (len, last_id) = (self.input.length()?, id_of_lengths(self.input)?);
+        if len != log.len() as u64 {
+            return Err(Cause::Corrupt("the length of a stream is wrong"));
+        }
+        if last_id < log.last_id() {
+            return Err(OUT_OF_ORDER);
+        }
+        log.set_last_id(last_id);
+        log.added = len;
+        if self.revision >= 2 {
+            // The first ID follows from the entries.
+            id_of_lengths(self.input)?;
+            (log.max_deleted, log.added) = (id_of_lengths(self.input)?, self.input.length()?);
+        }
+        Ok(())
+    }
+
+    fn group(&mut self, log: &Log) -> Result<Group> {
+        let (name, last_delivered) = (self.strings.text(self.input)?, id_of_lengths(self.input)?);
+        let entries_read = match self.revision {
+            1 => log.added_up_to(last_delivered),
+            _ => Some(self.input.length()?).filter(|&read| read != u64::MAX),
+        };
+        let mut group = Group::new(name, last_delivered, entries_read);
+        let mut pending = self.pending()?;
+        for _ in 0..self.input.length()? {
+            let (name, seen_at) = (self.strings.text(self.input)?, time(self.input)?.unwrap_or(0));
+            let owner = group.add_consumer(name, seen_at).ok_or(NAME_TAKEN)?;
+            let active_at = if self.revision >= 3 { time(self.input)? } else { Some(seen_at) };
+            active_at.into_iter().for_each(|at| group.set_active(owner, at));
+            self.take_each(&mut pending, |entry| entry.owner = Some(owner))?;
+        }
+        for entry in &pending {
+            if let Some(owner) = entry.owner {
+                group.assign(entry.id, owner, entry.delivered_at, entry.deliveries);
+            }
+        }
+        if self.revision >= 5 {
+            self.take_each(&mut pending, |entry| group.release(entry.id, entry.deliveries))?;
+        }
+        if group.pending().len() == pending.len() { Ok(group) } else { Err(BAD_OWNER) }
+    }
+
+    fn pending(&mut self) -> Result<Vec<Unassigned>> {
+        let read = |input: &mut &[u8]| {
+            let (id, delivered_at) = (id_of_bytes(input)?, time(input)?.unwrap_or(0));
+            let deliveries = input.length()?.min(DELIVERIES_MAX);
+            Ok(Unassigned { id, delivered_at, deliveries, is_taken: false, owner: None })
+        };
+        let pending = (0..self.input.length()?).map(|_| read(self.input));
+        let pending = pending.collect::<Result<Vec<_>>>()?;
+        if pending.is_sorted_by(|a, b| a.id < b.id) { Ok(pending) } else { Err(OUT_OF_ORDER) }
+    }
+
+    /// Reads a list of IDs, each of a pending entry that no list has named before.
+    fn take_each(
+        &mut self,
+        pending: &mut [Unassigned],
+        mut take: impl FnMut(&mut Unassigned),
+    ) -> Result {
+        (0..self.input.length()?).try_for_each(|_| {
+            let id = id_of_bytes(self.input)?;
+            let at = pending.binary_search_by_key(&id, |entry| entry.id).or(Err(BAD_OWNER))?;
+            if std::mem::replace(&mut pending[at].is_taken, true) {
+                return Err(BAD_OWNER);
+            }
+            take(&mut pending[at]);
+            Ok(())
+        })
+    }
+
+    fn producers(&mut self, producers: &mut Producers, now: u64) -> Result {
+        let [seconds, messages] = [Retention::SECONDS, Retention::MESSAGES].map(|range| {
+            let limit = u32::try_from(self.input.length()?).ok().filter(|it| range.contains(it));
+            limit.ok_or(Cause::Corrupt("a limit on a stream's producers is out of range"))
+        });
+        let retention = Retention { seconds: seconds?, messages: messages? };
+        producers.configure(retention);
+        for _ in 0..self.input.length()? {
+            let producer = self.strings.text(self.input)?;
+            for _ in 0..self.input.length()? {
+                let (message, id) = (self.second.text(self.input)?, id_of_lengths(self.input)?);
+                if retention.covers(id, now) {
+                    producers.record(producer, message, id);
+                }
+            }
+        }
+        (producers.added, producers.duplicates) = (self.input.length()?, self.input.length()?);
+        Ok(())
+    }
+}
