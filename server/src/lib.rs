@@ -23,6 +23,7 @@ mod messaging;
 mod metrics;
 mod oversight;
 mod process;
+pub mod replication;
 mod resident;
 mod scripting;
 pub mod server;

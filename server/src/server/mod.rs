@@ -20,6 +20,7 @@ use crate::client::memory::ClientMemory;
 use crate::figures::History;
 use crate::messaging::Messaging;
 use crate::oversight::Oversight;
+use crate::replication::Replication;
 use crate::scripting::Scripting;
 use crate::settings::{CurrentSettings, Settings};
 use crate::snapshots::Snapshots;
@@ -55,6 +56,7 @@ pub struct Server {
     pub(crate) mail_limit_floor: AtomicUsize,
     pub scripting: Scripting,
     pub snapshots: Snapshots,
+    pub replication: Replication,
     stopping: watch::Sender<bool>,
 }
 
@@ -75,6 +77,7 @@ impl Server {
             oversight: Oversight::new(&engine, &current, &clients),
             messaging: Messaging::new(&settings, &clients),
             snapshots: Snapshots::new(&engine, &current, &clients),
+            replication: Replication::default(),
             settings: current,
             engine,
             clients,

@@ -65,19 +65,13 @@ static GROUPS: &[(&str, &str)] = &[
          auto-aof-rewrite-percentage=100,no-appendfsync-on-rewrite=no",
     ),
     (
-        "There is no replication",
-        "bind-source-addr=,dual-channel-replication-enabled=no,masterauth=,masteruser=,\
-         primaryauth=,primaryuser=,min-replicas-max-lag=10,min-slaves-max-lag=10,\
-         propagation-error-behavior=ignore|panic|panic-on-replicas,repl-backlog-size=1048576,\
-         repl-backlog-ttl=3600,repl-disable-tcp-nodelay=no,repl-diskless-load=disabled,\
-         repl-diskless-sync=yes,repl-diskless-sync-delay=5,repl-diskless-sync-max-replicas=0,\
-         repl-mptcp=no,repl-ping-replica-period=10,repl-ping-slave-period=10,repl-timeout=60,\
-         replica-announce-ip=,replica-announce-port=0,replica-announced=yes,\
-         replica-full-sync-buffer-limit=0,replica-ignore-disk-write-errors=no,\
-         replica-ignore-maxmemory=yes,replica-lazy-flush=no,replica-priority=100,\
-         replica-read-only=yes,replica-serve-stale-data=yes,slave-announce-ip=,\
-         slave-announce-port=0,slave-ignore-maxmemory=yes,slave-lazy-flush=no,slave-priority=100,\
-         slave-read-only=yes,slave-serve-stale-data=yes,shutdown-timeout=10,tls-replication=no,\
+        "Replication has one way to copy and to load, and never waits to batch replicas",
+        "bind-source-addr=,dual-channel-replication-enabled=no,\
+         propagation-error-behavior=ignore|panic|panic-on-replicas,repl-disable-tcp-nodelay=no,\
+         repl-diskless-load=disabled,repl-diskless-sync=yes,repl-diskless-sync-delay=5,\
+         repl-diskless-sync-max-replicas=0,repl-mptcp=no,replica-full-sync-buffer-limit=0,\
+         replica-ignore-disk-write-errors=no,replica-ignore-maxmemory=yes,replica-lazy-flush=no,\
+         slave-ignore-maxmemory=yes,slave-lazy-flush=no,\
          tls-client-cert-file=,tls-client-key-file=,tls-client-key-file-pass=",
     ),
     (

@@ -42,6 +42,7 @@ use ebbcache_engine::settings;
 
 use crate::access::rules::{NewChannels, Users};
 use crate::cluster::settings::Cluster;
+use crate::replication::settings::ReplicationSettings;
 use crate::snapshots::settings::SnapshotSettings;
 pub use arguments::Startup;
 pub use bind::BindAddress;
@@ -165,6 +166,8 @@ settings! {
         pub tracking_table_max_bytes: usize = machine.default_tracking_bytes()
             => live("tracking-table-max-memory", size(0..=LONG))
                 .default_rule("`256mb`, or 3% of a cgroup's limit if that is less");
+        pub replication: ReplicationSettings = ReplicationSettings::default()
+            => ReplicationSettings::settings();
         pub cluster: Cluster = Cluster::default() => Cluster::settings();
         pub tls: Tls = Tls::default() => Tls::settings();
         /// The most clients that the limit on open files has room for.

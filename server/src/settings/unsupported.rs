@@ -14,18 +14,13 @@ macro_rules! off {
     };
 }
 
-const NO_REPLICATION: &str = "ebbcache has no replication";
 const OR_LOSE_DATA: &str = "set that if the data may be lost in a crash";
-const OR_STAND_ALONE: &str = "remove the setting to run a server on its own";
 
 /// Features that may be mentioned as long as they are off. The `help` of each is the reason.
 pub static SWITCHES: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
     vec![
         off!("appendonly" = "no", "ebbcache keeps no append-only file", OR_LOSE_DATA),
-        off!("replicaof" = "", NO_REPLICATION, OR_STAND_ALONE).alias("slaveof"),
-        off!("min-replicas-to-write" = "0", NO_REPLICATION, OR_STAND_ALONE)
-            .alias("min-slaves-to-write"),
-        off!("import-mode" = "no", NO_REPLICATION, OR_STAND_ALONE),
+        off!("import-mode" = "no", "ebbcache has no import mode", "use replicaof"),
         off!(
             "syslog-enabled" = "no",
             "ebbcache does not write to syslog",

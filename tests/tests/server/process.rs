@@ -68,7 +68,7 @@ fn a_folder_that_is_missing_stops_start_up_but_one_for_the_pid_file_does_not() {
 
 #[test]
 fn knobs_without_effect_are_named_once_in_a_log_that_can_be_rotated() {
-    let config = "logfile own.log\ndynamic-hz no\nmasterauth secret\ndynamic-hz yes\n";
+    let config = "logfile own.log\ndynamic-hz no\nhash-seed secret\ndynamic-hz yes\n";
     let server = Launch::new(Product::Ebbcache).config_file(config).start();
     let read = |name| fs::read_to_string(server.dir().join(name)).unwrap();
     fs::rename(server.dir().join("own.log"), server.dir().join("old.log")).unwrap();
@@ -82,7 +82,7 @@ fn knobs_without_effect_are_named_once_in_a_log_that_can_be_rotated() {
         let lists = log.lines().filter_map(|line| line.split_once("no effect in ebbcache: "));
         lists.map(|(_, names)| names.to_owned()).collect::<Vec<_>>()
     };
-    assert_eq!(named("old.log"), ["dynamic-hz, masterauth"]);
+    assert_eq!(named("old.log"), ["dynamic-hz, hash-seed"]);
     assert_eq!(named("own.log"), ["list-compress-depth"]);
     assert_eq!(server.log(), "");
 }

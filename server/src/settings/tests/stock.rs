@@ -22,7 +22,6 @@ fn knobs_without_effect_are_remembered_and_change_nothing_else() {
 fn a_promise_that_cannot_be_kept_is_refused_with_what_to_do() {
     for (line, reason, remedy) in [
         ("appendonly yes", "no append-only file", "if the data may be lost"),
-        ("slaveof a 1", "no replication", "remove the setting"),
         ("LoadModule a.so", "no modules", "remove the line"),
         ("rename-command CONFIG secret", "keep their names", "ACL rule"),
         ("tls-key-file-pass secret", "no encrypted keys", "openssl pkey"),
