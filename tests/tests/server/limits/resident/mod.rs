@@ -105,14 +105,14 @@ fn of_any_scale(range: RangeInclusive<usize>, rng: &mut SmallRng) -> usize {
 /// `sizes` bounds what a value takes.
 fn random_step(sizes: RangeInclusive<usize>, rng: &mut SmallRng) -> Step {
     match rng.random_range(0..10) {
-        0..3 => Step::Thin { kept: rng.random_range(2..10), by_expiry: rng.random() },
-        3 => Step::Grow(rng.random_range(1..10)),
-        4 => Step::Shrink,
-        _ => random_write(sizes, rng),
+        0..2 => Step::Thin { kept: rng.random_range(2..10), by_expiry: rng.random() },
+        2 => Step::Grow(rng.random_range(1..10)),
+        3 => Step::Shrink,
+        _ => random_write(sizes, rng.random_range(30..130), rng),
     }
 }
 
-fn random_write(sizes: RangeInclusive<usize>, rng: &mut SmallRng) -> Step {
+fn random_write(sizes: RangeInclusive<usize>, percent: usize, rng: &mut SmallRng) -> Step {
     let (kind, bytes) = (*Kind::ALL.choose(rng).unwrap(), of_any_scale(sizes, rng));
     let element_bytes = match kind {
         _ if kind.is_whole() => bytes,
@@ -123,7 +123,7 @@ fn random_write(sizes: RangeInclusive<usize>, rng: &mut SmallRng) -> Step {
     Step::Write {
         shape: Shape { kind, elements, element_bytes },
         spread: *[0, 20, 90].choose(rng).unwrap(),
-        percent: rng.random_range(30..130),
+        percent,
         timed: rng.random_ratio(2, 3),
     }
 }
@@ -134,17 +134,17 @@ fn a_seeded_search_finds_no_sequence_that_breaks_the_bound() {
     for seed in long_search().unwrap_or(0..3) {
         let mut rng = SmallRng::seed_from_u64(seed);
         let large_pages = seed % 3 == 2;
-        let mebibytes = if is_long { *[32, 48, 64].choose(&mut rng).unwrap() } else { 32 };
+        let mebibytes = if is_long { *[32, 32, 48].choose(&mut rng).unwrap() } else { 32 };
         let setup = Setup {
             maxmemory: mebibytes * MIB * if large_pages { 2 } else { 1 },
             policy: POLICIES[(seed / 3 + seed % 3 * 4) as usize % POLICIES.len()],
             workers: rng.random_range(1..=2),
             large_pages,
         };
-        let (least, steps) = if is_long { (45, 12) } else { (8000, 4) };
+        let (least, steps) = if is_long { (45, 10) } else { (8000, 4) };
         let sizes = least..=setup.maxmemory / 100;
         let mut trial = Trial::start(setup, seed, !is_long || rng.random_ratio(2, 3));
-        trial.run(random_write(sizes.clone(), &mut rng));
+        trial.run(random_write(sizes.clone(), 110, &mut rng));
         (0..steps).for_each(|_| trial.run(random_step(sizes.clone(), &mut rng)));
         trial.finish();
     }

@@ -24,14 +24,16 @@ pub fn resident_in_large_pages(pid: u32) -> usize {
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     let pagemap = File::open(format!("/proc/{pid}/pagemap")).expect("open the page map");
     let smaps = fs::read_to_string(format!("/proc/{pid}/smaps")).expect("read the mappings");
-    let (mut range, mut large_pages) = (0..0, 0);
+    let (mut range, mut counted_to, mut large_pages) = (0..0, 0, 0);
     for line in smaps.lines() {
         let mut words = line.split_whitespace();
         let first = words.next().expect("no line is empty");
         if let Some((start, end)) = first.split_once('-') {
             let address = |hex| u64::from_str_radix(hex, 16).expect("an address");
-            range = address(start) / LARGE_PAGE_BYTES * LARGE_PAGE_BYTES..address(end);
-        } else if first == "Anonymous:" && words.next() != Some("0") {
+            // A mapping that is joined to another while the list is read appears in it twice.
+            range = counted_to.max(address(start) / LARGE_PAGE_BYTES * LARGE_PAGE_BYTES)..address(end);
+        } else if first == "Anonymous:" && words.next() != Some("0") && !range.is_empty() {
+            counted_to = range.end / LARGE_PAGE_BYTES * LARGE_PAGE_BYTES;
             let mut entries = vec![0; ((range.end - range.start) / page * 8) as usize];
             pagemap.read_exact_at(&mut entries, range.start / page * 8).expect("read the page map");
             let groups = entries.chunks((LARGE_PAGE_BYTES / page * 8) as usize);
