@@ -5,6 +5,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::reclaim::evacuation::Evacuator;
 use super::reclaim::eviction::{Evictor, Reclaimed};
 use super::reclaim::room::RoomMaker;
 use super::{Db, reserve_above};
@@ -121,6 +122,9 @@ impl Filler<'_, '_> {
                 Reclaimed::Unknown => std::thread::yield_now(),
                 Reclaimed::Nothing => return self.can_hold_past_limit(need),
             }
+        }
+        while !(Evacuator { db: self.db }).make_way(need) {
+            std::thread::yield_now();
         }
         true
     }

@@ -7,6 +7,7 @@
 
 use super::Database;
 use super::summary::Summary;
+use crate::memory::{Boxed, Movable, Mover, movable};
 
 const ROOT: usize = 1;
 
@@ -19,9 +20,18 @@ struct Entry {
 #[derive(Default)]
 pub struct Databases {
     /// By number. Each is made on its first write.
-    entries: Vec<Option<Box<Entry>>>,
+    entries: Vec<Option<Boxed<Entry>>>,
     /// Apart, so that what a command reads shares a cache line with the shard's lock.
     tree: Box<Tree>,
+}
+
+movable!(Entry { database } plain { is_stale, leaf });
+
+/// Moving changes no summary.
+impl Movable for Databases {
+    fn relocate(&mut self, mover: &mut Mover) {
+        mover.each(&mut self.entries);
+    }
 }
 
 struct Tree {
@@ -91,7 +101,7 @@ impl Databases {
             tree.numbers.push(number);
             tree.fit();
             let leaf = tree.numbers.len() - 1;
-            Box::new(Entry { is_stale: true, leaf, database: Database::default() })
+            Boxed::new(Entry { is_stale: true, leaf, database: Database::default() })
         };
         self.entries[number].get_or_insert_with(create).is_stale = true;
         self.tree.stale.push(number);
@@ -120,7 +130,7 @@ impl Databases {
 
     pub fn take(&mut self, number: usize) -> Option<Database> {
         self.refresh();
-        let Entry { leaf, database, .. } = *self.entries.get_mut(number)?.take()?;
+        let Entry { leaf, database, .. } = *self.entries.get_mut(number)?.take()?.into_box();
         let tree = &mut *self.tree;
         tree.numbers.swap_remove(leaf);
         let last = tree.numbers.len();

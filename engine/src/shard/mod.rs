@@ -71,9 +71,6 @@ impl Shard {
 
 impl Movable for Shard {
     fn relocate(&mut self, mover: &mut Mover) {
-        let mut ghosts = std::mem::take(&mut self.ghosts);
-        let databases = self.databases_mut().map(|(_, database)| database as &mut dyn Movable);
-        mover.each(&mut databases.chain([&mut ghosts as _]).collect::<Vec<_>>());
-        self.ghosts = ghosts;
+        mover.each(&mut [&mut self.databases as &mut dyn Movable, &mut self.ghosts]);
     }
 }

@@ -16,7 +16,9 @@ use crate::shard::{Database, Footprint};
 const FREE_IN_PASSING_MAX: usize = 2 << 20;
 /// The pool's slack may take resident memory this fraction over the limit, and a quarter more
 /// while it is being evacuated.
-const SLACK_DIVISOR: usize = 24;
+const SLACK_DIVISOR: usize = 22;
+/// That fraction also covers what a busy server has in its heap, such as a table being rebuilt.
+const WORKING_BYTES: usize = 640 << 10;
 /// Even an empty pool has partly used slabs and spare runs.
 const SLACK_MIN: usize = 640 << 10;
 
@@ -106,7 +108,8 @@ impl Budget {
     /// How the pool's slack stands, if `need` more bytes are to be stored under `limit`.
     #[inline]
     pub fn pressure(&self, limit: usize, need: usize) -> Pressure {
-        let (slack, tolerated) = (slack_bytes(), (limit / SLACK_DIVISOR).max(SLACK_MIN));
+        let (slack, tolerated) =
+            (slack_bytes(), (limit / SLACK_DIVISOR).saturating_sub(WORKING_BYTES).max(SLACK_MIN));
         if slack <= tolerated || self.resident() < self.excused.load(Relaxed) {
             return Pressure::None;
         }

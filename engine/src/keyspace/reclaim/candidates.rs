@@ -32,6 +32,8 @@ pub struct EvictionState {
     pub cursors: Vec<Cursor>,
     /// What scripts and transactions have taken from the reserve, for the next one to free.
     pub debt: usize,
+    /// The memory in use when the worker last made room.
+    pub charged_after_room: Option<usize>,
 }
 
 impl EvictionState {

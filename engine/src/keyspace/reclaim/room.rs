@@ -23,6 +23,10 @@ pub(super) const SLICE_NANOS: u64 = 500_000;
 const CLAIM_MIN: usize = 64 << 10;
 /// A writer frees this much beyond twice its need, if memory is that far over.
 const EXTRA_BYTES: usize = 1 << 10;
+/// The totals move in steps, so they drift up to this fraction over the limit by themselves.
+const DRIFT_DIVISOR: usize = 256;
+/// More growth than this is another client's claim, and not for the next writer to make good.
+const UNFORESEEN_MAX: usize = 256 << 10;
 /// A transaction or script takes memory this fraction over the limit before it evicts on its way.
 const RESERVE_DIVISOR: usize = 20;
 const RESERVE_MIN: usize = 64 << 10;
@@ -102,7 +106,8 @@ impl<'a> RoomMaker<'_, 'a> {
         }
         let unclaimed = need.saturating_sub(claim.claimed.charged);
         let (started, mut steps) = (self.db.stopwatch.last(), 0_u32);
-        let enough = enough_for(need);
+        let unforeseen = self.unforeseen_growth(limit);
+        let enough = enough_for(need) + unforeseen;
         // The totals move in steps, so a small need is met by counting what was freed.
         let goal = (budget.footprint().charged + unclaimed).saturating_sub(limit).min(enough);
         let freed_before = if unclaimed == 0 { 0 } else { claim.freed };
@@ -122,14 +127,14 @@ impl<'a> RoomMaker<'_, 'a> {
         // What is freed in the background, or lies in holes, is still resident.
         let room_in_holes = |used: Footprint| used.committed + unclaimed > limit.max(used.charged);
         let mut compacted = 0;
-        while compacted < need && room_in_holes(budget.footprint()) {
+        while compacted < need + unforeseen && room_in_holes(budget.footprint()) {
             let Some(bytes) = (Compactor { db: self.db }).compact_somewhere() else { break };
             compacted += bytes.max(1);
-            if compacted < need && self.db.stopwatch.read() - started > SLICE_NANOS {
+            if compacted < need + unforeseen && self.db.stopwatch.read() - started > SLICE_NANOS {
                 return Room::NotYet;
             }
         }
-        if !(Evacuator { db: self.db }).make_way(need) {
+        if !(Evacuator { db: self.db }).make_way(need + unforeseen) {
             return Room::NotYet;
         }
         let awaiting = budget.awaiting_free();
@@ -138,7 +143,16 @@ impl<'a> RoomMaker<'_, 'a> {
             return Room::NotYet;
         }
         (claim.granted, claim.baseline) = (need, budget.footprint().charged);
+        self.db.local.eviction.charged_after_room = Some(claim.baseline);
         Room::Made
+    }
+
+    /// What earlier writes have added beyond the room made for them. One more member can turn a
+    /// packed collection into one several times its size.
+    fn unforeseen_growth(&self, limit: usize) -> usize {
+        let Some(before) = self.db.local.eviction.charged_after_room else { return 0 };
+        let accepted = before.max(limit.saturating_add(limit / DRIFT_DIVISOR));
+        self.db.keyspace.used_memory().saturating_sub(accepted).min(UNFORESEEN_MAX)
     }
 
     /// Whether so many bytes would fit with nothing else stored.

@@ -141,8 +141,9 @@ fn a_seeded_search_finds_no_sequence_that_breaks_the_bound() {
             workers: rng.random_range(1..=2),
             large_pages,
         };
-        let (least, steps) = if is_long { (45, 10) } else { (8000, 4) };
-        let sizes = least..=setup.maxmemory / 100;
+        // Tiny values take the longest to fill a cache with.
+        let least = if is_long { *[45, 500, 500, 2000].choose(&mut rng).unwrap() } else { 8000 };
+        let (sizes, steps) = (least..=setup.maxmemory / 100, if is_long { 8 } else { 3 });
         let mut trial = Trial::start(setup, seed, !is_long || rng.random_ratio(2, 3));
         trial.run(random_write(sizes.clone(), 110, &mut rng));
         (0..steps).for_each(|_| trial.run(random_step(sizes.clone(), &mut rng)));

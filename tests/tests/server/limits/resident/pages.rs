@@ -31,7 +31,8 @@ pub fn resident_in_large_pages(pid: u32) -> usize {
         if let Some((start, end)) = first.split_once('-') {
             let address = |hex| u64::from_str_radix(hex, 16).expect("an address");
             // A mapping that is joined to another while the list is read appears in it twice.
-            range = counted_to.max(address(start) / LARGE_PAGE_BYTES * LARGE_PAGE_BYTES)..address(end);
+            range =
+                counted_to.max(address(start) / LARGE_PAGE_BYTES * LARGE_PAGE_BYTES)..address(end);
         } else if first == "Anonymous:" && words.next() != Some("0") && !range.is_empty() {
             counted_to = range.end / LARGE_PAGE_BYTES * LARGE_PAGE_BYTES;
             let mut entries = vec![0; ((range.end - range.start) / page * 8) as usize];
