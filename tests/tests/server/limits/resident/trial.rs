@@ -55,7 +55,8 @@ pub struct Trial {
     last: (Shape, usize),
     idle: usize,
     peak: usize,
-    evicted: u64,
+    /// The counts of evicted and expired keys at the last look of this step.
+    departed: Option<(usize, usize)>,
     /// The least `used_memory` seen just after evictions.
     least_used: usize,
     log: String,
@@ -82,7 +83,7 @@ impl Trial {
             last: (Shape::string(0), 0),
             idle: 0,
             peak: 0,
-            evicted: 0,
+            departed: None,
             least_used: setup.maxmemory,
             log: format!("seed {seed}: {setup:?}\n"),
         };
@@ -93,7 +94,7 @@ impl Trial {
                 Shape { kind, elements, element_bytes: 8 }.requests("k", 0, &mut trial.rng);
             assert!(trial.send(requests.into_iter().chain([words(["DEL", "k"])])));
         }
-        trial.client.info_number("used_memory");
+        trial.client.text("INFO MEMORY STATS");
         trial.idle = trial.resident();
         trial
     }
@@ -129,15 +130,21 @@ impl Trial {
 
     fn look(&mut self) {
         self.peak = self.peak.max(self.resident());
-        let evicted = self.client.info_number("evicted_keys");
-        if std::mem::replace(&mut self.evicted, evicted) < evicted {
-            self.least_used = self.least_used.min(self.client.info_number("used_memory") as usize);
+        let info = self.client.text("INFO MEMORY STATS");
+        let [evicted, expired, used] =
+            ["evicted_keys:", "expired_keys:", "used_memory:"].map(|name| {
+                let field = info.lines().find_map(|line| line.strip_prefix(name));
+                field.expect("a field of INFO").parse::<usize>().expect("a whole number")
+            });
+        // Keys that expire after an eviction leave room that was not there at the time.
+        let before = self.departed.replace((evicted, expired));
+        if before.is_some_and(|before| before.0 < evicted && before.1 == expired) {
+            self.least_used = self.least_used.min(used);
         }
     }
 
     pub fn run(&mut self, step: Step) {
-        // What was evicted before the keys were thinned says nothing of the use of memory now.
-        self.evicted = self.client.info_number("evicted_keys");
+        self.departed = None;
         let (shape, first) = self.last;
         let last_keys: Vec<_> = self.keys.iter().copied().filter(|&key| key >= first).collect();
         match step {
