@@ -106,7 +106,8 @@ impl<'a> RoomMaker<'_, 'a> {
         }
         let unclaimed = need.saturating_sub(claim.claimed.charged);
         let (started, mut steps) = (self.db.stopwatch.last(), 0_u32);
-        let unforeseen = self.unforeseen_growth(limit);
+        // A command that is only being queued needs nothing, and makes nothing good.
+        let unforeseen = if need == 0 { 0 } else { self.unforeseen_growth(limit) };
         let enough = enough_for(need) + unforeseen;
         // The totals move in steps, so a small need is met by counting what was freed.
         let goal = (budget.footprint().charged + unclaimed).saturating_sub(limit).min(enough);

@@ -69,6 +69,12 @@ fn a_few_surviving_sets_cost_an_evicting_cache_no_room() {
 }
 
 #[test]
+fn a_few_surviving_streams_keep_no_pages_from_strings() {
+    let streams = Shape { kind: Kind::Stream, elements: 8, element_bytes: 300 };
+    check(setup(32, "volatile-lru"), &giving_way_to_strings(streams, false));
+}
+
+#[test]
 fn survivors_keep_no_large_pages_from_strings() {
     let setup = Setup { large_pages: true, ..setup(64, "noeviction") };
     check(setup, &giving_way_to_strings(Shape::string(7000), false));

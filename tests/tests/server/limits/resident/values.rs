@@ -37,10 +37,11 @@ pub enum Kind {
     Hash,
     /// A hash whose fields have deadlines.
     TimedHash,
+    Stream,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::String,
         Self::Text,
         Self::Appended,
@@ -50,6 +51,7 @@ impl Kind {
         Self::SortedSet,
         Self::Hash,
         Self::TimedHash,
+        Self::Stream,
     ];
 
     pub fn is_whole(self) -> bool {
@@ -84,7 +86,10 @@ impl Shape {
             let start = rng.random_range(0..SOURCE_BYTES - self.element_bytes);
             source[start..start + self.element_bytes].to_vec()
         };
-        let step = (REQUEST_BYTES / (self.element_bytes + Self::ELEMENT_OVERHEAD)).max(1);
+        let step = match self.kind {
+            Kind::Stream => 1,
+            _ => (REQUEST_BYTES / (self.element_bytes + Self::ELEMENT_OVERHEAD)).max(1),
+        };
         let request = |start: usize| {
             let indexes = start..self.elements.min(start + step);
             let mut request = match self.kind {
@@ -94,13 +99,16 @@ impl Shape {
                 Kind::Set | Kind::Integers => words(["SADD", key]),
                 Kind::SortedSet => words(["ZADD", key]),
                 Kind::Hash => words(["HSET", key]),
+                Kind::Stream => words(["XADD", key, "*", "field"]),
                 Kind::TimedHash => {
                     words(["HSETEX", key, "EX", "9999", "FIELDS", &indexes.len().to_string()])
                 }
             };
             for number in indexes.map(|index| index.to_string().into_bytes()) {
                 match self.kind {
-                    Kind::String | Kind::Text | Kind::List | Kind::Set => request.push(element()),
+                    Kind::String | Kind::Text | Kind::List | Kind::Set | Kind::Stream => {
+                        request.push(element())
+                    }
                     Kind::Appended => request[2].extend(element()),
                     Kind::Integers => request.push(number),
                     Kind::SortedSet | Kind::Hash | Kind::TimedHash => {
@@ -118,6 +126,7 @@ impl Shape {
         let most = (self.elements * 3 / 4).to_string();
         match self.kind {
             Kind::List => Some(words(["LTRIM", key, &most, "-1"])),
+            Kind::Stream => Some(words(["XTRIM", key, "MAXLEN", &(self.elements / 4).to_string()])),
             Kind::SortedSet => Some(words(["ZREMRANGEBYRANK", key, "1", &most])),
             Kind::Hash | Kind::TimedHash => {
                 let fields = (0..self.elements.min(1000)).filter(|index| index % 4 != 1);
