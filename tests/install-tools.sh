@@ -1,10 +1,11 @@
 #!/bin/sh
 # Installs into TOOLS all that the `peers` tests and the linters run, and links it in TOOLS/bin.
+# With a NAME after TOOLS it installs only that part, such as redis or node.
 # Needs apt-get, python3 with venv, npm and micromamba, but not root. A second run does nothing.
 set -eu
 
 here=$(dirname "$(realpath "$0")")
-mkdir -p "${1:?usage: $0 TOOLS}/bin"
+mkdir -p "${1:?usage: $0 TOOLS [NAME]}/bin"
 tools=$(realpath "$1")
 
 # apt-get with its lists and cache in the present folder.
@@ -16,10 +17,8 @@ local_apt() {
 
 # Packages are unpacked, not installed: installing Prometheus would start it as a system service.
 unpack_downloads() {
-    for package in ./*.deb cache/archives/*.deb; do
-        dpkg-deb --extract "$package" .
-    done
-    rm -r lists cache ./*.deb
+    find . -name '*.deb' -exec dpkg-deb --extract {} . ';' -delete
+    rm -r lists cache
 }
 
 install_debian() {
@@ -41,6 +40,22 @@ install_debian() {
             "$libraries:$libraries/pulseaudio" "$PWD/$program" >"../bin/${program##*/}"
         chmod +x "../bin/${program##*/}"
     done
+}
+
+# Sidekiq, and as much of Ruby as the machine lacks.
+install_ruby() {
+    local_apt update
+    local_apt install --download-only --reinstall --no-install-recommends --yes ruby-sidekiq
+    unpack_downloads
+    modules=$(find "$PWD/usr" -type d -regextype posix-extended -regex \
+        '.*/(ruby/(vendor_ruby|[0-9.]+)|rubygems-integration/[^/]+/gems/[^/]+/lib)' -printf '%p:')
+    cat >../bin/debian-ruby <<END
+#!/bin/sh
+export PATH="$PWD/usr/bin:\$PATH" LD_LIBRARY_PATH="$PWD/usr/lib/$(uname -m)-linux-gnu"
+export RUBYLIB="${modules%:}" GEM_PATH="$PWD/usr/share/rubygems-integration/all:"
+exec ruby "\$@"
+END
+    chmod +x ../bin/debian-ruby
 }
 
 install_python() {
@@ -65,9 +80,12 @@ ensure() {
     cp "$2" "$tools/$1/.installed-from"
 }
 
-"$here/install-peer.sh" redis "$tools"
-"$here/install-peer.sh" valkey "$tools"
-ln -sf ../redis/bin/redis-cli ../redis/bin/redis-benchmark "$tools/bin"
-ensure debian "$here/install-tools.sh"
-ensure python "$here/clients/requirements.txt"
-ensure node "$here/clients/package-lock.json"
+for name in ${2:-redis valkey old-redis debian ruby python node}; do
+    case $name in
+        debian | ruby) ensure "$name" "$here/install-tools.sh" ;;
+        python) ensure python "$here/clients/requirements.txt" ;;
+        node) ensure node "$here/clients/package-lock.json" ;;
+        *) "$here/install-peer.sh" "$name" "$tools" ;;
+    esac
+done
+[ $# -gt 1 ] || ln -sf ../redis/bin/redis-cli ../redis/bin/redis-benchmark "$tools/bin"

@@ -26,7 +26,7 @@ pub use client::{Client, elements, text};
 pub use ebbcache_protocol::Frame;
 pub use http::{HttpResponse, http_get};
 pub use port::Port;
-pub use product::Product;
+pub use product::{Product, install_tool};
 pub use request::Request;
 pub use server::{Exit, Launch, Server};
 pub use tls::{Certificates, tls_session};

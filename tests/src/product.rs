@@ -36,7 +36,9 @@ impl Product {
         BINARIES[self as usize].get_or_init(|| {
             let path = match self {
                 Self::Ebbcache => env::var_os("EBBCACHE_BIN").map_or_else(build, PathBuf::from),
-                Self::Redis | Self::Valkey => install(self.name()),
+                Self::Redis | Self::Valkey => {
+                    install_tool(self.name()).join(format!("bin/{self}-server"))
+                }
             };
             // Servers run in folders of their own, where a relative path would lead nowhere.
             std::path::absolute(path).expect("a path that is not empty")
@@ -87,11 +89,12 @@ fn cargo() -> Command {
     cargo
 }
 
-fn install(name: &str) -> PathBuf {
+/// Installs a part of what `tests/install-tools.sh` knows unless it is there, and gives its folder.
+pub fn install_tool(name: &str) -> PathBuf {
     let default = || Path::new(CRATE_DIR).with_file_name("target").join("tools");
     let tools = env::var_os("EBBCACHE_TOOLS").map_or_else(default, PathBuf::from);
-    run(Command::new(Path::new(CRATE_DIR).join("install-peer.sh")).arg(name).arg(&tools));
-    tools.join(format!("{name}/bin/{name}-server"))
+    run(Command::new(Path::new(CRATE_DIR).join("install-tools.sh")).arg(&tools).arg(name));
+    std::path::absolute(tools.join(name)).expect("a path that is not empty")
 }
 
 fn run(command: &mut Command) {

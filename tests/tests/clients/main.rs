@@ -78,6 +78,21 @@ fn celery() {
 }
 
 #[test]
+fn rq() {
+    pytest("test_rq.py");
+}
+
+#[test]
+fn sidekiq() {
+    pytest("test_sidekiq.py");
+}
+
+#[test]
+fn bullmq() {
+    run_suite("node", &["--test", "bullmq.test.js"]);
+}
+
+#[test]
 fn limits() {
     pytest("test_limits.py");
 }

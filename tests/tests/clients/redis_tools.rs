@@ -104,10 +104,8 @@ fn stat_shows_keys_and_clients() {
 
 #[test]
 fn the_benchmark_completes_each_default_test() {
-    let tests =
-        "ping,set,get,incr,lpush,rpush,lpop,rpop,sadd,hset,spop,zadd,zpopmin,lrange,mset,xadd";
     let server = start(&[]);
-    let printed = run(tool("redis-benchmark", &server, &format!("--csv -n 1000 -t {tests}")));
+    let printed = run(tool("redis-benchmark", &server, "--csv -n 1000"));
     let names: Vec<_> = printed.lines().map(|row| row.split(['"', ' ']).nth(1).unwrap()).collect();
     assert_eq!(
         names.join(" "),
@@ -117,5 +115,6 @@ fn the_benchmark_completes_each_default_test() {
     );
     let mut client = server.client();
     client.check("GET counter:__rand_int__", "$4\r\n1000\r\n");
+    client.check("XLEN mystream", ":1000\r\n");
     assert_eq!(client.info_number("total_error_replies"), 0);
 }

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use ebbcache_tests::install_tool;
+
 use super::*;
 
 const STREAMS: &[&str] = &["keys.txt", "streams.txt", "groups.txt"];
@@ -77,6 +79,25 @@ fn files_and_payloads_from_here_load_in_the_peers() {
                 assert_same(&copied(&source, peer), &expected, &what);
             }
         }
+    }
+}
+
+/// It lacks commands that `contents` uses, so what it has loaded is read from its own file.
+#[test]
+fn files_and_payloads_from_here_load_in_redis_6_2() {
+    let source = filled(Product::Ebbcache, &[], KEYS);
+    let folder = folder_with(&saved(&source));
+    let program = install_tool("old-redis").join("bin/redis-server");
+    let old = launch_in(&folder, Product::Redis, &[]).program(program).start();
+    let (mut from, mut to) = (source.client(), old.client());
+    wait_until("the load ends", || to.info_number("loading") == 0);
+    assert_eq!(to.info_field("redis_version").as_deref(), Some("6.2.6"));
+    to.check("SAVE", OK);
+    let again = fs::read(folder.path().join("dump.rdb")).unwrap();
+    assert_same(&loaded(Product::Ebbcache, &[], &again), &contents(&source), "Redis 6.2");
+    for key in sorted_texts(from.call("KEYS *")) {
+        let payload = bytes(from.call([b"DUMP", &key[..]]));
+        to.check([b"RESTORE", &key[..], b"0", &payload, b"REPLACE"], OK);
     }
 }
 

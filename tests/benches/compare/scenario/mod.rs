@@ -5,6 +5,7 @@ mod clients;
 mod eviction;
 mod expiry;
 mod insight;
+mod jobs;
 mod memory;
 mod miss_ratio;
 mod pauses;
@@ -26,9 +27,9 @@ struct Table {
     groups: &'static [&'static str],
 }
 
-fn tables(options: &Options) -> [Table; 9] {
+fn tables(options: &Options) -> Vec<Table> {
     let table = |title, scenarios, groups| Table { title, scenarios, groups };
-    [
+    vec![
         table(
             "Resident bytes per key, beyond key and value",
             memory::strings(),
@@ -45,6 +46,7 @@ fn tables(options: &Options) -> [Table; 9] {
         table("A huge stream", streams::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),
         table("Idle and oversized clients", clients::scenarios(), &[]),
+        table("Server CPU for each job, added and completed", jobs::scenarios(), &["jobs/"]),
         table("Cost and error of insight", insight::scenarios(options), &[]),
     ]
 }
