@@ -120,6 +120,8 @@ fn search<'a>(cx: &mut Context, mut args: Args<'a>, reply: &mut Reply, form: For
         return Ok(());
     };
     let event = if let Form::Search { .. } = form { "geosearchstore" } else { "georadiusstore" };
+    // Another machine may round a sine, or order equal distances, differently.
+    cx.record_results();
     store(cx, destination, event, reply, |db| {
         let set = source_in(db, source)?;
         let scored = find(set, &query).into_iter().map(|Hit { member, score, metres, .. }| {
