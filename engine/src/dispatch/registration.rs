@@ -2,7 +2,7 @@
 
 use ebbcache_protocol::Reply;
 
-use super::{Args, Arity, Command, Context, Family, Flags, Group, Registry};
+use super::{Args, Arity, Categories, Command, Context, Family, Flags, Group, Registry};
 use crate::error::{CommandError, Result};
 
 impl Registry {
@@ -23,6 +23,46 @@ impl Registry {
             (command.id, command.categories) = (id, command.derive_categories());
         }
         Self::of_sorted(commands)
+    }
+}
+
+impl Command {
+    fn derive_categories(&self) -> Categories {
+        let mut all = self.own_categories.unwrap_or_else(|| self.categories_of_group());
+        let from_flags = [
+            (Categories::WRITE, self.is(Flags::WRITE)),
+            (Categories::READ, self.is(Flags::READONLY) && self.group != Group::Scripting),
+            (Categories::ADMIN, self.is(Flags::ADMIN)),
+            (Categories::DANGEROUS, self.is(Flags::ADMIN | Flags::DANGEROUS)),
+            (Categories::PUBSUB, self.is(Flags::PUBSUB)),
+            (Categories::BLOCKING, self.is(Flags::BLOCKING)),
+            (Categories::FAST, self.is(Flags::FAST)),
+            (Categories::SLOW, !self.is(Flags::FAST)),
+        ];
+        all.extend(from_flags.into_iter().filter_map(|(category, has)| has.then_some(category)));
+        all
+    }
+
+    fn categories_of_group(&self) -> Categories {
+        let on_databases = self.is(Flags::READONLY | Flags::WRITE) && self.key_specs().is_empty();
+        match self.group {
+            _ if self.handler.is_none() => Categories::empty(),
+            Group::String => Categories::STRING,
+            Group::Bitmap => Categories::BITMAP,
+            Group::HyperLogLog => Categories::HYPERLOGLOG,
+            Group::Hash => Categories::HASH,
+            Group::List => Categories::LIST,
+            Group::Set => Categories::SET,
+            Group::SortedSet => Categories::SORTEDSET,
+            Group::Geo => Categories::GEO,
+            Group::Stream => Categories::STREAM,
+            Group::Generic => Categories::KEYSPACE,
+            Group::Transactions => Categories::TRANSACTION,
+            Group::Scripting => Categories::SCRIPTING,
+            Group::Connection => Categories::CONNECTION,
+            Group::Server if on_databases => Categories::KEYSPACE,
+            Group::Server | Group::PubSub | Group::Cluster => Categories::empty(),
+        }
     }
 }
 

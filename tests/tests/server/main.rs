@@ -8,6 +8,7 @@ mod command;
 mod config;
 mod connections;
 mod control;
+mod imports;
 mod info;
 mod insight;
 mod limits;
