@@ -34,8 +34,11 @@ impl Context<'_> {
             room.granted = room.granted.max(need);
             return Ok(true);
         }
-        // A script that only reads is worth no eviction.
-        if call.effect(self.host) < Effect::MayWrite {
+        // A script that only reads needs no room, and `SUBSCRIBE` must not wait out a pause for it.
+        let needs_room = (call.command.flags | call.nested_flags).contains(Flags::DENYOOM);
+        if (!needs_room || self.db.keyspace().holds_removals())
+            && call.effect(self.host) < Effect::MayWrite
+        {
             return Ok(true);
         }
         let nests = call.command.is(Flags::RUNS_SCRIPT) || !call.nested_flags.is_empty();
@@ -46,9 +49,7 @@ impl Context<'_> {
                 self.db.keyspace().leave_line(&mut self.session.ticket);
                 Ok(false)
             }
-            Room::Impossible
-                if (call.command.flags | call.nested_flags).contains(Flags::DENYOOM) =>
-            {
+            Room::Impossible if needs_room => {
                 call.command
                     .for_each_key(call.request, |key, _| self.db.probe().note_refusal(key, need));
                 Err(CommandError::OUT_OF_MEMORY)

@@ -100,3 +100,15 @@ fn a_transaction_of_reads_and_read_only_scripts_runs_during_a_write_pause() {
     client.pipeline(["MULTI", "EVAL_RO 'return 8' 0", "GET k"]);
     client.check("EXEC", "*2\r\n:8\r\n$-1\r\n");
 }
+
+#[test]
+fn a_full_cache_refuses_a_subscription_but_does_not_make_it_wait_out_a_pause() {
+    let server = start(&["--maxmemory", "1"]);
+    let mut client = server.client();
+    client.check("SUBSCRIBE a", "-OOM command not allowed when used memory > 'maxmemory'.\r\n");
+    client.check("CONFIG SET maxmemory 1mb maxmemory-policy allkeys-lru", OK);
+    client.pipeline((0..20).map(|key| format!("SETRANGE {key} 100000 x")));
+    client.check("CLIENT PAUSE 600000 WRITE", OK);
+    client.check("CONFIG SET maxmemory 512kb", OK);
+    client.check("SUBSCRIBE a", "*3\r\n$9\r\nsubscribe\r\n$1\r\na\r\n:1\r\n");
+}
