@@ -33,6 +33,16 @@ impl Clock {
         self.now_nanos() / NANOS_PER_MS
     }
 
+    /// The processor time that the calling thread has used. None passes under a test's hand.
+    pub fn thread_cpu_nanos(&self) -> u64 {
+        let mut time = libc::timespec::default();
+        if let Self::System(_) = self {
+            // SAFETY: the call writes only to `time`, which outlives it.
+            unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        }
+        time.tv_sec as u64 * 1000 * NANOS_PER_MS + time.tv_nsec as u64
+    }
+
     pub fn start(&self) -> Stopwatch<'_> {
         let counter = match self {
             Self::System(counter) => Some(counter),
@@ -55,11 +65,14 @@ impl Stopwatch<'_> {
     /// Reads the clock, and returns the nanoseconds since the start.
     #[inline]
     pub fn read(&mut self) -> u64 {
-        if let Some(counter) = self.counter {
-            let elapsed = counter.delta_as_nanos(self.started, counter.raw());
-            self.elapsed_nanos = self.elapsed_nanos.max(elapsed);
-        }
+        self.elapsed_nanos = self.elapsed_nanos.max(self.peek());
         self.elapsed_nanos
+    }
+
+    /// As `read`, but it does not count as a reading.
+    #[inline]
+    pub fn peek(&self) -> u64 {
+        self.counter.map_or(0, |counter| counter.delta_as_nanos(self.started, counter.raw()))
     }
 
     /// The nanoseconds from the start to the last reading.

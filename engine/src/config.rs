@@ -39,6 +39,9 @@ settings! {
         pub prefixes: PrefixRule = PrefixRule::default() => PrefixRule::settings();
         /// Compresses the long strings in a snapshot and in what `DUMP` gives.
         pub rdb_compression: bool = true => live("rdbcompression", YesNo);
+        /// Compresses cold strings and hashes in memory. `stress` is for testing the server.
+        pub compression: Compression = Compression::On
+            => live("value-compression", OneOf(&Compression::NAMES));
         pub packing: Packing = Packing::default() => Packing::settings();
         /// Bytes; 0 means no limit.
         pub maxmemory: usize = 0;
@@ -111,6 +114,20 @@ settings! {
         /// The most messages of one producer that a new stream remembers.
         pub stream_idmp_messages: u32 = 100 => live("stream-idmp-maxsize", decimal(1..=10_000));
     }
+}
+
+/// Whether values are compressed in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Off,
+    On,
+    /// Every string and hash at once, however small or hot, with dictionaries that keep retiring.
+    Stress,
+}
+
+impl Compression {
+    pub const NAMES: [(&str, Self); 3] =
+        [("yes", Self::On), ("no", Self::Off), ("stress", Self::Stress)];
 }
 
 /// What happens to a write that finds memory full.

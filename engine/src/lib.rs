@@ -1,12 +1,13 @@
 //! The sharded keyspace of ebbcache: values, expiry, eviction and commands. No sockets.
 //!
 //! The modules are layers, and a lower one never imports a higher:
-//! `memory -> table -> value -> rdb -> insight -> shard -> keyspace -> dispatch -> snapshot ->
+//! `memory -> table -> value -> compression -> rdb -> insight -> shard -> keyspace -> dispatch -> snapshot ->
 //! command`. Beneath them all lie `clock`, `config`, `error`, `event`, `slots` and `stats`.
 //! The engine is given its clock and its random seed, and reaches the server through `Host`.
 
 pub mod clock;
 pub mod command;
+mod compression;
 pub mod config;
 pub mod dispatch;
 pub mod error;

@@ -160,6 +160,11 @@ pub enum Count {
     EvictedKeys,
     Changes,
     CompactedPages,
+    Compressions,
+    CompressionNanos,
+    /// Of compressed values, for reading.
+    Expansions,
+    ExpansionNanos,
     LockWaits,
 }
 
@@ -191,6 +196,10 @@ impl WorkerStats {
     #[inline]
     pub fn count(&self, count: Count, amount: u64) {
         self.counts[count as usize].add(amount);
+    }
+
+    pub fn get(&self, count: Count) -> u64 {
+        self.counts[count as usize].get()
     }
 
     #[inline]

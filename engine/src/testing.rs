@@ -9,6 +9,8 @@ use std::task::{Poll, Waker};
 use ebbcache_protocol::quoting::split_words;
 use ebbcache_protocol::{Frame, Reply, Resp};
 use parking_lot::Mutex;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 
 use crate::clock::Clock;
 use crate::config::Config;
@@ -202,6 +204,7 @@ impl TestCache {
 
     /// Runs housekeeping until it has nothing left to do.
     pub fn maintain(&mut self) {
+        while self.worker.compress(&self.host).is_zero() {}
         while self.worker.maintain(&mut self.maintenance, &self.host).is_zero() {}
     }
 
@@ -216,5 +219,36 @@ impl TestCache {
 
     pub fn validate(&self) {
         self.engine.keyspace.validate();
+    }
+}
+
+/// Bytes that do not compress.
+pub fn noise(len: usize) -> Vec<u8> {
+    SmallRng::seed_from_u64(len as u64).random_iter().take(len).collect()
+}
+
+/// Values like an application's: the same fields in each, with a few words of a vocabulary.
+pub struct Documents {
+    words: Vec<String>,
+    rng: SmallRng,
+}
+
+impl Documents {
+    /// Kinds share no word.
+    pub fn new(kind: u64) -> Self {
+        let mut rng = SmallRng::seed_from_u64(kind);
+        let word = |_| (0..12).map(|_| rng.random_range('a'..='z')).collect();
+        Self { words: (0..80).map(word).collect(), rng }
+    }
+
+    #[expect(clippy::should_implement_trait, reason = "it takes a length, and never ends")]
+    pub fn next(&mut self, len: usize) -> Vec<u8> {
+        let (mut document, mut names) = (String::new(), self.words.iter().cycle());
+        while document.len() < len {
+            let (name, word) = (names.next().unwrap(), &self.words[self.rng.random_range(0..16)]);
+            document += &format!("\"{name}\": \"{word}\", ");
+        }
+        document.truncate(len);
+        document.into()
     }
 }

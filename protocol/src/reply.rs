@@ -130,6 +130,11 @@ impl Reply {
         self.output.overflowed
     }
 
+    /// Stands in for a write of `len` bytes to a reply that has overflowed.
+    pub fn count_dropped(&mut self, len: usize) {
+        self.output.dropped = self.output.dropped.saturating_add(len);
+    }
+
     /// Its length if no write had been dropped.
     #[inline]
     pub fn wanted_len(&self) -> usize {

@@ -9,6 +9,7 @@ mod allocator;
 pub mod client;
 mod cluster;
 mod commands;
+mod compression;
 mod connection;
 pub mod control;
 mod figures;

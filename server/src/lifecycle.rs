@@ -153,6 +153,7 @@ fn start_worker(server: &'static Server, index: usize) -> io::Result<UnboundedSe
     let work = move || {
         let main = async move {
             tokio::task::spawn_local(keep_house(server, index));
+            tokio::task::spawn_local(compress(server));
             tokio::task::spawn_local(oversight::close_idle_clients(server, index));
             listener::receive_clients(arrivals).await;
         };
@@ -169,15 +170,27 @@ async fn keep_house(server: &'static Server, index: usize) {
         Maintenance::new(index, server.workers.len(), engine.keyspace.shard_count());
     loop {
         let pause = maintain(server, &mut maintenance);
-        match if server.messaging.tracking.trim() { Duration::ZERO } else { pause } {
-            Duration::ZERO => tokio::task::yield_now().await,
-            pause => tokio::time::sleep(pause).await,
-        }
+        rest(if server.messaging.tracking.trim() { Duration::ZERO } else { pause }).await;
         if trimmed.elapsed() > Duration::from_secs(1) {
             trimmed = Instant::now();
             worker::buffers::trim();
             mimalloc::collect(false);
         }
+    }
+}
+
+/// Goes on while clients are paused, since it changes no value.
+async fn compress(server: &'static Server) {
+    loop {
+        rest(worker::with_engine(&server.engine, |worker| worker.compress(server))).await;
+    }
+}
+
+/// Lets the worker's clients have a turn at least.
+async fn rest(pause: Duration) {
+    match pause {
+        Duration::ZERO => tokio::task::yield_now().await,
+        pause => tokio::time::sleep(pause).await,
     }
 }
 

@@ -3,6 +3,7 @@
 
 const assert = require("node:assert/strict");
 const { execFileSync, spawn } = require("node:child_process");
+const { randomBytes } = require("node:crypto");
 const { once } = require("node:events");
 const { mkdtempSync, rmSync } = require("node:fs");
 const { tmpdir } = require("node:os");
@@ -71,7 +72,7 @@ async function loadUntil(client, done) {
       const keys = Array.from({ length: 200 }, () => `user:${next++ % 3000}`);
       const values = await client.mget(keys);
       const batch = client.pipeline().set(`brief:${next}`, 1, "PX", 20);
-      keys.forEach((key, at) => values[at] || batch.set(key, "v".repeat(2000)));
+      keys.forEach((key, at) => values[at] || batch.set(key, randomBytes(2000)));
       for (let n = 0; n < 50; n++) batch.incr(HTML_KEY).incr("W".repeat(300));
       await batch.exec();
     }
@@ -119,6 +120,16 @@ test("an empty server has a tidy page that says how to see key names", async (t)
   await sees(page, "#hit-ratio", "no reads");
   await sees(page, "#names-hint", "CONFIG SET metrics-key-names yes");
   assert.equal(await page.isVisible("#hot-keys"), false);
+  await assertIsTidy(page);
+  assert.deepEqual(faults, []);
+});
+
+test("compression shows its ratio", async (t) => {
+  const { client } = await startServer(t, "--maxmemory 4mb --threads 1");
+  const { page, faults } = await open(t);
+  await sees(page, "#compression", "no value is compressed");
+  for (let key = 0; key < 100; key++) await client.set(`${key}`, "text ".repeat(20_000));
+  await sees(page, "#compression .figure", /^\d+\.\dx/);
   await assertIsTidy(page);
   assert.deepEqual(faults, []);
 });

@@ -129,8 +129,8 @@ def test_it_is_healthy_while_it_loads(podman, tmp_path, spawn):
     assert connect().dbsize() == 10_000
 
 
-def queue_strings(pipeline, key, _):
-    pipeline.set(key, bytes(8000))
+def queue_strings(pipeline, key, chance):
+    pipeline.set(key, chance.randbytes(8000))
     return 8000
 
 

@@ -52,7 +52,7 @@ def load(client, chance):
     pipeline = client.pipeline(transaction=False)
     for _ in range(1000):
         key = chance.randrange(10_000)
-        pipeline.get(key).set(key, bytes(1000))
+        pipeline.get(key).set(key, chance.randbytes(1000))
     pipeline.set("brief", "v", px=1).setrange("too large", 10_000_000, "x")
     pipeline.execute(raise_on_error=False)
     client.save()

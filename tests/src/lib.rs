@@ -27,7 +27,7 @@ pub use ebbcache_protocol::Frame;
 pub use http::{HttpResponse, http_get};
 pub use port::Port;
 pub use product::{Product, install_tool};
-pub use request::Request;
+pub use request::{Request, noise};
 pub use server::{Exit, Launch, Server};
 pub use tls::{Certificates, tls_session};
 pub use wait::{TIMEOUT, wait_until};

@@ -2,6 +2,13 @@
 
 use ebbcache_protocol::encode_request;
 use ebbcache_protocol::quoting::split_words;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+/// A value that does not compress, and so takes as much memory as it is long.
+pub fn noise(len: usize) -> Vec<u8> {
+    SmallRng::seed_from_u64(0).random_iter().take(len).collect()
+}
 
 /// A line of words, quoted as in `redis-cli` (`r#"SET k "a b\x00""#`), or a list of words that are
 /// taken as they are (`["SET", key, value]`). Either is sent as an array of bulk strings.

@@ -103,6 +103,7 @@ impl Worker {
 }
 
 fn progress(db: &mut Driver, done: usize, stop: Stop) -> Progress {
+    db.compressor().after_batch();
     Progress { done, stop, nanos: db.stopwatch().last(), now_ms: db.stopwatch().now_ms() }
 }
 

@@ -65,6 +65,11 @@ impl Worker {
         pause
     }
 
+    /// Does one slice of compression, and returns how long to pause before the next.
+    pub fn compress(&mut self, observer: &dyn Observer) -> Duration {
+        self.driver(observer).compressor().run_slice()
+    }
+
     /// For work that is no command: housekeeping, or a load.
     pub(crate) fn driver<'a>(&'a mut self, observer: &'a dyn Observer) -> Driver<'a> {
         Driver::new(&self.engine.keyspace, &mut self.local, observer)

@@ -102,7 +102,7 @@ impl Context<'_> {
         let mut inputs = ahash::AHashMap::new();
         call.command.for_each_key(call.request, |key, access| {
             if !access.contains(Access::OW) {
-                inputs.insert(key, self.db.again(key).map_or(0, |entry| entry.bytes()));
+                inputs.insert(key, self.db.again(key).map_or(0, |entry| entry.stored_bytes()));
             }
         });
         self.db.room().could_ever_hold(bytes.saturating_add(inputs.values().sum()))

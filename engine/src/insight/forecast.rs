@@ -162,6 +162,10 @@ impl Forecaster {
         }
     }
 
+    pub fn resize(&mut self, id: KeyId, bytes: usize) {
+        self.simulation.iter_mut().for_each(|simulation| simulation.resize(id, bytes));
+    }
+
     pub fn delete(&mut self, id: KeyId) {
         self.simulation.iter_mut().for_each(|simulation| simulation.delete(id));
     }

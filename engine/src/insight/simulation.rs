@@ -179,14 +179,11 @@ impl Simulation {
         self.drop_expired(slot);
         let held = self.miniatures.each_ref().map(|miniature| miniature.holds(slot));
         let is_refill = self.keys.slots[slot].state.contains(State::MISSED);
-        self.hold(slot, [false; SIZES]);
+        let state =
+            if is_real { State::STORED } else { self.keys.slots[slot].state & State::STORED };
+        self.reweigh(slot, stored.bytes, state);
         let key = &mut self.keys.slots[slot];
-        self.real_bytes -= key.real_bytes();
-        key.set_bytes(stored.bytes);
         (key.used, key.written) = (self.accesses, Tick::at(self.now));
-        key.state = if is_real { State::STORED } else { key.state & State::STORED };
-        self.real_bytes += key.real_bytes();
-        self.hold(slot, held);
         if !is_refill {
             self.count_use(slot, held);
         }
@@ -208,6 +205,25 @@ impl Simulation {
         }
         self.classify(slot, stored);
         self.release_if_unused(slot);
+    }
+
+    /// The key's value has been compressed or expanded, which is no use of it.
+    pub fn resize(&mut self, id: KeyId, bytes: usize) {
+        if let Some(slot) = self.keys.find(id) {
+            self.reweigh(slot, bytes, self.keys.slots[slot].state);
+        }
+    }
+
+    #[inline]
+    fn reweigh(&mut self, slot: usize, bytes: usize, state: State) {
+        let held = self.miniatures.each_ref().map(|miniature| miniature.holds(slot));
+        self.hold(slot, [false; SIZES]);
+        let key = &mut self.keys.slots[slot];
+        self.real_bytes -= key.real_bytes();
+        key.set_bytes(bytes);
+        key.state = state;
+        self.real_bytes += key.real_bytes();
+        self.hold(slot, held);
     }
 
     /// Starts to follow a key that the real cache already has.

@@ -8,6 +8,7 @@ use super::access::db::Recording;
 use super::access::interests::KeyInterests;
 use super::cut::waits::SnapshotWaits;
 use super::probes::insight::Probe;
+use super::reclaim::compression::compressor::Compressor;
 use super::reclaim::expiry::Expirer;
 use super::reclaim::leftovers::Leftovers;
 use super::reclaim::overdraft::Overdraft;
@@ -201,6 +202,11 @@ impl<'a> Driver<'a> {
     #[inline(always)]
     pub fn interests(&mut self) -> KeyInterests<'_, 'a> {
         KeyInterests { db: &mut self.db }
+    }
+
+    #[inline(always)]
+    pub fn compressor(&mut self) -> Compressor<'_, 'a> {
+        Compressor { db: &mut self.db }
     }
 
     #[inline(always)]

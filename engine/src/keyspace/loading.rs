@@ -5,11 +5,13 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::reclaim::compression::compressor::Compressor;
 use super::reclaim::evacuation::Evacuator;
 use super::reclaim::eviction::{Evictor, Reclaimed};
 use super::reclaim::room::RoomMaker;
 use super::{Db, reserve_above};
 use crate::config::Policy;
+use crate::stats::Count;
 use crate::table::KeyHash;
 
 /// A table is made for at most this many times the keys that it has, whatever a file announces.
@@ -100,6 +102,19 @@ impl Filler<'_, '_> {
     pub fn prefetch_bucket(&self, hash: KeyHash) {
         let database = self.db.guard.shard(self.db.keyspace.shard_of(hash)).database(self.db.index);
         database.inspect(|database| database.table().prefetch(hash));
+    }
+
+    /// Compresses, with no shard held, until `need` more bytes fit or nothing is left. A file that
+    /// `is_nearly_loaded` with nothing evicted is worth a greater effort.
+    pub fn compress_to_fit(&mut self, need: usize, is_nearly_loaded: bool) {
+        let may_squeeze = is_nearly_loaded && self.db.stats().get(Count::EvictedKeys) == 0;
+        Compressor { db: self.db }.compress_to_fit(need, may_squeeze);
+    }
+
+    /// Follows a load, whether or not it succeeded.
+    pub fn finish(&mut self) {
+        Compressor { db: self.db }.stop_squeezing();
+        self.trim_tables();
     }
 
     /// Whether the policy applies to a key with this deadline.

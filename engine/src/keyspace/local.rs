@@ -8,6 +8,7 @@ use rand::rngs::SmallRng;
 
 use super::effects::pending::Pending;
 use super::reclaim::candidates::EvictionState;
+use super::reclaim::compression::pace::Pace;
 use super::reclaim::pinned::PinnedKeys;
 use crate::config::Config;
 use crate::insight::Samplers;
@@ -26,6 +27,7 @@ pub struct Local {
     pub(super) effects: Pending,
     pub(super) eviction: EvictionState,
     pub(super) pinned: PinnedKeys,
+    pub(super) pace: Pace,
     pub(super) samplers: Samplers,
     pub(super) stats: Arc<WorkerStats>,
     /// Keys with waiters that were written, each with its database.
@@ -44,6 +46,7 @@ impl Local {
             effects: Pending::default(),
             eviction: EvictionState::default(),
             pinned: PinnedKeys::default(),
+            pace: Pace::default(),
             samplers: Samplers::default(),
             stats,
             ready: VecDeque::new(),

@@ -55,6 +55,8 @@ pub use probes::census::{Census, DatabaseCensus, ShardCensus};
 pub use probes::estimates::Estimates;
 use reclaim::adaptive::Learner;
 use reclaim::budget::Budget;
+pub use reclaim::compression::workshop::CompressionFigures;
+use reclaim::compression::workshop::Workshop;
 use reclaim::evacuation::Passes;
 pub use reclaim::maintenance::Maintenance;
 pub use reclaim::room::{Room, RoomClaim, reserve_above};
@@ -74,6 +76,7 @@ pub struct Keyspace {
     /// See `hold_removals`.
     holds_removals: AtomicBool,
     learner: Arc<Learner>,
+    workshop: Workshop,
     clock: Clock,
     databases: usize,
     /// Only on a cluster node.
@@ -116,6 +119,7 @@ impl Keyspace {
             total,
             libraries: Mutex::default(),
             learner: Arc::default(),
+            workshop: Workshop::new(workers),
             clock,
             databases,
             ownership: None,
@@ -230,6 +234,10 @@ impl Keyspace {
         self.budget.footprint().committed + self.budget.awaiting_free()
     }
 
+    pub fn compression_figures(&self) -> CompressionFigures {
+        self.workshop.figures()
+    }
+
     pub fn objects_awaiting_free(&self) -> usize {
         self.budget.objects_awaiting_free()
     }
@@ -245,7 +253,9 @@ impl Keyspace {
     /// Recounts every total. Nothing else may be running.
     pub fn validate(&self) {
         let mut guard = self.locks.guard();
-        let base = self.shard_count() * size_of::<Shard>() + self.learner.bytes();
+        let base = self.shard_count() * size_of::<Shard>()
+            + self.learner.bytes()
+            + self.workshop.figures().overhead_bytes;
         let (mut charged, mut committed) = (base, base);
         for shard in 0..self.shard_count() {
             assert!(guard.try_add(shard), "a shard was left locked");

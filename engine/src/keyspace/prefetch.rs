@@ -155,7 +155,7 @@ fn find_record(database: &Database, ghosts: &Ghosts, wish: &mut Wish) -> bool {
 #[inline(always)]
 fn load_member(database: &Database, wish: &mut Wish, entry: bool) -> bool {
     let handle = database.table().find(wish.key, |_| true);
-    let value = handle.map(|handle| database.value(database.record(handle)).body);
+    let value = handle.map(|handle| database.body(database.record(handle)));
     let (Some(View::Large(large)), Some(member)) = (value, wish.member) else { return false };
     large.prefetch(member, entry);
     true

@@ -44,7 +44,7 @@ impl Database {
     #[inline(never)]
     fn save_out_of_turn(&mut self, handle: Handle) {
         let Some(cut) = &mut self.cut else { return };
-        cut.save(self.arena.bytes_mut(handle), self.epoch, &mut self.outside);
+        cut.save(self.arena.bytes_mut(handle), self.epoch, &mut self.outside, &self.forms);
         let held = cut.saved.records.len() + cut.saved.copied_bytes;
         if held > cut.saved.charge.as_ref().map_or(0, Charge::bytes) {
             cut.saved.charge = Some(cut.ledger.add_to_backlog(held.next_multiple_of(CHARGE_STEP)));
@@ -67,7 +67,8 @@ impl Database {
             let page = cut.next_page % self.arena.page_count();
             let is_through = self.arena.visit_page(page, |bytes| {
                 let has_enough = cut.saved.large_bytes >= bytes_wanted;
-                let len = (!has_enough).then(|| cut.save(bytes, self.epoch, &mut self.outside))?;
+                let len = (!has_enough)
+                    .then(|| cut.save(bytes, self.epoch, &mut self.outside, &self.forms))?;
                 swept += len;
                 Some(len)
             });

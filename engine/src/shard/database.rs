@@ -6,12 +6,14 @@
 //! deadlines of their own.
 
 use super::footprint::{Footprint, HoleAllowance};
+use super::forms::{COMPRESSIBLE_BYTES_MIN, Forms, Stored, compressed_bytes};
 use super::metadata::Metadata;
 use super::outside::Outside;
-use super::record::{self, Draft, Record, Timer, is_far};
+use super::record::{self, Draft, Form, Record, Timer, is_far};
 use super::saved::Cut;
 use super::usage::Usage;
 use super::wheel::Wheel;
+use crate::compression::{Compressed, Header};
 use crate::memory::{Arena, Handle, Movable, Mover, Shelf, same_bytes};
 use crate::table::{KeyHash, Records, Table};
 use crate::value::{AnyView, Body, Editing, Kind, Large, NEVER, Value, View};
@@ -45,6 +47,7 @@ pub struct Database {
     expiring_bytes: usize,
     deadline_sum: u128,
     allowance: HoleAllowance,
+    pub forms: Forms,
     /// What records are written with.
     pub(super) epoch: u8,
     pub(super) cut: Option<Box<Cut>>,
@@ -174,20 +177,67 @@ impl Database {
         Record::at(self.arena.bytes(handle))
     }
 
+    /// What the record stores, which may be compressed bytes.
     #[inline(always)]
-    pub fn value<'a>(&'a self, record: Record<'a>) -> AnyView<'a> {
-        let body = match record.outside() {
+    pub fn body<'a>(&'a self, record: Record<'a>) -> View<'a, dyn Large> {
+        match record.outside() {
             Some(index) => View::Large(&*self.outside[index]),
             None => View::Packed(record.value()),
-        };
-        AnyView { kind: record.kind(), body }
+        }
+    }
+
+    /// The record must not be compressed.
+    #[inline(always)]
+    pub fn value<'a>(&'a self, record: Record<'a>) -> AnyView<'a> {
+        debug_assert!(!record.is_compressed());
+        AnyView { kind: record.kind(), body: self.body(record) }
+    }
+
+    #[inline(always)]
+    pub fn stored<'a>(&'a self, record: Record<'a>) -> Stored<'a> {
+        Stored::new(record, self.body(record), self.forms.dictionaries())
+    }
+
+    pub fn compressed<'a>(&'a self, record: Record<'a>) -> Option<Compressed<'a>> {
+        match self.stored(record) {
+            Stored::Compressed(compressed) => Some(compressed),
+            Stored::Plain(_) => None,
+        }
+    }
+
+    /// The earliest deadline of a part of the value.
+    #[inline(always)]
+    pub fn field_deadline(&self, record: Record) -> u64 {
+        match record.kind() == Kind::Hash {
+            true if record.is_compressed() => self.header_of(record).0.field_deadline,
+            true => self.value(record).field_deadline(),
+            false => NEVER,
+        }
+    }
+
+    /// Of a compressed value, with the length that it is stored in.
+    #[inline(never)]
+    fn header_of(&self, record: Record) -> (Header, usize) {
+        let bytes = compressed_bytes(self.body(record));
+        (Header::read(bytes).0, bytes.len())
+    }
+
+    /// The record's part of `Forms::untried_bytes`.
+    #[inline(always)]
+    pub fn untried_bytes(&self, record: Record) -> usize {
+        match record.outside() {
+            _ if !record.is_untried() => 0,
+            Some(index) => self.outside[index].total_bytes(),
+            None if record.value().len() < COMPRESSIBLE_BYTES_MIN => 0,
+            None => record.value().len(),
+        }
     }
 
     /// The earliest of the key's deadline and its fields'.
     #[inline(always)]
     pub fn due(&self, record: Record) -> u64 {
         let Some(timer) = record.timer() else { return NEVER };
-        timer.deadline.min(self.value(record).field_deadline())
+        timer.deadline.min(self.field_deadline(record))
     }
 
     /// Whether some value is owned outside its record.
@@ -214,6 +264,7 @@ impl Database {
         self.preserve(handle);
         let record = self.record(handle);
         let (outside, expires, mut before) = (record.outside(), record.deadline() != NEVER, 0);
+        let is_untried = record.is_untried();
         // With one call, the compiler inlines `edit`.
         let result = edit(match outside {
             None => {
@@ -228,6 +279,9 @@ impl Database {
         if let Some(index) = outside {
             let after = self.outside[index].heap_bytes();
             self.outside_bytes = self.outside_bytes - before + after;
+            if is_untried {
+                self.forms.untried_bytes = self.forms.untried_bytes - before + after;
+            }
             if expires {
                 self.expiring_bytes = self.expiring_bytes - before + after;
             }
@@ -247,6 +301,21 @@ impl Database {
     ) -> Option<Box<dyn Large>> {
         let replaced = if let Some(old) = old { self.withdraw(old) } else { None };
         let due = metadata.deadline.min(value.view().field_deadline());
+        self.store(old, key, (value, Form::Plain), metadata, due, now);
+        replaced
+    }
+
+    /// The second half of `put`, once `old` has been withdrawn. `due` is the earliest deadline.
+    #[inline(always)]
+    pub(super) fn store(
+        &mut self,
+        old: Option<Handle>,
+        key: Key,
+        (value, form): (Value, Form),
+        metadata: Metadata,
+        due: u64,
+        now: u64,
+    ) -> Handle {
         let (index, packed);
         let (outside, bytes): (bool, &[u8]) = match value.body {
             Body::Packed(bytes) => {
@@ -262,6 +331,7 @@ impl Database {
         let (kind, Metadata { deadline, usage }) = (value.kind, metadata);
         let draft = Draft {
             kind,
+            form,
             outside,
             timed: due != NEVER,
             deadline,
@@ -274,7 +344,10 @@ impl Database {
         if deadline != NEVER {
             self.count_expiring(handle, 1);
         }
-        replaced
+        if outside || bytes.len() >= COMPRESSIBLE_BYTES_MIN {
+            self.forms.untried_bytes += self.untried_bytes(self.record(handle));
+        }
+        handle
     }
 
     /// Gives the key this deadline, or `NEVER`, and files it by that and its fields' deadlines.
@@ -289,7 +362,7 @@ impl Database {
         self.preserve(handle);
         self.count_expiring(handle, -1);
         let record = self.record(handle);
-        let due = deadline.min(self.value(record).field_deadline());
+        let due = deadline.min(self.field_deadline(record));
         let (timer, times) = (record.timer(), Times { deadline, due, now });
         let fits = timer.is_some() == (due != NEVER) || record.is_roomy();
         if fits && is_far(record.deadline()) == is_far(deadline) {
@@ -301,6 +374,7 @@ impl Database {
         scratch.extend_from_slice(record.value());
         let draft = Draft {
             kind: record.kind(),
+            form: record.form(),
             outside: record.outside().is_some(),
             timed: due != NEVER,
             deadline,
@@ -325,6 +399,8 @@ impl Database {
             {
                 self.arena.allocate(draft.len())
             }
+            // The whole hole of a value that is compressed suits the next one to be written.
+            Some(_) if draft.form == Form::Compressed => self.arena.allocate(draft.len()),
             Some((old, old_len, _)) if self.arena.resize(old, old_len, draft.len()) => old,
             _ => self.arena.allocate(draft.len()),
         };
@@ -398,9 +474,16 @@ impl Database {
     /// Takes a record that is about to go out of the totals, and returns its large value unless
     /// a snapshot keeps that.
     #[inline(always)]
-    fn withdraw(&mut self, handle: Handle) -> Option<Box<dyn Large>> {
+    pub(super) fn withdraw(&mut self, handle: Handle) -> Option<Box<dyn Large>> {
         self.preserve(handle);
         self.count_expiring(handle, -1);
+        let record = self.record(handle);
+        if record.is_compressed() {
+            let (header, len) = self.header_of(record);
+            self.forms.remove(header, len);
+        } else {
+            self.forms.untried_bytes -= self.untried_bytes(record);
+        }
         let large = self.outside.remove(self.record(handle).outside()?);
         self.outside_bytes -= large.total_bytes();
         large.give_up()
@@ -457,12 +540,13 @@ impl Database {
         let handles = self.arena.validate(record_len);
         self.table.validate(&handles, &Keys(&self.arena));
         self.validate_cut(&handles);
+        self.validate_forms(&handles);
         let (mut timed, mut outside) = ([Vec::new(), Vec::new()], 0);
         let (mut deadline_sum, mut expiring_bytes) = (0, 0);
         for handle in handles {
             let record = self.record(handle);
             assert_eq!(self.find(Key::new(record.key())), Some(handle), "a key is stored twice");
-            let due = record.deadline().min(self.value(record).field_deadline());
+            let due = record.deadline().min(self.field_deadline(record));
             assert_eq!(record.timer().is_some(), due != NEVER);
             let filed = record.timer().map(|timer| (handle, timer.chunk, due));
             timed[wheel_for(record.deadline())].extend(filed);

@@ -4,7 +4,8 @@
 //! | flags | lengths | usage | timer | key len | value len | far deadline | key | value |
 //!     1        2        4       8   \_ 4 _ if long _ 2 _/   8, if far
 //!
-//! flags:   bits 0-2 kind, 3 outside, 4 timed, 5 snapshot epoch, 6 the usage is marked, 7 unused
+//! flags:   bits 0-2 kind, 3 outside, 4 timed, 5 snapshot epoch, 6 the usage is marked, 7 the form
+//!          is not plain. Only bit 2 is then of the kind, and bit 0 says which form it is
 //! lengths: 7 bits of key and 9 of value, or a mark for "long" or "roomy". A roomy record is long,
 //!          and has room for a timer even if it is not timed, so `EXPIRE` does not move its value
 //! timer:   if timed or roomy; 42 bits of deadline, which last until 2109, and 22 of wheel chunk.
@@ -30,6 +31,9 @@ const OUTSIDE: u8 = 1 << 3;
 const TIMED: u8 = 1 << 4;
 pub const EPOCH: u8 = 1 << 5;
 const MARKED: u8 = 1 << 6;
+const NOT_PLAIN: u8 = 1 << 7;
+const PASSED_OVER: u8 = 1;
+const _: () = assert!(Kind::String as u8 == 0 && Kind::Hash as u8 == 0b100);
 const LONG: u16 = u16::MAX;
 const ROOMY: u16 = 0x7F;
 const ROOMY_VALUE_MIN: usize = 1536;
@@ -47,6 +51,22 @@ pub struct Timer {
     pub deadline: u64,
     /// Where the wheel has it filed.
     pub chunk: u32,
+}
+
+/// What compression has made of a value. All but strings and hashes are plain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    /// Plain too, and not worth another try.
+    PassedOver,
+    Compressed,
+}
+
+impl Form {
+    #[inline(always)]
+    fn flags(self, kind: Kind) -> u8 {
+        kind as u8 | [0, NOT_PLAIN | PASSED_OVER, NOT_PLAIN][self as usize]
+    }
 }
 
 /// Decodes each part only when asked, since most uses need one.
@@ -107,7 +127,29 @@ impl<'a> Record<'a> {
 
     #[inline(always)]
     pub fn kind(self) -> Kind {
-        Kind::from_code(self.header[0] & KIND_MASK).expect("a record holds a known kind")
+        let flags = self.header[0];
+        let code = flags & KIND_MASK & !((flags & NOT_PLAIN) >> 7);
+        Kind::from_code(code).expect("a record holds a known kind")
+    }
+
+    #[inline(always)]
+    pub fn form(self) -> Form {
+        match self.header[0] & NOT_PLAIN {
+            0 => Form::Plain,
+            _ if self.is_compressed() => Form::Compressed,
+            _ => Form::PassedOver,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_compressed(self) -> bool {
+        self.header[0] & (NOT_PLAIN | PASSED_OVER) == NOT_PLAIN
+    }
+
+    /// Whether it holds a string or a hash that compression has yet to try.
+    #[inline(always)]
+    pub fn is_untried(self) -> bool {
+        self.header[0] & (NOT_PLAIN | (KIND_MASK ^ Kind::Hash as u8)) == 0
     }
 
     /// The index of the value, if the database owns it outside the record.
@@ -162,6 +204,11 @@ pub fn set_epoch(record: &mut [u8], epoch: u8) {
     record[0] = record[0] & !EPOCH | epoch;
 }
 
+/// The value's bytes must suit the form.
+pub fn set_form(record: &mut [u8], kind: Kind, form: Form) {
+    record[0] = record[0] & !(NOT_PLAIN | KIND_MASK) | form.flags(kind);
+}
+
 #[inline]
 pub fn set_usage(record: &mut [u8], usage: Usage) {
     record[USAGE].copy_from_slice(&usage.word.to_le_bytes());
@@ -195,6 +242,7 @@ pub fn set_timer(record: &mut [u8], Timer { deadline, chunk }: Timer) {
 /// A record about to be written.
 pub struct Draft<'a> {
     pub kind: Kind,
+    pub form: Form,
     pub outside: bool,
     pub timed: bool,
     /// The key's own, or `NEVER`.
@@ -204,7 +252,22 @@ pub struct Draft<'a> {
     pub value: &'a [u8],
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    /// The same as `record`.
+    #[inline]
+    pub fn of(record: Record<'a>) -> Self {
+        Self {
+            kind: record.kind(),
+            form: record.form(),
+            outside: record.outside().is_some(),
+            timed: record.timer().is_some(),
+            deadline: record.deadline(),
+            usage: record.usage(),
+            key: record.key(),
+            value: record.value(),
+        }
+    }
+
     #[inline]
     fn is_long(&self) -> bool {
         self.key.len() > SHORT_KEY_MAX
@@ -247,8 +310,9 @@ impl Draft<'_> {
             long[4..LONG_LENGTHS_LEN].copy_from_slice(&value_len.to_le_bytes());
             lengths = if self.is_roomy() { ROOMY } else { LONG };
         }
-        head[0] =
-            self.kind as u8 | (u8::from(self.outside) * OUTSIDE) | (u8::from(self.timed) * TIMED);
+        head[0] = self.form.flags(self.kind)
+            | (u8::from(self.outside) * OUTSIDE)
+            | (u8::from(self.timed) * TIMED);
         head[1..3].copy_from_slice(&lengths.to_le_bytes());
         set_usage(head, self.usage);
         if self.timed {

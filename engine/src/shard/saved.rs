@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::Metadata;
+use super::forms::{Forms, Stored};
 use super::ledger::{Charge, Ledger};
 use super::outside::{COPY_IN_PASSING_MAX, Outside, Shared};
 use super::record::{self, Record};
+use crate::compression::Dictionary;
 use crate::memory::Shelf;
-use crate::value::{AnyView, View};
+use crate::value::View;
 
 /// A larger value is shared with the snapshot instead of being copied.
 const COPY_AT_ONCE_MAX: usize = 32 << 10;
@@ -24,12 +26,14 @@ pub struct Saved {
     pub(super) large_bytes: usize,
     /// The part of `large_bytes` that is in copies.
     pub(super) copied_bytes: usize,
+    /// Any that its compressed values may need.
+    pub(super) dictionaries: Vec<Arc<Dictionary>>,
     pub(super) has_huge_value: bool,
     pub(super) charge: Option<Charge>,
 }
 
 impl Saved {
-    pub fn entries(&self) -> impl Iterator<Item = (&[u8], Metadata, AnyView<'_>)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], Metadata, Stored<'_>)> {
         let (mut rest, mut large) = (&self.records[..], self.large.iter());
         std::iter::from_fn(move || {
             let record = (!rest.is_empty()).then(|| Record::at(rest))?;
@@ -39,7 +43,7 @@ impl Saved {
                 None => View::Packed(record.value()),
             };
             let metadata = Metadata { deadline: record.deadline(), usage: record.usage() };
-            Some((record.key(), metadata, AnyView { kind: record.kind(), body }))
+            Some((record.key(), metadata, Stored::new(record, body, self.dictionaries.iter())))
         })
     }
 
@@ -50,6 +54,15 @@ impl Saved {
 
     pub fn bytes(&self) -> usize {
         self.records.len() + self.large_bytes
+    }
+
+    #[cold]
+    fn add_dictionaries(&mut self, forms: &Forms) {
+        for dictionary in forms.dictionaries() {
+            if self.dictionaries.iter().all(|held| !Arc::ptr_eq(held, dictionary)) {
+                self.dictionaries.push(Arc::clone(dictionary));
+            }
+        }
     }
 
     fn add_large(&mut self, value: &mut Outside, ledger: &Arc<Ledger>) {
@@ -80,12 +93,16 @@ impl Cut {
         bytes: &mut [u8],
         epoch: u8,
         outside: &mut Shelf<Outside>,
+        forms: &Forms,
     ) -> usize {
         let record = Record::at(bytes);
         let len = record.len();
         if record.epoch() != epoch {
             if !self.ledger.is_abandoned() {
                 self.saved.records.extend_from_slice(&bytes[..len]);
+                if record.is_compressed() {
+                    self.saved.add_dictionaries(forms);
+                }
                 if let Some(index) = record.outside() {
                     self.saved.add_large(&mut outside[index], &self.ledger);
                 }

@@ -12,6 +12,11 @@ pub struct Summary {
     pub expiring_bytes: usize,
     pub data_bytes: usize,
     pub charged: usize,
+    /// In the values that compression has yet to try.
+    pub untried_bytes: usize,
+    /// The latest of compression's rounds that all have been through.
+    pub round_ended: u64,
+    pub any_compressed: bool,
     /// When the first timer fires.
     pub next_timer: u64,
     /// The most that one database has in holes beyond its allowance.
@@ -28,6 +33,9 @@ impl Summary {
         expiring_bytes: 0,
         data_bytes: 0,
         charged: 0,
+        untried_bytes: 0,
+        round_ended: u64::MAX,
+        any_compressed: false,
         next_timer: NEVER,
         most_excess: 0,
         any_to_discard: false,
@@ -44,6 +52,9 @@ impl Summary {
             expiring_bytes: database.expiring_bytes(),
             data_bytes: database.data_bytes(),
             charged: footprint.charged,
+            untried_bytes: database.forms.untried_bytes,
+            round_ended: database.forms.round.ended,
+            any_compressed: database.forms.compressed.values > 0,
             next_timer: database.next_timer(),
             most_excess: footprint.excess(),
             any_to_discard: database.len() == 0 && !database.is_in_cut(),
@@ -59,6 +70,9 @@ impl Summary {
             expiring_bytes: self.expiring_bytes + other.expiring_bytes,
             data_bytes: self.data_bytes + other.data_bytes,
             charged: self.charged + other.charged,
+            untried_bytes: self.untried_bytes + other.untried_bytes,
+            round_ended: self.round_ended.min(other.round_ended),
+            any_compressed: self.any_compressed || other.any_compressed,
             next_timer: self.next_timer.min(other.next_timer),
             most_excess: self.most_excess.max(other.most_excess),
             any_to_discard: self.any_to_discard || other.any_to_discard,

@@ -125,7 +125,7 @@ impl Source {
             lacking: Mutex::default(),
             sizes: Mutex::default(),
         };
-        on_threads(options.threads, || {
+        let outcome = on_threads(options.threads, || {
             let mut worker = Worker::new(Arc::clone(engine));
             let mut loader = Loader {
                 load: &load,
@@ -141,8 +141,9 @@ impl Source {
                 Err(error) => load.end_early(error),
             });
             outcome.inspect_err(|_| has_failed.store(true, Relaxed))
-        })?;
-        Worker::new(Arc::clone(engine)).driver(&Unobserved).filler().trim_tables();
+        });
+        Worker::new(Arc::clone(engine)).driver(&Unobserved).filler().finish();
+        outcome?;
         let lacking = std::mem::take(&mut *load.lacking.lock());
         if let keys @ 1.. = lacking.keys() {
             load.pass_over(LoadError::Lacks(lacking), keys)?;
@@ -352,10 +353,20 @@ impl Loader<'_> {
     }
 
     fn make_room(&mut self, db: &mut Filler, need: usize) -> bool {
-        if !db.has_room(need) && std::mem::take(&mut self.presizes) {
-            db.trim_tables();
+        if !db.has_room(need) {
+            if std::mem::take(&mut self.presizes) {
+                db.trim_tables();
+            }
+            db.compress_to_fit(need, self.is_nearly_done());
         }
         db.evict_to_fit(need)
+    }
+
+    /// Whether three quarters of the keys that the file has announced are loaded.
+    fn is_nearly_done(&self) -> bool {
+        let announced: f64 = self.load.sizes.lock().values().map(|&keys| keys as f64).sum();
+        let loaded = self.load.progress.keys.load(Relaxed) + self.keys;
+        announced > 0.0 && loaded as f64 >= 0.75 * announced
     }
 
     fn fit(&mut self, db: &mut Filler) -> Result<(), LoadError> {

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::body::Body;
 use super::{Aux, THREADS_MAX, on_threads};
+use crate::compression::Expansions;
 use crate::config::Config;
 use crate::keyspace::{Cut, Keyspace, Sweep};
 use crate::rdb::{self, Attributes, Checksum, EntryView, EntryWriter, Version};
@@ -194,8 +195,14 @@ impl<'a> Output<'a> {
         let (now, config) = (keyspace.clock().now_ms(), keyspace.config());
         let (mut keys, mut pieces, mut version) = (0, 0, Version::Common);
         rdb::write_select(buffer, saved.database);
-        for (key, metadata, value) in saved.entries() {
+        for (key, metadata, stored) in saved.entries() {
             keys += 1;
+            // A step of compressed values may stand for a thousand times its bytes.
+            if buffer.len() >= PIECE_BYTES {
+                flush(buffer, true)?;
+            }
+            let expansions = Expansions::default();
+            let value = stored.view(&expansions);
             let Some(attributes) = self.attributes(metadata, value, now, &config) else { continue };
             version = version.max(rdb::version_needed(value, self.encoding.version));
             let (entry, mut writer) =

@@ -201,6 +201,9 @@ fn a_snapshot_is_the_keyspace_at_its_cut_even_after_an_abandoned_one() {
         trial.cache.configure(|config| {
             config.policy = Policy::AllKeys(crate::config::Ranking::LeastRecentlyUsed);
             (config.packing.set_entries, config.packing.list_size) = (4, 4);
+            if seed % 4 == 3 {
+                config.compression = crate::config::Compression::Stress;
+            }
         });
         for abandons in [false, true, false, false] {
             (0..trial.keys * 5).for_each(|_| trial.step());

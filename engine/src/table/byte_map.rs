@@ -107,6 +107,12 @@ impl MapBuilder {
         map.table = Table::of(&entries, 0, &Entries(&map.arena), same)?;
         Some(map)
     }
+
+    /// The entries were added in the order of the map that wrote `layout`, and keep that order.
+    pub fn finish_with_layout(self, layout: &[u8]) -> ByteMap {
+        let handles = self.entries.iter().map(|&(_, entry)| entry);
+        ByteMap { table: Table::from_layout(layout, handles), ..self.map }
+    }
 }
 
 impl ByteMap {
@@ -280,6 +286,11 @@ impl ByteMap {
     /// Every key and value, in an order that holds until the map changes.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.table.iter(|entry| self.prefetch(entry)).map(|entry| self.entry(entry))
+    }
+
+    /// Writes where each entry lies in the table. False if that is too large.
+    pub fn write_layout(&self, out: &mut Vec<u8>) -> bool {
+        self.table.write_layout(out)
     }
 
     /// Visits about `count` entries from `cursor` on, and returns the next cursor, 0 at the end.

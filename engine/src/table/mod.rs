@@ -84,6 +84,21 @@ impl Table {
         Some(table)
     }
 
+    /// Writes all of it but the handles, unless it has more than one segment.
+    fn write_layout(&self, out: &mut Vec<u8>) -> bool {
+        let [segment] = &self.segments[..] else { return false };
+        segment.write_layout(out);
+        true
+    }
+
+    /// The table that wrote `layout`, with these handles in the places of those that it iterated.
+    fn from_layout(layout: &[u8], handles: impl ExactSizeIterator<Item = Handle>) -> Self {
+        let len = handles.len();
+        let segments = [Segment::from_layout(layout, handles)].into_iter().collect();
+        let table = Self { directory: (0..1).collect(), segments, len, ..Self::default() };
+        Self { heap_bytes: table.count_heap_bytes(), ..table }
+    }
+
     /// Rebuilds the whole table at once, with room for `spare` more entries.
     pub fn resize(&mut self, spare: usize, records: &impl Records) {
         let mut entries = Vec::with_capacity(self.len);

@@ -20,6 +20,8 @@ pub const LOAD_SETTLED: usize = 82;
 const DETOURS_MAX: usize = 4;
 /// So many detours are harmless, however few the entries.
 const DETOURS_FREE: usize = 64;
+/// The bytes of a bucket that come before its handles.
+const HEAD_LEN: usize = std::mem::offset_of!(Bucket, handles);
 /// 2^32 divided by the golden ratio, and odd.
 const SCATTER: u32 = 0x9E37_79B9;
 
@@ -55,6 +57,30 @@ impl Segment {
             segment.block.fill(0);
             (segment.len, segment.detours, segment.stretch) = (0, 0, SCATTER << depth);
             entries.iter().for_each(|&(hash, handle)| segment.insert(hash, handle));
+        }
+        segment
+    }
+
+    /// Writes all but the handles of a segment that holds every position.
+    pub fn write_layout(&self, out: &mut Vec<u8>) {
+        out.extend([self.detours, self.stretch].map(u32::to_le_bytes).as_flattened());
+        self.block.chunks(CACHE_LINE).for_each(|bucket| out.extend(&bucket[..HEAD_LEN]));
+    }
+
+    /// The inverse, which fills the slots that were taken with `handles`, in order.
+    pub fn from_layout(layout: &[u8], mut handles: impl ExactSizeIterator<Item = Handle>) -> Self {
+        let (words, heads) = layout.split_at(2 * size_of::<u32>());
+        let [detours, stretch] = bytemuck::pod_read_unaligned::<[u32; 2]>(words).map(u32::from_le);
+        let mut block = TableBlock::new(heads.len() / HEAD_LEN * CACHE_LINE);
+        for (bucket, head) in block.chunks_mut(CACHE_LINE).zip(heads.chunks(HEAD_LEN)) {
+            bucket[..HEAD_LEN].copy_from_slice(head);
+        }
+        let mut segment = Self { block, len: handles.len() as u32, detours, start: 0, stretch };
+        for bucket in segment.buckets_mut() {
+            let tags = bucket.tags;
+            for slot in (0..SLOTS).filter(|&slot| tags[slot] != 0) {
+                bucket.handles[slot] = handles.next().expect("each taken slot has a handle");
+            }
         }
         segment
     }

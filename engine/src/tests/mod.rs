@@ -3,6 +3,7 @@
 mod adaptive;
 mod admission;
 mod collections;
+mod compression;
 mod eviction;
 mod expiry;
 mod holes;
@@ -16,17 +17,19 @@ use std::ops::Range;
 
 use ebbcache_protocol::Resp;
 
-use crate::config::Policy;
+use crate::config::{Compression, Policy};
 use crate::testing::TestCache;
 
 const OK: &str = "+OK\r\n";
 const OUT_OF_MEMORY: &str = "-OOM command not allowed when used memory > 'maxmemory'.\r\n";
 pub const MIB: usize = 1 << 20;
 
+/// Without compression, so that a value takes as much memory as it is long.
 pub fn limited(maxmemory: usize, policy: &str) -> TestCache {
     let (_, policy) = Policy::NAMES.into_iter().find(|&(name, _)| name == policy).unwrap();
     let mut cache = TestCache::new(Resp::V2);
     cache.configure(|config| (config.maxmemory, config.policy) = (maxmemory, policy));
+    cache.configure(|config| config.compression = Compression::Off);
     cache
 }
 

@@ -245,8 +245,12 @@ impl Trial {
 
 #[test]
 fn random_commands_agree_with_plain_maps() {
-    for (seed, key_count) in [(1, 12), (2, 150), (3, 2000)] {
+    use crate::config::Compression::{On, Stress};
+    for (seed, key_count, compression) in
+        [(1, 12, On), (2, 150, On), (3, 2000, On), (4, 30, Stress)]
+    {
         let mut trial = Trial::new(seed, key_count);
+        trial.cache.configure(|config| config.compression = compression);
         let empty = trial.cache.engine.keyspace.used_memory();
         for _ in 0..8 {
             (0..1000).for_each(|_| trial.step());

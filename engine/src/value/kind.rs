@@ -39,3 +39,11 @@ kinds! {
     Hash = "hash",
     Stream = "stream",
 }
+
+impl Kind {
+    /// Whether a value of it may be stored compressed.
+    #[inline(always)]
+    pub fn is_compressible(self) -> bool {
+        self == Self::String || self == Self::Hash
+    }
+}

@@ -34,6 +34,11 @@ impl ByteString {
         copy_to_store(&mut block[..bytes.len()], bytes);
         Self { block: Arc::new(block), len: bytes.len() }
     }
+
+    /// Its block, which then stays as it is, and its length.
+    pub fn lend(&self) -> (Arc<Block>, usize) {
+        (Arc::clone(&self.block), self.len)
+    }
 }
 
 impl ValueType for ByteString {

@@ -13,7 +13,7 @@ use super::{Figure, Section, counter, gauge, ratio, seconds, text};
 use crate::access::Reason;
 use crate::messaging::Topic;
 use crate::{REDIS_VERSION, VERSION};
-use crate::{insight, snapshots};
+use crate::{compression, insight, snapshots};
 
 pub static SECTIONS: &[Section] = &[
     Section::new("Server", SERVER),
@@ -26,6 +26,7 @@ pub static SECTIONS: &[Section] = &[
     Section::new("Stats", STATS),
     Section::new("Replication", REPLICATION),
     Section::new("CPU", CPU),
+    compression::SECTION,
     insight::figures::SECTION,
     Section::of_rows("Commandstats", command_rows).on_request(),
     Section::of_rows("Errorstats", error_rows),

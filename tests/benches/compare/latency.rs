@@ -26,8 +26,8 @@ const ROUND_FACTOR: u32 = 5;
 const MIX: [&str; 4] = [
     "GET key:{zipf}",
     "GET key:{any}",
-    "SET key:{any} {200B}",
-    "SET short:{seq} {200B} PX {100..500}",
+    "SET key:{any} {200R}",
+    "SET short:{seq} {200R} PX {100..500}",
 ];
 
 pub fn names() -> impl Iterator<Item = String> {
@@ -89,7 +89,7 @@ fn paced(rig: &Rig, product: Product, depth: usize, rate: f64) -> Result<Vec<Wai
 fn start_full(rig: &Rig, product: Product, depth: usize) -> Result<(Server, Load)> {
     let maxmemory = rig.scaled_limit(MAXMEMORY);
     let server = rig.start_limited(product, maxmemory, "allkeys-lru");
-    rig.fill(&server, "SET key:{seq} {200B}", maxmemory / 200)?;
+    rig.fill(&server, "SET key:{seq} {200R}", maxmemory / 200)?;
     let [script, others @ ..] = MIX.map(|script| Script::parse(script, maxmemory / 80));
     let plan = Plan {
         others: others.into(),

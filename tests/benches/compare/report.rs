@@ -28,6 +28,7 @@ impl Unit {
     pub const POINTS: Self = Self::lower(" points", 1);
     pub const PERCENT_LOST: Self = Self::lower("%", 1);
     pub const PERCENT_KEPT: Self = Self { higher_is_better: true, ..Self::PERCENT_LOST };
+    pub const THOUSANDS_KEPT: Self = Self { suffix: "k", ..Self::PERCENT_KEPT };
 
     const fn lower(suffix: &'static str, decimals: usize) -> Self {
         Self { suffix, decimals, higher_is_better: false }

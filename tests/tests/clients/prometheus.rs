@@ -8,7 +8,8 @@ use ebbcache_tests::{Launch, Port, Product, Server, http_get, os, wait_until};
 
 /// Seven hits, among misses, errors, expiry and eviction.
 fn loaded_server() -> Server {
-    let limit = ["--maxmemory", "2mb", "--maxmemory-policy", "allkeys-lru"];
+    let limit =
+        ["--maxmemory", "2mb", "--maxmemory-policy", "allkeys-lru", "--value-compression", "no"];
     let server = Launch::new(Product::Ebbcache).metrics().flags(&limit).start();
     let mut client = server.client();
     client.pipeline(["SET k v", "MGET k k k k k k k absent", "GET", "LPOP k", "SET brief v PX 1"]);

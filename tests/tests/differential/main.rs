@@ -49,8 +49,8 @@ fn pinpoint(pair: &mut Pair, commands: &[Syntax], seed: u64) -> Option<String> {
     Some(format!("after {}: {difference}", episode.history.last()?))
 }
 
-fn compare_random_requests(resp3: bool) {
-    let mut pair = Pair::start(resp3);
+fn compare_random_requests(resp3: bool, our_flags: &[&str]) {
+    let mut pair = Pair::start(resp3, our_flags);
     let listed = names(data_commands(&mut pair.ours.inspector));
     let mut commands = data_commands(&mut pair.theirs.inspector);
     commands.retain(|command| listed.contains(&command.name));
@@ -80,12 +80,17 @@ fn names(commands: Vec<Syntax>) -> BTreeSet<String> {
 
 #[test]
 fn random_requests_have_the_outcome_that_they_have_on_redis_in_resp2() {
-    compare_random_requests(false);
+    compare_random_requests(false, &[]);
 }
 
 #[test]
 fn random_requests_have_the_outcome_that_they_have_on_redis_in_resp3() {
-    compare_random_requests(true);
+    compare_random_requests(true, &[]);
+}
+
+#[test]
+fn random_requests_have_the_same_outcome_with_every_value_compressed() {
+    compare_random_requests(true, &["--value-compression", "stress"]);
 }
 
 /// Arity, flags, first key, last key, step and ACL categories.

@@ -31,8 +31,8 @@ pub struct Side {
 }
 
 impl Side {
-    fn start(product: Product, resp3: bool) -> Self {
-        let server = Launch::new(product).flags(FLAGS).start();
+    fn start(product: Product, resp3: bool, flags: &[&str]) -> Self {
+        let server = Launch::new(product).flags(FLAGS).flags(flags).start();
         let (inspector, mut listener) = (server.client().resp3(), server.client());
         listener.call("PSUBSCRIBE *");
         Self { client: server.client(), inspector, listener, lookups: [0; 2], server, resp3 }
@@ -79,10 +79,10 @@ pub fn difference(what: &str, ours: impl Debug, theirs: impl Debug) -> String {
 }
 
 impl Pair {
-    pub fn start(resp3: bool) -> Self {
+    pub fn start(resp3: bool, our_flags: &[&str]) -> Self {
         Self {
-            ours: Side::start(Product::Ebbcache, resp3),
-            theirs: Side::start(Product::Redis, resp3),
+            ours: Side::start(Product::Ebbcache, resp3, our_flags),
+            theirs: Side::start(Product::Redis, resp3, &[]),
         }
     }
 

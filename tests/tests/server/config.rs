@@ -52,7 +52,7 @@ fn a_setting_holds_for_the_next_request_of_the_same_pipeline() {
 
 #[test]
 fn lowering_maxmemory_evicts_with_no_further_write() {
-    let server = Server::start(&[]);
+    let server = Server::start(&["--value-compression", "no"]);
     let mut client = server.client();
     client.pipeline((0..400).map(|n| format!("SETRANGE k{n} 10000 x")));
     client.check("CONFIG SET maxmemory 2mb maxmemory-policy allkeys-lru", "+OK\r\n");

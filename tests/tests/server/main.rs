@@ -5,6 +5,7 @@
 mod acl;
 mod cluster;
 mod command;
+mod compression;
 mod config;
 mod connections;
 mod control;

@@ -25,7 +25,14 @@ fn sum(page: &HttpResponse, prefix: &str) -> f64 {
 
 #[test]
 fn the_four_headline_counters_equal_those_of_info_and_outlast_resetstat() {
-    let server = start(&["--maxmemory", "2mb", "--maxmemory-policy", "allkeys-lru"]);
+    let server = start(&[
+        "--maxmemory",
+        "2mb",
+        "--maxmemory-policy",
+        "allkeys-lru",
+        "--value-compression",
+        "no",
+    ]);
     let mut client = server.client();
     client.pipeline(["SET a 1", "GET a", "GET a", "GET absent", "SET brief 1 PX 1"]);
     wait_until("the key expires", || client.info_number("expired_keys") == 1);

@@ -76,7 +76,14 @@ fn the_history_holds_traffic_from_before_the_first_request_and_outlasts_resetsta
 
 #[test]
 fn advice_follows_the_traffic_and_ends_once_it_is_taken() {
-    let server = start(&["--maxmemory", "2mb", "--maxmemory-policy", "noeviction"]);
+    let server = start(&[
+        "--maxmemory",
+        "2mb",
+        "--maxmemory-policy",
+        "noeviction",
+        "--value-compression",
+        "no",
+    ]);
     let mut client = server.client();
     wait_for_advice(&server, "too few recent reads");
     client.pipeline((0..2000).map(|n| format!("SETRANGE k{n} 2000 x")));

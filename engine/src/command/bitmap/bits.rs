@@ -137,3 +137,41 @@ pub fn combine(operator: Operator, first: &[u8], others: &[&[u8]], out: &mut [u8
         }
     }
 }
+
+/// Stands for any number of the sources after the first, so that they need not all be in memory.
+pub struct Folded {
+    operator: Operator,
+    combined: Option<Vec<u8>>,
+    /// For `One`: the bits that were in more than one source.
+    repeated: Option<Vec<u8>>,
+}
+
+impl Folded {
+    pub fn new(operator: Operator) -> Self {
+        Self { operator, combined: None, repeated: None }
+    }
+
+    /// `len` is that of the longest source.
+    pub fn add(&mut self, source: &[u8], len: usize) {
+        let Some(combined) = &mut self.combined else {
+            self.combined.insert(source.to_vec()).resize(len, 0);
+            return;
+        };
+        if self.operator == Operator::One {
+            let repeated = self.repeated.get_or_insert_with(|| vec![0; len]).iter_mut();
+            repeated
+                .zip(combined.iter().zip(source))
+                .for_each(|(out, (any, new))| *out |= any & new);
+        }
+        match self.operator {
+            Operator::And => apply(combined, source, |all, byte| all & byte),
+            Operator::Xor => apply(combined, source, |odd, byte| odd ^ byte),
+            _ => apply(combined, source, |any, byte| any | byte),
+        }
+    }
+
+    /// What to give `combine` in their place.
+    pub fn sources(&self) -> impl Iterator<Item = &[u8]> {
+        self.combined.iter().chain(&self.repeated).map(Vec::as_slice)
+    }
+}

@@ -10,9 +10,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::prelude::*;
+use crate::keyspace::Entry;
 use crate::value::Value;
 use crate::value::string::ByteString;
-use bits::Operator;
+use bits::{Folded, Operator};
 
 /// Up to here it is cheaper to copy a result into its record than to give it a block.
 const SHORT_RESULT_MAX: usize = 8 << 10;
@@ -167,15 +168,25 @@ fn bitop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         cx.record_results();
     }
     for key in args.rest() {
-        len = len.max(cx.get_string(key)?.map_or(0, <[u8]>::len));
+        len = len.max(cx.string_len(key, Lookup::READ)?);
     }
     if len == 0 {
         cx.remove(destination);
     } else {
         cx.reserve(len)?;
-        let sources = cx.get_all::<ByteString>(args.rest(), Lookup::empty())?.into_iter();
-        let sources: SmallVec<[_; 4]> =
-            sources.map(|it| it.map_or(&[][..], |it| it.bytes())).collect();
+        let mut folded = Folded::new(operator);
+        let mut sources = SmallVec::<[&[u8]; 4]>::new();
+        for (index, key) in args.rest().iter().enumerate() {
+            let entry = cx.again(key);
+            match entry.filter(|_| index > 0).and_then(Entry::expanded) {
+                Some(source) => folded.add(source.view().typed::<ByteString>()?.bytes(), len),
+                None => {
+                    let source = entry.map(|entry| entry.value().typed::<ByteString>());
+                    sources.push(source.transpose()?.unwrap_or_default().bytes());
+                }
+            }
+        }
+        sources.extend(folded.sources());
         sources.iter().for_each(|source| bits::expect_pass(source));
         let combine = |out: &mut [u8]| bits::combine(operator, sources[0], &sources[1..], out);
         let mut short;

@@ -94,8 +94,11 @@ impl Trial {
 fn hashes_behave_as_a_map_with_deadlines() {
     // Tiny, oversized and around the size that gets an index, indexed, outgrowing a record, and large.
     let cases = [(3, 9, 512), (24, 60, 512), (400, 60, 512), (400, 600, 512), (300, 300, 0)];
-    for (seed, (names, value_bytes, entries)) in cases.into_iter().enumerate() {
+    use crate::config::Compression::{On, Stress};
+    let cases = [On, Stress].into_iter().flat_map(|mode| cases.map(|case| (case, mode)));
+    for (seed, ((names, value_bytes, entries), compression)) in cases.enumerate() {
         let mut cache = TestCache::new(Resp::V3);
+        cache.configure(|config| config.compression = compression);
         cache.configure(|config| config.packing.hash_entries = entries);
         cache.configure(|config| {
             config.packing.hash_value_bytes = if names < 99 { 50 } else { 999 }

@@ -41,7 +41,7 @@ fn reserve_dense(cx: &mut Context, key: &[u8]) -> Result {
     if cx.has_room(DENSE_BYTES) {
         return Ok(());
     }
-    let len = cx.get_with::<ByteString>(key, Lookup::empty())?.map_or(0, |it| it.bytes().len());
+    let len = cx.string_len(key, Lookup::empty())?;
     cx.reserve(DENSE_BYTES.saturating_sub(len))
 }
 

@@ -39,7 +39,7 @@ fn touch(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 
 fn type_of(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let entry = cx.entry(args.bytes()?, Lookup::COUNT);
-    reply.simple(entry.map_or("none", |entry| entry.value().kind.name()));
+    reply.simple(entry.map_or("none", |entry| entry.kind().name()));
     Ok(())
 }
 
@@ -147,8 +147,7 @@ fn scan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     reply_scan(reply, |reply| {
         let mut count = 0;
         let next = cx.scan(cursor, options.count, |entry| {
-            let has_kind =
-                |kind: &[u8]| kind.eq_ignore_ascii_case(entry.value().kind.name().as_ref());
+            let has_kind = |kind: &[u8]| kind.eq_ignore_ascii_case(entry.kind().name().as_ref());
             if kind.is_none_or(has_kind) && options.matches(entry.key()) {
                 reply.bulk(entry.key());
                 count += 1;

@@ -20,7 +20,7 @@ use crate::value::sorted_set::{Direction, SortedSet};
 use crate::value::{Kind, Value};
 pub use options::sort_option_needing_all_keys;
 use options::{Options, destination_position, reaches_other_keys};
-use pattern::Pattern;
+use pattern::{Followed, Pattern};
 
 /// What the lists that are made while sorting spend on an element, beside its text.
 const WORK_BYTES_PER_ELEMENT: usize = 96;
@@ -112,7 +112,7 @@ fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply, may_store: bool) ->
     let mut options = Options::parse(args.request(), may_store, slot)?;
     let must_be_repeatable = options.destination.is_some() || cx.origin() == Origin::Script;
     let (mut copied, mut window) = (Copied::default(), 0..0);
-    if let Some(kind) = cx.entry(key, Lookup::READ).map(|entry| entry.value().kind) {
+    if let Some(kind) = cx.entry(key, Lookup::READ).map(|entry| entry.kind()) {
         if must_be_repeatable && kind == Kind::Set && matches!(options.by, Pattern::Nothing) {
             (options.by, options.alphabetic) = (Pattern::Element, true);
         }
@@ -162,7 +162,8 @@ fn store<'a>(
     cx.reserve(bytes)?;
     let list = Value::build::<List>(&cx.config().packing, |list| {
         for (pattern, element) in outputs {
-            let value = pattern.follow_again(cx, element).unwrap_or(Element::Bytes(b""));
+            let value = pattern.follow_again(cx, element);
+            let value = value.as_ref().map_or(Element::Bytes(b""), Followed::element);
             list.push(End::Back, &value.text());
         }
     });

@@ -6,8 +6,12 @@ use std::ops::Range;
 use ebbcache_protocol::number::parse_f64;
 
 use super::options::Options;
+use super::pattern::Followed;
 use crate::command::prelude::*;
 use crate::value::element::Element;
+
+/// Weights from compressed values are kept up to this total. The rest are expanded for each tie.
+const COPIED_BYTES_MAX: usize = 4 << 20;
 
 /// An element's weight cut down to an integer that sorts alike, and its place in the input.
 /// Most comparisons end there, without a visit to the element.
@@ -26,21 +30,36 @@ pub fn sorted<'e>(
         let rank = if options.alphabetic { text_rank(weight) } else { number_rank(weight)? };
         rows.push((if options.descending { !rank } else { rank }, at));
     }
-    let weights: Vec<_> = if options.alphabetic {
-        elements.iter().map(|&element| options.by.follow_again(cx, element)).collect()
-    } else {
-        Vec::new()
+    let weigh = |at: usize| options.by.follow_again(cx, elements[at]);
+    let mut copied = 0;
+    let has_room = |weight: &Option<Followed>| {
+        if let Some(Followed::Copied(text)) = weight {
+            copied += text.len();
+        }
+        copied <= COPIED_BYTES_MAX
     };
+    let weighed = if options.alphabetic { elements.len() } else { 0 };
+    let weights: Vec<_> = (0..weighed).map(weigh).take_while(has_room).collect();
     // Equal numbers are ordered by their elements, and equal texts stay as they came.
-    let tiebreak = |at: usize| weights.get(at).copied().unwrap_or(Some(elements[at]));
     let compare = |a: &Row, b: &Row| {
         let break_tie = || {
-            let order = compare_texts(tiebreak(a.1), tiebreak(b.1));
+            let (mut first, mut second) = (None, None);
+            let order = match options.alphabetic {
+                true => compare_texts(
+                    element_of(weights.get(a.1).unwrap_or_else(|| first.insert(weigh(a.1)))),
+                    element_of(weights.get(b.1).unwrap_or_else(|| second.insert(weigh(b.1)))),
+                ),
+                false => compare_texts(Some(elements[a.1]), Some(elements[b.1])),
+            };
             (if options.descending { order.reverse() } else { order }).then(a.1.cmp(&b.1))
         };
         a.0.cmp(&b.0).then_with(break_tie)
     };
     Ok(sort_window(&mut rows, window, compare).iter().map(|&(_, at)| elements[at]).collect())
+}
+
+fn element_of<'w>(weight: &'w Option<Followed>) -> Option<Element<'w>> {
+    weight.as_ref().map(Followed::element)
 }
 
 /// Takes linear time to set aside the rows outside `window`, and sorts only the rest.

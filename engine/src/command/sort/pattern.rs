@@ -4,7 +4,7 @@ use memchr::{memchr, memmem};
 use smallvec::SmallVec;
 
 use crate::command::prelude::*;
-use crate::keyspace::Entry;
+use crate::value::AnyView;
 use crate::value::element::Element;
 use crate::value::hash::Unexpired;
 use crate::value::string::ByteString;
@@ -38,32 +38,57 @@ impl<'a> Pattern<'a> {
         element: Element<'v>,
         lookup: Lookup,
     ) -> Option<Element<'v>> {
-        self.follow_with(element, cx.expiry_time(), |key| cx.entry(key, lookup))
+        let now = cx.expiry_time();
+        match self {
+            Self::Element => Some(element),
+            _ => self.part_of(cx.entry(&self.key_for(element)?, lookup)?.value(), now),
+        }
     }
 
-    /// As `follow` a second time, so that many values can be borrowed at once.
-    pub fn follow_again<'v>(self, cx: &'v Context, element: Element<'v>) -> Option<Element<'v>> {
-        self.follow_with(element, cx.expiry_time(), |key| cx.again(key))
+    /// As `follow` a second time, so that many values can be held at once.
+    pub fn follow_again<'v>(self, cx: &'v Context, element: Element<'v>) -> Option<Followed<'v>> {
+        if let Self::Element = self {
+            return Some(Followed::Borrowed(element));
+        }
+        let (entry, now) = (cx.again(&self.key_for(element)?)?, cx.expiry_time());
+        Some(match entry.expanded() {
+            Some(value) => Followed::Copied(self.part_of(value.view(), now)?.text().to_vec()),
+            None => Followed::Borrowed(self.part_of(entry.value(), now)?),
+        })
     }
 
-    fn follow_with<'v>(
-        self,
-        element: Element<'v>,
-        now: u64,
-        find: impl FnOnce(&[u8]) -> Option<Entry<'v>>,
-    ) -> Option<Element<'v>> {
-        let (prefix, suffix, field) = match self {
-            Self::Element => return Some(element),
-            Self::Nothing => return None,
-            Self::Key { prefix, suffix, field } => (prefix, suffix, field),
-        };
-        let mut key = SmallVec::<[u8; 128]>::from_slice(prefix);
+    #[inline]
+    fn key_for(self, element: Element) -> Option<SmallVec<[u8; 128]>> {
+        let Self::Key { prefix, suffix, .. } = self else { return None };
+        let mut key = SmallVec::from_slice(prefix);
         key.extend_from_slice(&element.text());
         key.extend_from_slice(suffix);
-        let value = find(&key)?.value();
-        match field {
-            Some(field) => Unexpired::new(value.typed().ok()?, now).get(field),
-            None => Some(Element::Bytes(value.typed::<ByteString>().ok()?.bytes())),
+        Some(key)
+    }
+
+    #[inline]
+    fn part_of(self, value: AnyView<'_>, now: u64) -> Option<Element<'_>> {
+        match self {
+            Self::Key { field: Some(field), .. } => {
+                Unexpired::new(value.typed().ok()?, now).get(field)
+            }
+            _ => Some(Element::Bytes(value.typed::<ByteString>().ok()?.bytes())),
+        }
+    }
+}
+
+/// What a pattern leads to. It is a copy if the value is stored compressed.
+pub enum Followed<'v> {
+    Borrowed(Element<'v>),
+    Copied(Vec<u8>),
+}
+
+impl Followed<'_> {
+    #[inline]
+    pub fn element(&self) -> Element<'_> {
+        match self {
+            Self::Borrowed(element) => *element,
+            Self::Copied(text) => Element::Bytes(text),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::value::View;
 use crate::value::string::ByteString;
 
 pub fn strlen(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    reply.count(cx.get_string(args.bytes()?)?.map_or(0, <[u8]>::len));
+    reply.count(cx.string_len(args.bytes()?, Lookup::READ)?);
     Ok(())
 }
 

@@ -24,9 +24,15 @@ pub fn get(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 pub fn mget(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    const FRAMING_BYTES: usize = "$2147483648\r\n\r\n".len();
     reply.array(args.len());
     for key in args.rest() {
-        reply_value(cx.get(key).unwrap_or(None), reply);
+        if reply.overflowed() {
+            // Only its length is of use now, and expanding compressed values for that takes long.
+            reply.count_dropped(cx.string_len(key, Lookup::READ).unwrap_or(0) + FRAMING_BYTES);
+        } else {
+            reply_value(cx.get(key).unwrap_or(None), reply);
+        }
     }
     Ok(())
 }

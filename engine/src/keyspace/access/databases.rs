@@ -45,6 +45,11 @@ impl Db<'_> {
         self.keyspace.budget.free(Box::new(garbage), bytes);
         self.mark_for_log();
         self.wake_waiters_in(&chosen);
+        if (0..self.keyspace.shard_count())
+            .all(|shard| self.guard.shard_mut(shard).databases.summary().keys == 0)
+        {
+            self.keyspace.workshop.forget(&self.keyspace.budget);
+        }
         self.observer.keys_replaced();
     }
 
@@ -104,14 +109,15 @@ impl Db<'_> {
         let (mut shard, mut position) = ((cursor >> 32) as usize, cursor as u32);
         let (mut seen, mut expired, is_holding) = (0, Vec::new(), self.keyspace.holds_removals());
         let now = self.expiry_time();
+        let mut to_pin = Vec::new();
         while shard < self.keyspace.shard_count() && seen < count {
             let has_leftovers = self.guard.shard(shard).leftovers_from.is_some();
             let next = self.guard.shard(shard).database(self.index).and_then(|database| {
                 database.scan(position, count - seen, |handle| {
                     seen += 1;
-                    let entry = Entry::new(database, handle);
+                    let entry = Entry::new(self, database, handle);
                     if self.pins_keys {
-                        self.local.pinned.add(Key::new(entry.key()).hash);
+                        to_pin.push(Key::new(entry.key()).hash);
                     }
                     match entry.deadline() {
                         _ if has_leftovers && !self.keyspace.serves_key(entry.key()) => {}
@@ -123,6 +129,7 @@ impl Db<'_> {
             });
             (shard, position) = next.map_or((shard + 1, 0), |position| (shard, position));
         }
+        to_pin.into_iter().for_each(|hash| self.local.pinned.add(hash));
         expired.iter().for_each(|key| _ = self.entry(key, Lookup::empty()));
         let has_keys =
             |shard| self.guard.shard(shard).database(self.index).is_some_and(|d| d.len() > 0);

@@ -10,6 +10,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use crate::clock::Stopwatch;
+use crate::compression::Expansions;
 use crate::config::Config;
 use crate::keyspace::lock::Guard;
 use crate::keyspace::reclaim::candidates::EvictionState;
@@ -72,6 +73,8 @@ pub struct Db<'a> {
     pub(in crate::keyspace) stamped: KeyHash,
     /// A key of the request that has been hashed already.
     pub(in crate::keyspace) hashed: Key<'a>,
+    /// The plain forms of the compressed values that have been read since the last lookup of one.
+    pub(super) expansions: Expansions,
 }
 
 impl<'a> Db<'a> {
@@ -103,6 +106,7 @@ impl<'a> Db<'a> {
             has_committed: false,
             stamped: KeyHash::default(),
             hashed: Key::new(&[]),
+            expansions: Expansions::default(),
         };
         db.refresh_config();
         db

@@ -26,7 +26,7 @@ impl Db<'_> {
             return Some(handle);
         }
         if self.keyspace.holds_removals() && !self.writes {
-            return Entry::new(self.database(key)?, handle).outlives(now).then_some(handle);
+            return Entry::new(self, self.database(key)?, handle).outlives(now).then_some(handle);
         }
         if deadline < now {
             self.stats().count(Count::ExpiredKeys, 1);
@@ -34,12 +34,14 @@ impl Db<'_> {
             self.remove_record(key, handle, Event::EXPIRED);
             return None;
         }
+        let (handle, overdraft) = self.make_plain(key, handle);
         let (removed, _, edit) =
             self.run_editor::<Hash, _>(key, handle, self.is_recording(), |hash| {
                 hash.remove_expired(now, most_fields)
             });
         self.stats().count(Count::ExpiredFields, removed as u64);
         self.store_edit::<Hash>(key, Some(handle), edit, &[Event::FIELDS_EXPIRED]);
+        overdraft.into_iter().for_each(|overdraft| self.repay(key, overdraft));
         self.database_mut(key).find(key)
     }
 }

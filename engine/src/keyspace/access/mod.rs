@@ -2,6 +2,7 @@
 
 pub(super) mod databases;
 pub(super) mod db;
+mod expansion;
 pub(super) mod expired;
 pub(super) mod interests;
 pub(super) mod read;

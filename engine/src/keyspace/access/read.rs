@@ -3,17 +3,18 @@
 use bitflags::bitflags;
 
 use super::db::{Db, Touch};
+use crate::compression::{Expanded, Expansions};
 use crate::config::Ranking;
-use crate::error::Result;
+use crate::error::{CommandError, Result};
 use crate::event::Event;
 use crate::keyspace::probes::insight::Probe;
 use crate::keyspace::reclaim::adaptive::Marker;
 use crate::memory::Handle;
-use crate::shard::{Database, Key, Record, Usage};
+use crate::shard::{Database, Key, Record, Stored, Usage};
 use crate::stats::Count;
 use crate::value::hash::Hash;
 use crate::value::string::ByteString;
-use crate::value::{AnyView, NEVER, ValueType, View};
+use crate::value::{AnyView, Kind, NEVER, Value, ValueType, View};
 
 bitflags! {
     /// What a lookup does besides finding the key.
@@ -33,14 +34,15 @@ bitflags! {
 /// A key that exists.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
+    db: &'a Db<'a>,
     database: &'a Database,
     record: Record<'a>,
 }
 
 impl<'a> Entry<'a> {
     #[inline]
-    pub(in crate::keyspace) fn new(database: &'a Database, handle: Handle) -> Self {
-        Self { database, record: database.record(handle) }
+    pub(in crate::keyspace) fn new(db: &'a Db, database: &'a Database, handle: Handle) -> Self {
+        Self { db, database, record: database.record(handle) }
     }
 
     pub fn key(self) -> &'a [u8] {
@@ -48,8 +50,44 @@ impl<'a> Entry<'a> {
     }
 
     #[inline(always)]
+    pub fn kind(self) -> Kind {
+        self.record.kind()
+    }
+
+    /// A compressed value is expanded by each call, into memory that is kept until the accessor
+    /// next looks one up exclusively. To go through many with `again`, see `expanded`.
+    #[inline(always)]
     pub fn value(self) -> AnyView<'a> {
+        if self.record.is_compressed() {
+            return Self::expand_and_keep(self.db, self.database, self.record);
+        }
         self.database.value(self.record)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn expand_and_keep(db: &'a Db, database: &'a Database, record: Record<'a>) -> AnyView<'a> {
+        db.expansions.keep(Self { db, database, record }.expanded().expect("it is compressed"))
+    }
+
+    /// If the value is compressed, its plain form, for the caller to drop when it likes.
+    #[inline]
+    pub fn expanded(self) -> Option<Expanded> {
+        Some(self.db.expand(self.database.compressed(self.record)?))
+    }
+
+    pub(super) fn to_value(self) -> Value<'static> {
+        self.expanded().map_or_else(|| self.value().to_value(), Expanded::into_value)
+    }
+
+    /// The length of a string, which is known without expanding it.
+    #[inline(always)]
+    pub fn string_len(self) -> Result<usize> {
+        match self.database.stored(self.record) {
+            _ if self.kind() != Kind::String => Err(CommandError::WRONG_TYPE),
+            Stored::Plain(value) => Ok(value.typed::<ByteString>()?.bytes().len()),
+            Stored::Compressed(compressed) => Ok(compressed.header().plain_len),
+        }
     }
 
     /// In UNIX milliseconds. The key is there up to and including it.
@@ -62,18 +100,31 @@ impl<'a> Entry<'a> {
     #[cold]
     pub(super) fn outlives(self, now: u64) -> bool {
         let has_fields_left = |hash: View<Hash>| hash.expired_fields(now) < hash.len();
-        self.record.deadline() >= now && self.value().typed().map_or(true, has_fields_left)
+        let (expansions, stored) = (Expansions::default(), self.database.stored(self.record));
+        self.record.deadline() >= now
+            && (self.database.field_deadline(self.record) >= now
+                || stored.view(&expansions).typed().map_or(true, has_fields_left))
     }
 
     pub fn usage(self) -> Usage {
         self.record.usage()
     }
 
-    /// Its record, its large value, and its share of the table and the wheel.
+    /// What removing it would free, which no reply may tell.
+    pub(crate) fn stored_bytes(self) -> usize {
+        self.database.bytes_of(self.record)
+    }
+
+    /// Its record, its large value, and its share of the table and the wheel. A compressed value
+    /// counts as if it were plain: its real size would tell of what others have stored.
     pub fn bytes(self) -> usize {
         let wheel = self.record.timer().map_or(0, |_| size_of::<Handle>());
         let table = self.database.table().heap_bytes() / self.database.len();
-        self.database.bytes_of(self.record) + table.min(8) + wheel
+        let bytes = match self.expanded() {
+            Some(plain) => Database::bytes_with(self.record, &plain.into_value()),
+            None => self.database.bytes_of(self.record),
+        };
+        bytes + table.min(8) + wheel
     }
 }
 
@@ -105,16 +156,10 @@ impl Db<'_> {
         Ok(self.get::<ByteString>(key)?.map(View::<ByteString>::bytes))
     }
 
-    /// Reads several values of one type at once. It stops at the first of another type.
-    pub fn get_all<T: ValueType>(
-        &mut self,
-        keys: &[&[u8]],
-        lookup: Lookup,
-    ) -> Result<Vec<Option<View<'_, T>>>> {
-        for key in keys {
-            self.get_with::<T>(key, lookup)?;
-        }
-        keys.iter().map(|key| self.again(key).map(|e| e.value().typed()).transpose()).collect()
+    /// 0 for a missing key.
+    #[inline(always)]
+    pub fn string_len(&mut self, key: &[u8], lookup: Lookup) -> Result<usize> {
+        self.entry(key, lookup).map_or(Ok(0), Entry::string_len)
     }
 
     /// Finds a key of any type.
@@ -148,15 +193,18 @@ impl Db<'_> {
         if lookup.contains(Lookup::COUNT) {
             Probe { db: self }.note_read(key, found);
         }
-        let handle = found?;
-        Some(Entry::new(self.database(key)?, handle))
+        let mut handle = found?;
+        if self.database(key)?.record(handle).is_compressed() {
+            handle = self.meet_compressed(key, handle, lookup.contains(Lookup::STAMP));
+        }
+        Some(Entry::new(self, self.database(key)?, handle))
     }
 
     /// Finds a key that this command has already looked up, without borrowing exclusively.
     pub fn again(&self, key: &[u8]) -> Option<Entry<'_>> {
         let key = self.key(key);
         let database = self.database(key)?;
-        let entry = Entry::new(database, database.find(key)?);
+        let entry = Entry::new(self, database, database.find(key)?);
         // Where removals are held, the lookup has left an expired key in place.
         (database.due(entry.record) >= self.expiry_time() || entry.outlives(self.now))
             .then_some(entry)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::db::{Db, Touch};
+use super::expansion::Overdraft;
 use super::expired::FIELDS_IN_PASSING_MAX;
 use crate::config::EventClasses;
 use crate::error::{CommandError, Result};
@@ -33,6 +34,7 @@ pub enum Ttl {
 pub struct Taken {
     value: Value<'static>,
     metadata: Metadata,
+    overdraft: Option<Overdraft>,
 }
 
 impl Db<'_> {
@@ -143,10 +145,12 @@ impl Db<'_> {
             self.stamp(key, handle, Touch::Read);
             return Err(CommandError::WRONG_TYPE);
         }
+        let (handle, overdraft) = self.make_plain(key, handle);
         let (result, events, edit) = self.run_editor(key, handle, self.records_results(), edit);
         let touch = if matches!(edit, Edit::Nothing) { Touch::Read } else { Touch::Edit };
         self.stamp(key, handle, touch);
         self.store_edit::<T>(key, Some(handle), edit, events.unwrap_or(&[event]));
+        overdraft.into_iter().for_each(|overdraft| self.repay(key, overdraft));
         result
     }
 
@@ -311,6 +315,7 @@ impl Db<'_> {
     pub fn take(&mut self, key: &[u8]) -> Option<Taken> {
         let key = self.key(key);
         let handle = self.find(key)?;
+        let (handle, overdraft) = self.make_plain(key, handle);
         let usage = self.stamp(key, handle, Touch::Edit);
         Probe { db: self }.note_departure(key, handle, MissReason::Deleted);
         let database = self.database_mut(key);
@@ -321,19 +326,28 @@ impl Db<'_> {
         let body =
             database.remove(handle, key.hash).map_or(Body::Packed(packed.into()), Body::Large);
         self.changed(key, true);
-        Some(Taken { value: Value { kind, body }, metadata: Metadata { deadline, usage } })
+        Some(Taken {
+            value: Value { kind, body },
+            metadata: Metadata { deadline, usage },
+            overdraft,
+        })
     }
 
     /// A copy, for `put`, of a key that this command has already looked up.
     pub fn duplicate(&self, key: &[u8]) -> Option<Taken> {
         let entry = self.again(key)?;
         let (deadline, usage) = (entry.deadline().unwrap_or(NEVER), Usage::new(self.now));
-        Some(Taken { value: entry.value().to_value(), metadata: Metadata { deadline, usage } })
+        Some(Taken {
+            value: entry.to_value(),
+            metadata: Metadata { deadline, usage },
+            overdraft: None,
+        })
     }
 
     /// Stores the key as a new one, whatever it held. `announce` sends the command's own events.
     pub fn put(&mut self, key: &[u8], taken: Taken, announce: impl FnOnce(&mut Self)) {
         self.put_value(key, taken.value, taken.metadata, announce);
+        taken.overdraft.into_iter().for_each(|overdraft| self.repay(self.key(key), overdraft));
     }
 
     /// As `put`, for a value from a file or a payload, which is not an empty collection.

@@ -31,7 +31,7 @@ impl SnapshotWaits<'_, '_> {
         let Some(handle) = may_wait.then(|| database.find(key)).flatten() else { return false };
         let record = database.record(handle);
         // A read changes a hash if it finds expired fields.
-        let changes = writes || database.value(record).field_deadline() < self.db.now;
+        let changes = writes || database.field_deadline(record) < self.db.now;
         if changes && self.db.keyspace.cuts.is_too_large_to_copy(database, record) {
             // That puts it at the head of the sweep.
             self.db.database_mut(key).preserve(handle);

@@ -2,6 +2,7 @@
 
 use super::pending::Pending;
 use super::results::Results;
+use crate::compression::Expansions;
 use crate::event::Event;
 use crate::keyspace::Db;
 use crate::keyspace::access::db::Recording;
@@ -63,9 +64,10 @@ impl Db<'_> {
     ) {
         self.has_effects = true;
         let database = self.guard.shard(self.keyspace.shard_of(key.hash)).database(self.index);
+        let expansions = Expansions::default();
         let left = database.and_then(|database| {
             let record = database.record(database.find(key)?);
-            Some((database.value(record), record.deadline()))
+            Some((database.stored(record).view(&expansions), record.deadline()))
         });
         let (pending, names) = (&mut self.local.effects, &self.local.changed_fields);
         let mut results = Results { pending, database: self.index, key: key.bytes };

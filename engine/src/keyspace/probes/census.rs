@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::shard::Shard;
+use crate::shard::{CompressedTotals, Shard};
+
+/// Totals that include compressed values are rounded to this, so that they give no value's size.
+const BLUR_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy, Default)]
 pub struct DatabaseCensus {
@@ -30,6 +33,7 @@ pub struct ShardCensus {
     pub index_bytes: usize,
     /// Bytes that remember why keys left.
     pub insight_bytes: usize,
+    pub compressed: CompressedTotals,
     pub watched_keys: usize,
     /// Keys that a blocked command waits on.
     pub awaited_keys: usize,
@@ -48,6 +52,13 @@ impl ShardCensus {
             census.data_bytes += database.data_bytes();
             census.hole_bytes += database.arena().hole_bytes();
             census.index_bytes += database.index_bytes();
+            census.compressed += database.forms.compressed;
+        }
+        if census.compressed.values > 0 {
+            let Self { data_bytes, hole_bytes, compressed, .. } = &mut census;
+            for bytes in [data_bytes, hole_bytes, &mut compressed.stored_bytes] {
+                *bytes = bytes.next_multiple_of(BLUR_BYTES);
+            }
         }
         census
     }

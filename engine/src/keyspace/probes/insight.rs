@@ -113,6 +113,18 @@ impl Probe<'_, '_> {
         }
     }
 
+    /// Follows the compression or expansion of a key's value.
+    pub fn note_resize(&mut self, key: Key) {
+        if self.db.config().insight
+            && self.db.keyspace.insight.follows(key.hash)
+            && let Some(database) = self.db.database(key)
+            && let Some(handle) = database.find(key)
+        {
+            let (id, bytes) = (self.id(key), stored(database, database.record(handle)).bytes);
+            self.tell_forecaster(key, |forecaster| forecaster.resize(id, bytes));
+        }
+    }
+
     /// Comes before the key is removed.
     pub fn note_departure(&mut self, key: Key, handle: Handle, reason: MissReason) {
         if !self.db.config().insight {

@@ -48,7 +48,7 @@ impl Expirer<'_, '_> {
         let behind = |db: &Db| {
             let database = db.database(key).filter(|database| database.has_large_values())?;
             let handle = database.find(key)?;
-            (database.value(database.record(handle)).field_deadline() < db.now).then_some(handle)
+            (database.field_deadline(database.record(handle)) < db.now).then_some(handle)
         };
         let Some(handle) = behind(self.db) else { return false };
         self.db.expire(key, handle, FIELDS_IN_PASSING_MAX);

@@ -99,10 +99,12 @@ impl Maintenance {
     }
 }
 
-/// Evicts a few keys if memory is over the limit, and says whether it did.
+/// Evicts a few keys if memory is over the limit and compression will not mend that. Says whether
+/// it did.
 fn evict_excess(db: &mut Db) -> bool {
     let reclaim = |_: &usize| {
         db.keyspace.used_memory() > db.limit()
+            && !db.keyspace.workshop.is_gaining(db.config())
             && matches!(Evictor { db }.reclaim(), Reclaimed::Bytes(_))
     };
     (0..32).take_while(reclaim).count() > 0

@@ -1,9 +1,10 @@
-//! Gives memory back: expiry, eviction and compaction, and the budget that calls for them.
+//! Gives memory back: expiry, compression, eviction and compaction, and the budget that calls for them.
 
 pub(super) mod adaptive;
 pub(super) mod budget;
 pub(super) mod candidates;
 pub(super) mod compaction;
+pub(super) mod compression;
 pub(super) mod evacuation;
 pub(super) mod eviction;
 pub(super) mod expiry;

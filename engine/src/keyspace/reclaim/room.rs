@@ -11,6 +11,7 @@
 //! over the limit.
 
 use super::compaction::Compactor;
+use super::compression::compressor::{Compressor, Relief};
 use super::evacuation::Evacuator;
 use super::eviction::{Evictor, Reclaimed};
 use crate::config::Policy;
@@ -55,6 +56,8 @@ pub struct RoomClaim {
     /// The part of the need that the budget's totals include.
     claimed: Footprint,
     freed: usize,
+    /// Since when it has waited for compression, in UNIX milliseconds.
+    waiting_since: Option<u64>,
     /// The need that has been met.
     pub granted: usize,
     /// The memory in use once it was met, which is over the limit while a lowered one takes effect.
@@ -70,6 +73,7 @@ impl Keyspace {
             self.budget.exchange(&mut claim.claimed, Footprint::default());
         }
         (claim.freed, claim.granted, claim.baseline, claim.fruitless_below) = (0, 0, 0, 0);
+        claim.waiting_since = None;
     }
 
     /// Hands one command of a transaction or script its part of the room made for them all.
@@ -93,7 +97,21 @@ impl<'a> RoomMaker<'_, 'a> {
         Evictor { db: self.db }
     }
 
+    /// Evicts, and where the policy has nothing to evict, compresses.
     pub fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
+        let room = self.evict_for(need, claim);
+        if room != Room::Impossible || !self.could_ever_hold(need) {
+            return room;
+        }
+        let unclaimed = need.saturating_sub(claim.claimed.charged);
+        match (Compressor { db: self.db }).relieve_writer(unclaimed, &mut claim.waiting_since) {
+            Relief::Given if self.evict_for(need, claim) == Room::Made => Room::Made,
+            Relief::Given | Relief::NotYet => Room::NotYet,
+            Relief::None => Room::Impossible,
+        }
+    }
+
+    fn evict_for(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
         let (budget, limit) = (&self.db.keyspace.budget, self.db.limit());
         if need > claim.claimed.charged {
             if !self.could_fit(need - claim.claimed.charged) {

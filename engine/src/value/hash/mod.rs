@@ -5,6 +5,7 @@
 
 mod builder;
 mod large;
+mod listing;
 mod packed;
 mod timers;
 mod unexpired;

@@ -14,7 +14,7 @@ use crate::snapshots::settings::Save;
 const PREFIXES_SHOWN: usize = 10;
 
 /// Passed on under their names in `INFO`.
-const FIELDS: [&str; 17] = [
+const FIELDS: [&str; 23] = [
     "ebbcache_version",
     "run_id",
     "tcp_port",
@@ -24,6 +24,12 @@ const FIELDS: [&str; 17] = [
     "used_memory_rss",
     "maxmemory",
     "maxmemory_policy",
+    "compressed_keys",
+    "compression_ratio",
+    "compression_saved_bytes",
+    "compression_dictionaries",
+    "compression_cpu_seconds",
+    "expansion_cpu_seconds",
     "insight_enabled",
     "rdb_saves",
     "rdb_changes_since_last_save",

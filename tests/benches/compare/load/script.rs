@@ -1,6 +1,7 @@
 //! Requests that are encoded once. Before each send, only their numbers are overwritten in place.
 
 use ebbcache_protocol::encode_request;
+use ebbcache_tests::noise;
 use rand::Rng;
 use rand::rngs::SmallRng;
 use rand_distr::{Distribution, Zipf};
@@ -24,6 +25,7 @@ const SCATTER: u64 = 2_654_435_761;
 /// | `{again}` | the last such number again |
 /// | `{blob}` | the bytes given to [`Script::with_blob`] |
 /// | `{32B}` | 32 bytes of filler |
+/// | `{200R}` | 200 bytes that do not compress, for rows about memory at its limit |
 /// | `3*(f{i} v)` | `f0 v f1 v f2 v` |
 #[derive(Clone)]
 pub struct Script {
@@ -96,6 +98,8 @@ impl Script {
                 word.extend(blob);
             } else if let Some(length) = inside.strip_suffix('B') {
                 word.extend((b'a'..=b'z').cycle().take(length.parse().expect("a length")));
+            } else if let Some(length) = inside.strip_suffix('R') {
+                word.extend(noise(length.parse().expect("a length")));
             } else {
                 let (number, digits) = self.parse_number(inside, count);
                 self.slots.push(Slot { offset: word.len(), digits, number });

@@ -80,7 +80,7 @@ fn huge_set(rig: &Rig, product: Product, bytes: u64) -> Result<[Figure; 2]> {
 fn oversized(rig: &Rig, product: Product, request: Oversized) -> Result<[Figure; 3]> {
     let server = rig.start(product, &["--maxmemory-clients", "8mb"]);
     let (mut viewer, keys) = (server.client(), rig.scaled(200_000));
-    rig.fill(&server, "SET key:{seq} {100B}", keys)?;
+    rig.fill(&server, "SET key:{seq} {100R}", keys)?;
     let limit = viewer.info_number("used_memory") + (16 << 20);
     viewer.check(format!("CONFIG SET maxmemory-policy allkeys-lru maxmemory {limit}"), "+OK\r\n");
     let client = server.client();

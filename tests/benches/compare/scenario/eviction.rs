@@ -61,7 +61,7 @@ fn write_phases(rig: &Rig, server: &Server, limit: u64, phases: &[(u64, f64)]) -
     let expect = if server.product() == Product::Redis { Expect::HitsOrOom } else { Expect::Hits };
     phases.iter().enumerate().try_for_each(|(phase, &(bytes, volume))| {
         let count = (limit as f64 * volume) as u64 / bytes;
-        rig.fill_expecting(expect, server, &format!("SET {phase}:{{seq}} {{{bytes}B}}"), count)
+        rig.fill_expecting(expect, server, &format!("SET {phase}:{{seq}} {{{bytes}R}}"), count)
     })
 }
 
@@ -91,7 +91,7 @@ fn survivors_among_strings(
         ["a", "b", "c", "d"].map(|name| collection.replace("KEY", &format!("{name}:{{seq}}")));
     rig.fill_expecting(Expect::HitsOrOom, &server, &four.join("; "), fours)?;
     rig.fill_expecting(Expect::HitsOrMisses, &server, "DEL b:{seq} c:{seq} d:{seq}", fours)?;
-    rig.fill_expecting(Expect::HitsOrOom, &server, "SET string:{seq} {1000B}", limit / 1000)?;
+    rig.fill_expecting(Expect::HitsOrOom, &server, "SET string:{seq} {1000R}", limit / 1000)?;
     Ok(peak_and_use(&server, idle, limit))
 }
 
@@ -116,8 +116,8 @@ fn hot_set(rig: &Rig, product: Product) -> Result<[Figure; 1]> {
     let limit = rig.scaled_limit(24 << 20);
     let capacity = limit / KEY_AND_VALUE_BYTES;
     let (server, hot) = (rig.start_limited(product, limit, "allkeys-lru"), capacity / 25);
-    rig.fill(&server, "SET hot:{seq} {100B}", hot)?;
-    let script = format!("GET hot:{{0..{:010}}}; SET cold:{{seq}} {{100B}}", hot - 1);
+    rig.fill(&server, "SET hot:{seq} {100R}", hot)?;
+    let script = format!("GET hot:{{0..{:010}}}; SET cold:{{seq}} {{100R}}", hot - 1);
     rig.fill_expecting(Expect::HitsOrMisses, &server, &script, capacity * 6)?;
     let kept = sum(&server.client().pipeline((0..hot).map(|n| format!("EXISTS hot:{n:010}"))));
     Ok([percent(kept, hot)])
@@ -146,7 +146,7 @@ fn stalled_reader(rig: &Rig, product: Product) -> Result<[Figure; 1]> {
 /// A server whose kilobyte values take `share` of its `maxmemory`, and that limit.
 fn filled(rig: &Rig, product: Product, share: f64) -> Result<(Server, u64)> {
     let server = rig.start_limited(product, 0, "allkeys-lru");
-    rig.fill(&server, "SET key:{seq} {1000B}", rig.scaled_limit(MAXMEMORY) / 1100)?;
+    rig.fill(&server, "SET key:{seq} {1000R}", rig.scaled_limit(MAXMEMORY) / 1100)?;
     settle(&server);
     let mut client = server.client();
     let limit = (client.info_number("used_memory") as f64 / share) as u64;

@@ -2,6 +2,7 @@
 //! a fresh server of each kind in turn.
 
 mod clients;
+mod compression;
 mod eviction;
 mod expiry;
 mod insight;
@@ -45,6 +46,8 @@ fn tables(options: &Options) -> Vec<Table> {
         table("Snapshots, with two threads on all cores", snapshots::scenarios(), &[]),
         table("A huge stream", streams::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),
+        table("What compression gains", compression::gains(options), &["compression/keys/"]),
+        table("What compression costs", compression::costs(), &[]),
         table("Idle and oversized clients", clients::scenarios(), &[]),
         table("Server CPU for each job, added and completed", jobs::scenarios(), &["jobs/"]),
         table("Cost and error of insight", insight::scenarios(options), &[]),

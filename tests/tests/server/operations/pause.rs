@@ -43,6 +43,7 @@ fn a_later_pause_neither_shortens_nor_loosens_one_and_it_ends_by_itself() {
 fn expiry_and_eviction_wait_for_the_pause_to_end() {
     let server = start(&["--hz", "500", "--maxmemory-policy", "allkeys-lru"]);
     let mut client = server.client();
+    client.check("CONFIG SET value-compression no", OK);
     client.pipeline((0..100).map(|key| format!("SETRANGE {key} 100000 x")));
     client.pipeline(["MULTI", "SET brief v PX 50", "CLIENT PAUSE 600000 WRITE", "EXEC"]);
     client.check("CONFIG SET maxmemory 5mb", OK);

@@ -15,7 +15,8 @@ fn write_whole(client: &mut Client, prefix: &str, keys: usize) {
 }
 
 fn start(policy: &str) -> Server {
-    Server::start(&["--threads", "3", "--maxmemory", "4mb", "--maxmemory-policy", policy])
+    let flags = ["--threads", "3", "--maxmemory", "4mb", "--value-compression", "no"];
+    Server::start(&[&flags[..], &["--maxmemory-policy", policy]].concat())
 }
 
 #[test]

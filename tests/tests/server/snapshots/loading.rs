@@ -162,7 +162,8 @@ fn a_file_larger_than_maxmemory_is_evicted_from_if_the_policy_allows() {
     client.check("SETRANGE huge 3000000 v", ":3000001\r\n");
     client.check("SAVE", OK);
     crash(server);
-    let limit = |policy| ["--maxmemory", "2mb", "--maxmemory-policy", policy];
+    let limit =
+        |policy| ["--maxmemory", "2mb", "--maxmemory-policy", policy, "--value-compression", "no"];
     for policy in ["noeviction", "volatile-lru"] {
         let (server, mut client) = folder.start(&limit(policy));
         client.check("DBSIZE", ":8001\r\n");

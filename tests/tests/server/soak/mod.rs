@@ -39,11 +39,21 @@ fn watch_memory(server: &Server, duration: Duration) -> [usize; 10] {
 
 #[test]
 fn replies_stay_right_and_memory_stays_flat() {
+    soak("yes");
+}
+
+#[test]
+fn replies_stay_right_and_memory_stays_flat_with_every_value_compressed() {
+    soak("stress");
+}
+
+fn soak(compression: &str) {
     let duration = duration();
     let maxmemory = if duration < LONG_RUN { MIB } else { 32 * MIB };
     let workers = (2 * thread::available_parallelism().unwrap().get()).min(64);
     let flags =
         format!("--threads {workers} --maxmemory {maxmemory} --maxmemory-policy allkeys-lru");
+    let flags = format!("{flags} --value-compression {compression}");
     let server = &Server::start(&flags.split(' ').collect::<Vec<_>>());
     let at_rest = server.resident_bytes();
 

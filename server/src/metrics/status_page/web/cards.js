@@ -183,6 +183,31 @@ function memory(report, width) {
   ];
 }
 
+/** @param {string[][]} facts Each a term and its value. */
+function factList(facts) {
+  const rows = facts.map(([term, value]) =>
+    html("div", "", html("dt", "", term), html("dd", "", value)),
+  );
+  return html("dl", "", ...rows);
+}
+
+/** @type {Card} */
+function compression({ info, shard_keys: keys }) {
+  const seconds = info.compression_cpu_seconds + info.expansion_cpu_seconds;
+  const share = percent(seconds / Math.max(info.uptime_in_seconds, 1), 1);
+  return [
+    info.compressed_keys
+      ? figure(`${info.compression_ratio.toFixed(1)}x`, "smaller where compressed")
+      : figure("–", "no value is compressed"),
+    factList([
+      ["Memory saved", bytes(info.compression_saved_bytes)],
+      ["Keys compressed", `${count(info.compressed_keys)} of ${count(sum(keys))}`],
+      ["Dictionaries", count(info.compression_dictionaries)],
+      ["CPU since the start", `${milliseconds(seconds * 1000)}, ${share} of a core`],
+    ]),
+  ];
+}
+
 /** @type {Card} */
 function expiry(report, width) {
   const [median, slowest] = [0, 1].map((at) =>
@@ -236,10 +261,7 @@ function snapshots(report) {
     ],
     ["Unsaved changes", count(info.rdb_changes_since_last_save)],
   ];
-  const rows = facts.map(([term, value]) =>
-    html("div", "", html("dt", "", term), html("dd", "", value)),
-  );
-  return [...snapshotState(report), html("dl", "", ...rows)];
+  return [...snapshotState(report), factList(facts)];
 }
 
 /** @type {Card} */
@@ -274,6 +296,7 @@ export const CARDS = {
   curve,
   throughput,
   memory,
+  compression,
   expiry,
   shards,
   snapshots,

@@ -11,6 +11,12 @@ export interface Report {
     used_memory_rss: number;
     maxmemory: number;
     maxmemory_policy: string;
+    compressed_keys: number;
+    compression_ratio: number;
+    compression_saved_bytes: number;
+    compression_dictionaries: number;
+    compression_cpu_seconds: number;
+    expansion_cpu_seconds: number;
     insight_enabled: number;
     rdb_saves: number;
     rdb_changes_since_last_save: number;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use ebbcache_tests::{Client, Frame, Request};
+use ebbcache_tests::{Client, Frame, Request, noise};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -69,6 +69,10 @@ impl Trace {
         Self { requests: keys.map(number).collect(), distinct: numbers.len() }
     }
 
+    pub fn distinct(&self) -> usize {
+        self.distinct
+    }
+
     /// About what a server needs to hold every key.
     pub fn bytes(&self, values: Values) -> f64 {
         const BESIDE_VALUE: usize = 56;
@@ -77,13 +81,23 @@ impl Trace {
 
     /// Gives the percentage of misses.
     pub fn replay(&self, client: &mut Client, values: Values) -> Result<f64> {
-        let (name, filler) = (|key: usize| format!("key:{key:010}"), vec![b'x'; LARGEST]);
+        let filler = noise(LARGEST);
+        self.replay_with(client, |key| &filler[..values.len_of(key)])
+    }
+
+    /// As `replay`, with the caller's values.
+    pub fn replay_with<'v>(
+        &self,
+        client: &mut Client,
+        mut value_of: impl FnMut(usize) -> &'v [u8],
+    ) -> Result<f64> {
+        let name = |key: usize| format!("key:{key:010}");
         let (mut misses, mut missed, mut requests) = (0, Vec::new(), Vec::new());
         for batch in self.requests.chunks(BATCH) {
             // The writes for the last batch's misses travel with this batch's reads.
             requests.clear();
             for &key in &missed {
-                [b"SET", name(key).as_bytes(), &filler[..values.len_of(key)]].encode(&mut requests);
+                [b"SET", name(key).as_bytes(), value_of(key)].encode(&mut requests);
             }
             batch.iter().for_each(|&key| ["GET", &name(key)].encode(&mut requests));
             client.send_raw(&requests);
