@@ -138,6 +138,11 @@ impl<T> Interests<T> {
         self.lines.len()
     }
 
+    /// The number of keys that have such a client.
+    pub fn keys_with(&self, is_such: impl Fn(&T) -> bool) -> usize {
+        self.lines.iter().filter(|line| line.clients.iter().any(|client| is_such(client))).count()
+    }
+
     pub fn add(&mut self, database: usize, key: Key, client: Arc<T>) {
         let rehash = |line: &Line<T>| KeyHash::of(&line.key).spread();
         let line = self.lines.entry(key.hash.spread(), is_for(database, key), rehash);

@@ -81,6 +81,7 @@ const CLIENTS: &[Figure] = &[
     gauge("watching_clients", |s| s.clients().watching),
     gauge("total_watched_keys", |s| s.over_shards(|shard| shard.watched_keys)),
     gauge("total_blocking_keys", |s| s.over_shards(|shard| shard.awaited_keys)),
+    gauge("total_blocking_keys_on_nokey", |s| s.over_shards(|shard| shard.awaited_keys_needed)),
     gauge("tracking_clients", |s| s.server.messaging.tracking.client_count())
         .metric("tracking_clients", "Clients that have CLIENT TRACKING on."),
     gauge("pubsub_clients", |s| s.server.messaging.channels.clients.load(Relaxed))

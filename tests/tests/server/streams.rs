@@ -98,3 +98,15 @@ fn a_blocked_consumer_claims_an_entry_once_it_has_been_idle_long_enough() {
     let entry = items(&items(&items(&items(&reply)[0])[1])[0]);
     assert!(text(&entry[0]) == "1-1" && matches!(entry[2], Frame::Integer(150..)), "{reply:?}");
 }
+
+#[test]
+fn info_counts_the_keys_whose_deletion_would_end_a_wait() {
+    let server = Server::start(&[]);
+    let [mut client, mut reader, mut consumer] = [(); 3].map(|()| server.client());
+    client.check("XGROUP CREATE s g $ MKSTREAM", "+OK\r\n");
+    reader.send("XREAD BLOCK 0 STREAMS s t $ $");
+    consumer.send("XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
+    wait_until("both wait", || client.info_number("blocked_clients") == 2);
+    let counts = ["total_blocking_keys", "total_blocking_keys_on_nokey"];
+    assert_eq!(counts.map(|name| client.info_number(name)), [2, 1]);
+}

@@ -32,25 +32,30 @@ impl Condition for Work {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Source {
-    New,
+    /// Those that the group has not read, after any that have been idle for `claim` milliseconds.
+    New { claim: Option<u64> },
     /// The consumer's own pending entries, from this one on.
     History(Id),
 }
 
 impl Source {
-    fn parse(text: &[u8]) -> Result<Self> {
+    fn parse(text: &[u8], claim: Option<u64>) -> Result<Self> {
         match text {
-            b">" => Ok(Self::New),
+            b">" => Ok(Self::New { claim }),
             &[sign @ (b'$' | b'+')] => Err(CommandError::text(format!(
                 "ERR The {0} ID is meaningless in the context of XREADGROUP: you want to read the \
                  history of this consumer by specifying a proper ID, or use the > ID to get new \
                  messages. The {0} ID would just return an empty result set.",
                 char::from(sign)
             ))),
-            _ => Ok(parse_id(text)?.next().map_or(Self::New, Self::History)),
+            _ => Ok(parse_id(text)?.next().map_or(Self::New { claim }, Self::History)),
         }
+    }
+
+    fn claim(self) -> Option<u64> {
+        if let Self::New { claim } = self { claim } else { None }
     }
 
     /// How many entries would become pending, and at most how long their reply would be.
@@ -65,7 +70,7 @@ impl Source {
                 group.owner_named(consumer).into_iter().flat_map(|it| group.pending_of(it, start));
             return (0, owned.take(options.count).map(|it| bytes_of(it.id)).fold((0, 0), add).1);
         }
-        let (claimed, bytes) = options.claim.map_or((0, 0), |idle_ms| {
+        let (claimed, bytes) = self.claim().map_or((0, 0), |idle_ms| {
             let idle = group.claimable(log, idle_ms, options.now);
             idle.take(options.count).map(bytes_of).fold((0, 0), add)
         });
@@ -116,15 +121,15 @@ impl Turn<'_> {
     }
 
     #[inline]
-    fn give_new(&mut self, options: &ReadOptions, most: usize) -> usize {
+    fn give_new(&mut self, source: Source, no_ack: bool, most: usize) -> usize {
         // Beside claimed entries, a new one says that it was never idle or delivered.
-        let extra = if options.claim.is_some() { 2 } else { 0 };
+        let extra = if source.claim().is_some() { 2 } else { 0 };
         let (first, mut count) = (self.log.first_id(), 0);
         for entry in self.log.after(self.group.last_delivered).take(most) {
             entry.reply_with(extra, self.reply);
             (0..extra).for_each(|_| self.reply.count(0));
             self.group.advance(entry.id, self.log, first);
-            if !options.no_ack {
+            if !no_ack {
                 self.visit.assign(self.group, entry.id, 1);
             }
             count += 1;
@@ -132,7 +137,7 @@ impl Turn<'_> {
         if count > 0 {
             self.visit.note_progress(self.group);
         }
-        if count > 0 && !options.no_ack {
+        if count > 0 && !no_ack {
             self.group.set_active(self.visit.owner, self.now);
         }
         count
@@ -163,25 +168,28 @@ fn read_stream(
         if let Source::History(start) = source {
             return (turn.give_history(start, most), turn.visit);
         }
-        let claimed = options.claim.map_or(0, |idle_ms| turn.give_idle(idle_ms, most));
-        (claimed + turn.give_new(options, most - claimed), turn.visit)
+        let claimed = source.claim().map_or(0, |idle_ms| turn.give_idle(idle_ms, most));
+        (claimed + turn.give_new(source, options.no_ack, most - claimed), turn.visit)
     });
     visit.report(cx, [key, name, consumer]);
     reply.close_array(array, given);
-    Ok(given > 0 || source != Source::New)
+    Ok(given > 0 || matches!(source, Source::History(_)))
 }
 
 pub fn xreadgroup(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let options = ReadOptions::parse(args, true, cx.now())?;
     let no_group = CommandError::new("ERR Missing GROUP option for XREADGROUP");
     let (group, _) = options.group.ok_or(no_group)?;
-    let mut reads = SmallVec::<[_; 4]>::new();
+    let (mut reads, mut claim) = (SmallVec::<[_; 4]>::new(), options.claim);
     for (&key, id) in options.keys.iter().zip(options.ids) {
         if cx.may_serve_from(key) {
             let missing = || no_key_or_group(key, group, " in XREADGROUP with GROUP option");
             let found = find_group(cx, key, group, Lookup::READ)?.ok_or_else(missing)?;
-            reads.push((key, Source::parse(id)?));
-            if options.claim.is_some() {
+            let source = Source::parse(id, claim)?;
+            reads.push((key, source));
+            // As in Redis, a read of history turns `CLAIM` off for the streams after it.
+            claim = source.claim();
+            if claim.is_some() {
                 Growth::of(found, None, 0).and_bytes(found.bytes_to_order_by_age()).reserve(cx)?;
                 edit_group(cx, key, group, |group, _| group.order_by_age());
             }

@@ -37,6 +37,8 @@ pub struct ShardCensus {
     pub watched_keys: usize,
     /// Keys that a blocked command waits on.
     pub awaited_keys: usize,
+    /// Those of them whose deletion would end a wait.
+    pub awaited_keys_needed: usize,
     /// Time spent in this shard's expiry cycle since the start.
     pub cycle_nanos: u64,
 }
@@ -45,6 +47,7 @@ impl ShardCensus {
     pub(super) fn of(shard: &Shard, cycle_nanos: u64) -> Self {
         let (watched_keys, awaited_keys) = (shard.watchers.key_count(), shard.waiters.key_count());
         let mut census = Self { watched_keys, awaited_keys, cycle_nanos, ..Self::default() };
+        census.awaited_keys_needed = shard.waiters.keys_with(|it| it.is_ready(&[], None, 0));
         census.insight_bytes = shard.departures.heap_bytes();
         for (index, database) in shard.databases().filter(|(_, database)| database.len() > 0) {
             let (keys, (expiring, deadline_sum)) = (database.len(), database.expiring());

@@ -105,6 +105,8 @@ pub const GROUPS: &[Group] = &[
         shape("WAIT 0 0").or_zero(),
         shape("WAITAOF 0 0 0").or_zero(),
         shape("ACL HELP"),
+        shape("XGROUP HELP"),
+        shape("XINFO HELP"),
         shape("CLIENT HELP"),
         shape("COMMAND HELP"),
         shape("CONFIG HELP"),
