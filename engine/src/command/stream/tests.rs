@@ -279,3 +279,12 @@ fn effects_are_exact_and_in_forms_that_valkey_knows() {
     cache.replay();
     run(&mut cache, "XTRIM s MAXLEN = 0 LIMIT 1 => 1");
 }
+
+#[test]
+fn an_element_that_just_fills_two_bytes_of_back_length_takes_no_third() {
+    let mut cache = TestCache::new(Resp::V2);
+    cache.configure(|config| config.rdb_compression = false);
+    run(&mut cache, &format!("XADD s 1 a {}", "x".repeat(16_378)));
+    let Frame::Bulk(payload) = cache.ask("DUMP s") else { panic!("no payload") };
+    assert!(payload.windows(5).any(|bytes| bytes == b"x\x7F\xFF\x04\x01"));
+}

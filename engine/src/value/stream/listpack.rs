@@ -2,6 +2,7 @@
 //!
 //! An approximate trim removes whole nodes, so a chunk must end where Redis's node would.
 
+use super::entry::varint_len;
 use super::id::Id;
 use crate::value::element::Element;
 
@@ -23,13 +24,7 @@ pub fn integer_bytes(value: i64) -> usize {
 /// The bytes in which an element of `len` repeats its length, to be walked backwards.
 #[inline]
 pub fn back_length_bytes(len: usize) -> usize {
-    match len {
-        ..128 => 1,
-        128..16_383 => 2,
-        16_383..2_097_151 => 3,
-        2_097_151..268_435_455 => 4,
-        _ => 5,
-    }
+    varint_len(len as u64)
 }
 
 #[inline]
