@@ -40,6 +40,8 @@ struct Machine {
     interpreter: Interpreter,
     scripts: CompiledScripts,
     libraries: CompiledLibraries,
+    /// `Scripts::flushes` when it was made.
+    flushes: u64,
 }
 
 impl Machine {
@@ -47,7 +49,8 @@ impl Machine {
     fn ready<'m>(place: &'m mut Option<Self>, server: &'static Server) -> &'m mut Self {
         let machine = place.get_or_insert_with(|| {
             let (scripts, libraries) = Default::default();
-            Self { interpreter: Interpreter::new(server), scripts, libraries }
+            let flushes = server.scripting.scripts.flushes();
+            Self { interpreter: Interpreter::new(server), scripts, libraries, flushes }
         });
         machine.interpreter.follow_settings();
         machine.libraries.drop_gone(&mut machine.interpreter);
@@ -71,10 +74,12 @@ impl Machine {
     }
 }
 
-/// The worker's own holds nothing that cannot be made again, so it is dropped once it is too full.
+/// The worker's own holds nothing that cannot be made again, so it is dropped once it is too full,
+/// and after `SCRIPT FLUSH`.
 #[inline]
 fn with_own<R>(server: &'static Server, work: impl FnOnce(&mut Machine) -> R) -> R {
     OWN.with_borrow_mut(|place| {
+        place.take_if(|machine| machine.flushes != server.scripting.scripts.flushes());
         let machine = Machine::ready(place, server);
         let result = work(machine);
         machine.interpreter.tidy_up();
@@ -92,7 +97,7 @@ pub fn with_interpreter<R>(server: &'static Server, work: impl FnOnce(&mut Inter
     with_own(server, |machine| work(&mut machine.interpreter))
 }
 
-/// Gives this worker's memory back.
+/// Gives this worker's memory back without waiting for its next script.
 pub fn drop_own_interpreter() {
     OWN.set(None);
 }

@@ -67,6 +67,7 @@ pub struct Scripts {
     /// Moves only when a script is added, so that using one seldom writes to shared memory.
     clock: AtomicU64,
     evicted: AtomicU64,
+    flushes: AtomicU64,
 }
 
 impl Scripts {
@@ -84,6 +85,11 @@ impl Scripts {
 
     pub fn evicted(&self) -> u64 {
         self.evicted.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn flushes(&self) -> u64 {
+        self.flushes.load(Relaxed)
     }
 
     #[inline]
@@ -148,5 +154,6 @@ impl Scripts {
         self.known.clear();
         self.known.shrink_to_fit();
         self.bytes.store(0, Relaxed);
+        self.flushes.fetch_add(1, Relaxed);
     }
 }

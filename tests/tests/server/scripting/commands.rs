@@ -233,3 +233,14 @@ fn valkeys_name_for_the_api_works_too() {
         ],
     );
 }
+
+#[test]
+fn a_flush_gives_back_the_memory_of_other_workers_when_they_next_run_a_script() {
+    let server = Server::start(&["--threads", "2"]);
+    let (mut flusher, mut other) = (server.client(), server.client());
+    eval(&mut other, &format!("return #'{}'", "x".repeat(400_000)));
+    assert!(flusher.info_number("used_memory_lua") > 400_000);
+    flusher.check("SCRIPT FLUSH", "+OK\r\n");
+    eval(&mut other, "return 1");
+    assert!(flusher.info_number("used_memory_lua") < 100_000);
+}
