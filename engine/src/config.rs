@@ -36,13 +36,13 @@ settings! {
         pub latency_tracking: bool = true => live("latency-tracking", YesNo);
         /// Samples keys and accesses, for miss reasons, predictions, hot keys and prefixes.
         pub insight: bool = true => live("insight", YesNo);
-        pub prefixes: PrefixRule = PrefixRule::default() => PrefixRule::settings();
+        pub prefixes: PrefixRule = PrefixRule::default() => PrefixRule::declarations();
         /// Compresses the long strings in a snapshot and in what `DUMP` gives.
         pub rdb_compression: bool = true => live("rdbcompression", YesNo);
         /// Compresses cold strings and hashes in memory. `stress` is for testing the server.
         pub compression: Compression = Compression::On
             => live("value-compression", OneOf(&Compression::NAMES));
-        pub packing: Packing = Packing::default() => Packing::settings();
+        pub packing: Packing = Packing::default() => Packing::declarations();
         /// Bytes; 0 means no limit.
         pub maxmemory: usize = 0;
         /// The keyspace events that reach the host. Empty when nobody could receive them.

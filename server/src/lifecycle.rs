@@ -3,6 +3,7 @@
 //! ```text
 //! main thread:  accept, signals, metrics --sockets--> worker 0..n: connections, housekeeping
 //! snapshot:     the load, and each save, with helpers while it lasts
+//! replicas:     moves what they have yet to be sent to the disk, and watches their links
 //! ```
 
 use std::io;
@@ -99,6 +100,9 @@ async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
         process.report_stopping();
         tokio::spawn(kill_scripts(server));
         finish_clients(server).await;
+        if !server.snapshots.is_stop_urgent() {
+            server.replication.primary.let_replicas_catch_up().await;
+        }
         let is_busy = || server.scripting.busy.any();
         tokio::task::spawn_blocking(move || server.snapshots.save_at_stop(is_busy)).await?
     };
@@ -116,10 +120,16 @@ async fn start(
     server.access.load_users(None).map_err(io::Error::other)?;
     let workers = (0..server.workers.len()).map(|index| start_worker(server, index));
     let workers = workers.collect::<io::Result<Vec<_>>>()?;
+    let tend = || server.replication.primary.tend(&server.snapshots.folder);
+    std::thread::Builder::new().name("replicas".into()).spawn(tend)?;
+    server.replication.primary.follow_settings();
     huge_pages::exempt_present_mappings();
     huge_pages::allow(server.settings().engine.huge_pages);
     tokio::spawn(memory::keep_within_bounds(server));
     let mut loading = server.snapshots.start_loading(|code| adopt_library(server, code))?;
+    if server.replication.lineage.history().is_shared {
+        server.replication.primary.keep_backlog();
+    }
     if let Some(load) = &mut loading
         && let Ok(outcome) =
             tokio::time::timeout(LOAD_PATIENCE, server.snapshots.finish_loading(load)).await
@@ -215,7 +225,8 @@ async fn finish_clients(server: &Server) {
     let started = Instant::now();
     // A busy script may never end, and its worker has been serving the other clients.
     let is_stuck = || server.scripting.busy.any();
-    while !server.clients.is_empty() && !is_stuck() && started.elapsed() < STOP_PATIENCE {
+    let has_clients = || server.clients.iter().any(|client| !client.is(ClientFlags::REPLICA));
+    while has_clients() && !is_stuck() && started.elapsed() < STOP_PATIENCE {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }

@@ -232,6 +232,8 @@ impl<'a> Driver<'a> {
     #[inline(always)]
     pub fn filler(&mut self) -> Filler<'_, 'a> {
         self.set_replaying(true);
+        // What is loaded is no change: the log goes on from the file.
+        self.db.recording = Recording::Request;
         Filler { db: &mut self.db }
     }
 }

@@ -6,12 +6,12 @@ mod kinds;
 pub use declaration::{Declaration, Field, Kind, Setting, at_start, live};
 pub use kinds::*;
 
-/// Declares a struct of settings: its fields, their defaults, and `settings()`, which lists them.
+/// Declares a struct of settings: its fields, their defaults, and `declarations()`, which lists them.
 ///
 /// ```text
 /// /// Keys sampled for each one evicted.
 /// pub eviction_samples: usize = 5 => live("maxmemory-samples", decimal(1..=64));
-/// pub packing: Packing = Packing::default() => Packing::settings();
+/// pub packing: Packing = Packing::default() => Packing::declarations();
 /// pub field_events: bool = false;
 /// ```
 ///
@@ -31,7 +31,7 @@ macro_rules! settings {
         $crate::settings!(@defaults $name $(($argument: $given))? { $($field: $default,)* });
 
         impl $name {
-            pub fn settings() -> Vec<$crate::setting::Setting<Self>> {
+            pub fn declarations() -> Vec<$crate::setting::Setting<Self>> {
                 let mut all = Vec::new();
                 $(
                     let _help = concat!($($help),*).trim_start();

@@ -94,6 +94,8 @@ impl From<rdb::Error> for LoadError {
 /// A file of which the head has been read.
 pub struct Source {
     pub aux: Aux,
+    /// Loads expired keys and fields too, as is always done while removals are held.
+    pub keeps_expired: bool,
     batches: Peekable<Splitter<File>>,
     /// Unknown for a pipe.
     len: Option<u64>,
@@ -106,7 +108,7 @@ impl Source {
         let mut batches = Splitter::new(file, len.unwrap_or(u64::MAX))?.peekable();
         let first = batches.peek().and_then(|batch| batch.as_ref().ok());
         let aux = first.map(|batch| batch.aux.clone()).unwrap_or_default();
-        Ok(Self { aux, batches, len, options })
+        Ok(Self { aux, keeps_expired: false, batches, len, options })
     }
 
     /// Gives the first few faults that were passed over. After an error, some keys are loaded.
@@ -115,9 +117,11 @@ impl Source {
         engine: &Arc<Engine>,
         progress: &LoadProgress,
     ) -> Result<Vec<LoadError>, LoadError> {
+        let keeps_expired = self.keeps_expired || engine.keyspace.holds_removals();
         let Self { batches, len, options, .. } = self;
         let (batches, has_failed) = (Mutex::new(batches), AtomicBool::new(false));
         let load = Load {
+            keeps_expired,
             options,
             len,
             progress,
@@ -159,6 +163,7 @@ impl Observer for Unobserved {}
 
 /// What the threads share.
 struct Load<'a> {
+    keeps_expired: bool,
     options: LoadOptions,
     len: Option<u64>,
     progress: &'a LoadProgress,
@@ -169,6 +174,11 @@ struct Load<'a> {
 }
 
 impl Load<'_> {
+    #[inline]
+    fn expiry_time(&self, db: &Filler) -> u64 {
+        if self.keeps_expired { 0 } else { db.now() }
+    }
+
     #[cold]
     fn pass_over(&self, fault: LoadError, keys: usize) -> Result<(), LoadError> {
         if !(self.options.partial && fault.can_be_skipped()) {
@@ -298,7 +308,7 @@ impl Loader<'_> {
             if let Some(&(_, ahead)) = entries.get(at + PREFETCH_DISTANCE) {
                 db.prefetch_bucket(ahead);
             }
-            match self.decoder.decode(batch.entry(index), db.now()) {
+            match self.decoder.decode(batch.entry(index), self.load.expiry_time(db)) {
                 Ok(Some(Entry { key, attributes, value })) => {
                     db.restore(key, value, attributes, |_| {});
                     self.keys += 1;
@@ -321,7 +331,7 @@ impl Loader<'_> {
             self.count_as_evicted(db);
             return Ok(());
         }
-        match self.decoder.decode(raw, db.now())? {
+        match self.decoder.decode(raw, self.load.expiry_time(db))? {
             None => self.expired += 1,
             Some(it) if is_hopeless(db, it.value.bytes(), it.attributes) => {
                 self.count_as_evicted(db);
@@ -338,7 +348,7 @@ impl Loader<'_> {
     /// Comes before a large entry is decoded. False if it is to be evicted itself.
     fn make_room_for(&mut self, db: &mut Filler, raw: RawEntry) -> Result<bool, LoadError> {
         let (attributes, bytes) = raw.weigh()?;
-        if attributes.deadline.is_some_and(|deadline| deadline < db.now()) {
+        if attributes.deadline.is_some_and(|deadline| deadline < self.load.expiry_time(db)) {
             return Ok(true);
         }
         match !is_hopeless(db, bytes, attributes) && self.make_room(db, bytes) {

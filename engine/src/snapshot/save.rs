@@ -53,6 +53,8 @@ pub struct SaveOptions {
     pub checksum: bool,
     pub field_ttls: FieldTtls,
     pub aux: Aux,
+    /// Saves the keys and fields that have expired but that the log has yet to delete.
+    pub keeps_expired: bool,
     /// Makes an empty file for temporary use. Few saves need one.
     pub spare_file: Box<dyn Fn() -> io::Result<File> + Sync>,
 }
@@ -150,7 +152,8 @@ impl<'a> Output<'a> {
         let mut body = Body::new(file);
         body.append(&head)?;
         let (version, compression) = (options.field_ttls.version(), options.compression);
-        let encoding = rdb::Options { version, compression, now: cut.at };
+        let now = if options.keeps_expired { 0 } else { cut.at };
+        let encoding = rdb::Options { version, compression, now };
         Ok(Self { body: Mutex::new(body), options, encoding, version: Mutex::new(least), progress })
     }
 

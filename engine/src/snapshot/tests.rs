@@ -60,7 +60,15 @@ const RARE: &[&str] = &["FLUSHDB", "FLUSHALL", "SWAPDB D D", "SWAPDB D D", "SETR
 
 fn options(field_ttls: FieldTtls) -> SaveOptions {
     let (aux, spare_file) = (Vec::new(), Box::new(tempfile::tempfile));
-    SaveOptions { threads: 2, compression: true, checksum: true, field_ttls, aux, spare_file }
+    SaveOptions {
+        threads: 2,
+        compression: true,
+        checksum: true,
+        field_ttls,
+        aux,
+        spare_file,
+        keeps_expired: false,
+    }
 }
 
 fn text(frame: &Frame) -> String {

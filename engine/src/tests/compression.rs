@@ -96,8 +96,15 @@ fn a_cache_full_under_noeviction_holds_three_times_its_limit_and_loads_whole() {
     let (keyspace, mut file) = (&cache.engine.keyspace, tempfile::tempfile().unwrap());
     let (aux, spare_file, field_ttls) =
         (Vec::new(), Box::new(tempfile::tempfile), FieldTtls::Redis);
-    let options =
-        SaveOptions { threads: 1, compression: false, checksum: true, field_ttls, aux, spare_file };
+    let options = SaveOptions {
+        keeps_expired: false,
+        threads: 1,
+        compression: false,
+        checksum: true,
+        field_ttls,
+        aux,
+        spare_file,
+    };
     let cut = keyspace.sweeper().try_cut(false).unwrap();
     save(keyspace, &cut, &options, &file, &SaveProgress::default()).unwrap();
     assert!(file.stream_position().unwrap() > (count * LEN) as u64, "the file has plain values");

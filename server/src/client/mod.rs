@@ -21,6 +21,7 @@ use self::mailbox::Mailbox;
 use self::memory::{Account, Holdings};
 use crate::access::Identity;
 use crate::messaging::{Subscriptions, Tracker};
+use crate::replication::primary::Handshake;
 use crate::server::Server;
 pub use description::Description;
 pub use roster::Roster;
@@ -38,6 +39,10 @@ bitflags! {
         const DRAINING = 1 << 4;
         /// Its next request runs a script or may wait for one, so must run outside the runtime.
         const NEEDS_OUTSIDE = 1 << 5;
+        /// Has sent `SYNC` or `PSYNC`.
+        const REPLICA = 1 << 6;
+        /// On every client while `min-replicas-to-write` is not met.
+        const TOO_FEW_REPLICAS = 1 << 7;
         /// To at least one channel or pattern.
         const SUBSCRIBED = 1 << 8;
         const TRACKING = 1 << 9;
@@ -58,8 +63,6 @@ bitflags! {
         const LOADING = 1 << 24;
         /// On every client while `stop-writes-on-bgsave-error` applies.
         const WRITES_STOPPED = 1 << 25;
-        /// Has sent `SYNC`.
-        const WANTS_BACKUP = 1 << 26;
         /// On every client from a snapshot until the first write after it.
         const WATCHED_FOR_WRITES = 1 << 27;
         /// Its user may not do everything.
@@ -98,6 +101,8 @@ pub struct Client {
     pub(crate) subscriptions: Subscriptions,
     pub tracker: Tracker,
     pub labels: Mutex<Labels>,
+    /// What it has said with `REPLCONF`.
+    pub handshake: Mutex<Option<Box<Handshake>>>,
     pub activity: Activity,
     pub holdings: Holdings,
     /// The blocking command that it waits in.
@@ -124,6 +129,7 @@ impl Client {
             subscriptions: Subscriptions::default(),
             tracker: Tracker::default(),
             labels: Mutex::default(),
+            handshake: Mutex::default(),
             activity: Activity::since(connected_ms),
             holdings: Holdings::default(),
             waiter: Mutex::default(),

@@ -1,4 +1,4 @@
-//! `INFO`, `MEMORY STATS`, `ROLE`, `WAIT` and `WAITAOF`: the server's account of itself.
+//! `INFO`, `MEMORY STATS` and `WAITAOF`: the server's account of itself.
 
 use ebbcache_engine::dispatch::Categories;
 
@@ -48,24 +48,7 @@ fn memory_stats(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-/// A primary with nothing to replicate and no replicas.
-fn role(_: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    reply.array(3);
-    reply.bulk("master");
-    reply.integer(0);
-    reply.array(0);
-    Ok(())
-}
-
-/// No replica can ever answer, so waiting would change nothing.
-fn wait(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    args.integer()?;
-    parse_timeout(cx, &mut args)?;
-    reply.integer(0);
-    Ok(())
-}
-
-/// As for `WAIT`, and there is no append-only file here either.
+/// There is no append-only file, so waiting would change nothing.
 fn waitaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let wants_local = args.integer_in(0..=1)? == 1;
     args.integer_or(0..=i64::MAX, CommandError::NOT_POSITIVE)?;
@@ -91,26 +74,13 @@ pub const FAMILY: Family = Family {
         Command::new("memory|stats", memory_stats)
             .arity(Exactly(2))
             .doc("", "Tells what the memory in use is spent on."),
-        Command::new("role", role)
-            .flags(ANY_TIME.union(Flags::NOSCRIPT).union(Flags::DANGEROUS))
-            .in_categories(Categories::ADMIN)
-            .fast()
-            .doc("", "Says that the server is a primary without replicas."),
-        Command::new("wait", wait)
-            .arity(Exactly(3))
-            .flags(Flags::BLOCKING)
-            .in_categories(Categories::CONNECTION)
-            .doc(
-                "numreplicas timeout",
-                "Answers 0 at once, since there are no replicas to wait for.",
-            ),
         Command::new("waitaof", waitaof)
             .arity(Exactly(4))
             .flags(Flags::BLOCKING)
             .in_categories(Categories::CONNECTION)
             .doc(
                 "numlocal numreplicas timeout",
-                "Answers 0 and 0 at once, since there is no append-only file and no replica.",
+                "Answers 0 and 0 at once, since there is no append-only file.",
             ),
     ],
 };

@@ -12,7 +12,9 @@ use std::sync::LazyLock;
 pub use catalog::syntax;
 use ebbcache_engine::dispatch::{Family, Registry};
 
-use crate::{access, client, cluster, insight, messaging, oversight, scripting, snapshots};
+use crate::{
+    access, client, cluster, insight, messaging, oversight, replication, scripting, snapshots,
+};
 
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
@@ -33,6 +35,8 @@ static FAMILIES: &[Family] = &[
     messaging::commands::tracking::FAMILY,
     scripting::commands::scripts::FAMILY,
     snapshots::commands::FAMILY,
+    replication::commands::FAMILY,
+    replication::primary::commands::FAMILY,
 ];
 
 pub static REGISTRY: LazyLock<Registry> =

@@ -3,7 +3,6 @@
 //! Reading goes on while the client is blocked or behind with its replies, so a disconnect is seen
 //! at once, and a client that sends everything before it reads anything still finishes.
 
-mod backup;
 mod input;
 mod limits;
 mod memory;
@@ -27,6 +26,7 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use crate::client::memory::must_pause;
 use crate::client::{Client, ClientFlags};
+use crate::replication::primary::link;
 use crate::worker;
 use input::READ_BYTES_MAX;
 use limits::Guard;
@@ -105,8 +105,11 @@ async fn converse(
     let dismissed = state.dismissed;
     drop(state);
     client.server.messaging.forget(&client);
-    if ending.is_ok() && !dismissed && client.is(ClientFlags::WANTS_BACKUP) {
-        ending = Box::pin(backup::send(&mut connection.stream, &client)).await;
+    if client.is(ClientFlags::REPLICA) {
+        if ending.is_ok() && !dismissed {
+            ending = Box::pin(link::serve(&mut connection.stream, &client)).await;
+        }
+        client.server.replication.primary.detach(&client);
     }
     client.set(ClientFlags::KILLED, true);
     client.account().close();

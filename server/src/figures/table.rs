@@ -13,7 +13,7 @@ use super::{Figure, Section, counter, gauge, ratio, seconds, text};
 use crate::access::Reason;
 use crate::messaging::Topic;
 use crate::{REDIS_VERSION, VERSION};
-use crate::{compression, insight, snapshots};
+use crate::{compression, insight, replication, snapshots};
 
 pub static SECTIONS: &[Section] = &[
     Section::new("Server", SERVER),
@@ -24,7 +24,7 @@ pub static SECTIONS: &[Section] = &[
         ..Section::new("Persistence", snapshots::figures::FIGURES)
     },
     Section::new("Stats", STATS),
-    Section::new("Replication", REPLICATION),
+    replication::figures::SECTION,
     Section::new("CPU", CPU),
     compression::SECTION,
     insight::figures::SECTION,
@@ -141,6 +141,7 @@ const MEMORY: &[Figure] = &[
         "lazyfree_pending_objects",
         "Large values and flushed shards that the background thread has yet to free.",
     ),
+    gauge("mem_total_replication_buffers", |s| s.keyspace.log().held_bytes()),
 ];
 
 const STATS: &[Figure] = &[
@@ -161,6 +162,14 @@ const STATS: &[Figure] = &[
     ),
     counter("expired_subkeys", |s| s.count(Count::ExpiredFields))
         .metric("expired_subkeys_total", "Hash fields removed at their deadline."),
+    counter("sync_full", |s| s.server.replication.primary.counts.full_copies.load(Relaxed)),
+    counter("sync_partial_ok", |s| s.server.replication.primary.counts.resumptions.load(Relaxed)),
+    counter("sync_partial_err", |s| {
+        s.server.replication.primary.counts.resumptions_refused.load(Relaxed)
+    }),
+    counter("total_net_repl_output_bytes", |s| {
+        s.server.replication.primary.counts.bytes_out.load(Relaxed)
+    }),
     counter("expired_keys", |s| s.count(Count::ExpiredKeys))
         .metric("expired_keys_total", "Keys removed at their deadline."),
     counter("expire_cycle_cpu_milliseconds", |s| {
@@ -217,12 +226,6 @@ const STATS: &[Figure] = &[
         "shard_lock_waits_total",
         "Times that a command found a shard busy and stood back.",
     ),
-];
-
-const REPLICATION: &[Figure] = &[
-    text("role", |_| "master".into()),
-    gauge("connected_slaves", |_| 0),
-    gauge("master_repl_offset", |_| 0),
 ];
 
 const CPU: &[Figure] = &[

@@ -68,6 +68,11 @@ impl Lineage {
         self.history.lock().clone()
     }
 
+    /// Before a first replica is told the id.
+    pub fn share(&self) {
+        self.history.lock().is_shared = true;
+    }
+
     /// After a full copy, which ends every earlier history.
     pub fn adopt(&self, id: Id) {
         *self.history.lock() = History { id, previous: None, is_shared: true };

@@ -3,6 +3,8 @@
 //! The engine's log of effects is the stream, and `lineage` says whose history it holds. `primary`
 //! sends it to other servers, and `replica` follows another server's. A replica in a chain does both.
 
+pub mod commands;
+pub mod figures;
 pub mod lineage;
 pub mod primary;
 pub mod replica;
@@ -10,9 +12,25 @@ pub mod settings;
 
 use std::sync::Arc;
 
-use lineage::Lineage;
+use ebbcache_engine::dispatch::Engine;
 
-#[derive(Default)]
+use crate::client::Roster;
+use crate::settings::CurrentSettings;
+use lineage::Lineage;
+use primary::Primary;
+
 pub struct Replication {
     pub lineage: Arc<Lineage>,
+    pub primary: Arc<Primary>,
+}
+
+impl Replication {
+    pub fn new(
+        engine: &Arc<Engine>,
+        settings: &Arc<CurrentSettings>,
+        clients: &Arc<Roster>,
+    ) -> Self {
+        let lineage = Arc::default();
+        Self { primary: Arc::new(Primary::new(engine, settings, clients, &lineage)), lineage }
+    }
 }

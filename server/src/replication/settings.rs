@@ -53,6 +53,13 @@ settings! {
     }
 }
 
+impl ReplicationSettings {
+    /// As in Redis, a lag of 0 turns `min-replicas-to-write` off.
+    pub fn replicas_needed(&self) -> usize {
+        if self.min_replicas_lag_seconds == 0 { 0 } else { self.min_replicas }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     pub host: String,

@@ -119,6 +119,11 @@ impl Host for Client {
         {
             return Admission::Refuse(refusal);
         }
+        if self.is(ClientFlags::TOO_FEW_REPLICAS)
+            && let Some(refusal) = self.server.replication.primary.refusal(self, call)
+        {
+            return Admission::Refuse(refusal);
+        }
         if matches!(call.origin, Origin::Exec | Origin::Script) {
             return Admission::Run;
         }

@@ -67,7 +67,8 @@ impl Server {
             .in_cluster(settings.cluster.layout.clone());
         let engine = Engine::new(keyspace, registry, rand::random());
         let (current, clients) = (Arc::new(CurrentSettings::new(settings)), Arc::default());
-        let settings = current.get();
+        let (settings, replication) =
+            (current.get(), Replication::new(&engine, &current, &clients));
         Box::leak(Box::new(Self {
             mail_limit_floor: settings.client_output_buffer_limit.pubsub.floor().into(),
             input_limit_disconnections: AtomicU64::new(0),
@@ -76,8 +77,8 @@ impl Server {
             client_memory: ClientMemory::new(&engine, &settings),
             oversight: Oversight::new(&engine, &current, &clients),
             messaging: Messaging::new(&settings, &clients),
-            snapshots: Snapshots::new(&engine, &current, &clients),
-            replication: Replication::default(),
+            snapshots: Snapshots::new(&engine, &current, &clients, &replication.lineage),
+            replication,
             settings: current,
             engine,
             clients,
@@ -117,6 +118,7 @@ impl Server {
         // These are locked before the settings, never after.
         self.snapshots.stop_writes_if_unsaved();
         self.snapshots.freshness.follow_settings();
+        self.replication.primary.follow_settings();
         if has_new_password {
             self.access.follow_requirepass();
         }

@@ -117,9 +117,9 @@ settings! {
         pub metrics_hostnames: Vec<String> = Vec::new() => live("metrics-hostnames", Hostnames);
         /// The least severe messages that are logged.
         pub loglevel: LogLevel = LogLevel::Notice => live("loglevel", OneOf(&LogLevel::NAMES));
-        pub process: Process = Process::default() => Process::settings();
+        pub process: Process = Process::default() => Process::declarations();
         pub snapshots: SnapshotSettings = SnapshotSettings::default()
-            => SnapshotSettings::settings();
+            => SnapshotSettings::declarations();
         /// The memory that data may take; 0 for no limit.
         pub maxmemory_percent: Option<u8> = machine.default_percent()
             => live("maxmemory", MaxMemory)
@@ -130,7 +130,7 @@ settings! {
             => live("maxmemory-clients", MaxMemoryClients)
                 .default_rule("0 under a cgroup memory limit, or else 25% of the machine's memory");
         pub engine: Config = Config { maxmemory: machine.default_data_bytes(), ..Config::default() }
-            => Config::settings();
+            => Config::declarations();
         /// Unprocessed input at which a client is disconnected.
         pub client_query_buffer_limit: usize = 1 << 30
             => live("client-query-buffer-limit", size(MIB..=LONG));
@@ -167,9 +167,9 @@ settings! {
             => live("tracking-table-max-memory", size(0..=LONG))
                 .default_rule("`256mb`, or 3% of a cgroup's limit if that is less");
         pub replication: ReplicationSettings = ReplicationSettings::default()
-            => ReplicationSettings::settings();
-        pub cluster: Cluster = Cluster::default() => Cluster::settings();
-        pub tls: Tls = Tls::default() => Tls::settings();
+            => ReplicationSettings::declarations();
+        pub cluster: Cluster = Cluster::default() => Cluster::declarations();
+        pub tls: Tls = Tls::default() => Tls::declarations();
         /// The most clients that the limit on open files has room for.
         pub clients_possible: usize = usize::MAX;
         /// Those of the `user` lines. The running server keeps its own.

@@ -11,7 +11,7 @@ use super::unsupported::SWITCHES;
 pub type Setting = ebbcache_engine::setting::Setting<Settings>;
 
 /// Those that take effect.
-pub static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(Settings::settings);
+pub static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(Settings::declarations);
 
 static BY_NAME: LazyLock<IndexMap<&str, &Setting, ahash::RandomState>> = LazyLock::new(|| {
     let with_names = |setting: &'static Setting| {

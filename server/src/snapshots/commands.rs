@@ -1,4 +1,4 @@
-//! `SAVE`, `BGSAVE` and `LASTSAVE`, and as much of replication as `redis-cli --rdb` uses.
+//! `SAVE`, `BGSAVE` and `LASTSAVE`.
 
 use ebbcache_engine::dispatch::Origin;
 
@@ -6,7 +6,6 @@ use super::Purpose;
 use crate::commands::prelude::*;
 
 const IN_PROGRESS: CommandError = CommandError::new("ERR Background save already in progress");
-const OPERATORS: Flags = Flags::ADMIN.union(Flags::NOSCRIPT);
 
 /// Only its own client waits.
 fn save(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
@@ -44,50 +43,7 @@ fn lastsave(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-/// The connection sends the snapshot once its replies are written, and then closes.
-fn sync(cx: &mut Context, _: Args, _: &mut Reply) -> Result {
-    cx.host::<Client>().set(ClientFlags::CLOSING | ClientFlags::WANTS_BACKUP, true);
-    cx.end_batch();
-    Ok(())
-}
-
-fn replconf(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
-    let (pairs, []) = args.rest().as_chunks() else { return Err(CommandError::SYNTAX) };
-    for &[option, value] in pairs {
-        match (&option.to_ascii_lowercase()[..], value) {
-            (b"capa", _) | (b"rdb-only", b"0" | b"1") => {}
-            (b"rdb-only", _) => {
-                return Err(CommandError::new(
-                    "ERR value is out of range, value must between 0 and 1",
-                ));
-            }
-            (b"rdb-filter-only", _) => {
-                return Err(CommandError::quoting(
-                    "ERR Unsupported rdb-filter-only option: ",
-                    value,
-                    "",
-                ));
-            }
-            // A replica would carry on after an error, and take the snapshot for a live copy.
-            (b"listening-port", _) => {
-                cx.host::<Client>().set(ClientFlags::CLOSING, true);
-                cx.end_batch();
-                return Err(CommandError::new("ERR ebbcache has no replication"));
-            }
-            _ => {
-                return Err(CommandError::quoting(
-                    "ERR Unrecognized REPLCONF option: ",
-                    option,
-                    "",
-                ));
-            }
-        }
-    }
-    reply.ok();
-    Ok(())
-}
-
-const SAVES: Flags = OPERATORS.union(Flags::NO_ASYNC_LOADING);
+const SAVES: Flags = Flags::ADMIN.union(Flags::NOSCRIPT).union(Flags::NO_ASYNC_LOADING);
 
 pub const FAMILY: Family = Family {
     group: Group::Server,
@@ -106,12 +62,5 @@ pub const FAMILY: Family = Family {
             .in_categories(ebbcache_engine::dispatch::Categories::ADMIN)
             .fast()
             .doc("", "Gives the UNIX time of the last snapshot, or of the start."),
-        Command::new("sync", sync)
-            .flags(SAVES.union(Flags::NO_MULTI))
-            .doc("", "Sends a snapshot and closes the connection, for redis-cli --rdb."),
-        Command::new("replconf", replconf)
-            .arity(AtLeast(1))
-            .flags(OPERATORS.union(ANY_TIME).union(Flags::ALLOW_BUSY))
-            .doc("[option value [option value ...]]", "Accepts what redis-cli --rdb sends first."),
     ],
 };

@@ -8,7 +8,9 @@ use std::io::{self, ErrorKind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use ebbcache_engine::keyspace::Position;
 use ebbcache_engine::snapshot::{Aux, LoadError, LoadOptions, Source};
+use ebbcache_engine::stats::Count;
 use tokio::sync::oneshot;
 
 use super::Snapshots;
@@ -16,6 +18,7 @@ use super::folder::FileId;
 use super::marks;
 use super::settings::Save;
 use crate::client::ClientFlags;
+use crate::replication::lineage::new_id;
 
 /// A load that runs on threads of its own.
 pub struct Loading {
@@ -44,11 +47,12 @@ impl Snapshots {
             checksum: settings.snapshots.checksum,
             partial: settings.snapshots.load_partial,
         };
-        let source = Source::open(file, options).map_err(|error| self.cannot_load(error))?;
+        let mut source = Source::open(file, options).map_err(|error| self.cannot_load(error))?;
         if !self.is_to_load(id, &source.aux)? || !self.keep_if_from_here(&source.aux)? {
             return Ok(None);
         }
         tracing::info!("loading {} ({bytes} bytes)", self.folder.file.display());
+        source.keeps_expired = self.rejoin_history(&source.aux);
         self.status().loading = Some((Instant::now(), bytes));
         self.clients.set_on_all(ClientFlags::LOADING, true);
         let (once, (done, outcome)) =
@@ -58,6 +62,23 @@ impl Snapshots {
             _ = done.send(loaded.and_then(|faults| self.adopt_libraries(adopt, faults)));
         });
         Ok(Some(Loading { outcome, file: id, once }))
+    }
+
+    /// Has the log go on from where the file was saved, so that neither side of a link needs a full
+    /// copy after a restart. Says whether it does.
+    fn rejoin_history(&self, aux: &Aux) -> bool {
+        let (log, is_replica) = (self.engine.keyspace.log(), self.lineage.is_replica());
+        let is_wanted = is_replica || marks::is_from_ebbcache(aux);
+        let Some((id, position)) = marks::position(aux).filter(|_| is_wanted) else { return false };
+        self.lineage.adopt(id);
+        log.restart_at(Position { database: position.database.filter(|_| is_replica), ..position });
+        // Keys that expire during the load are changes too.
+        log.keep_backlog(Some(self.settings.get().replication.backlog_bytes));
+        if !is_replica {
+            // It may have gone further under the old id before it stopped.
+            self.lineage.branch(new_id(), position.offset);
+        }
+        true
     }
 
     /// Adds to the faults that were passed over.
@@ -185,6 +206,9 @@ impl Snapshots {
             let (keys, bytes) = (keys.load(Relaxed), bytes.load(Relaxed));
             tracing::warn!("loaded in part: {keys} keys skipped, {bytes} bytes unreadable");
             folder.mark_partly_loaded();
+        }
+        if !faults.is_empty() || self.engine.totals().get(Count::EvictedKeys) > 0 {
+            self.lineage.forget();
         }
         if loading.once {
             let about = |error| self.cannot_load(format_args!("it cannot be set aside: {error}"));

@@ -1,14 +1,20 @@
 //! What a snapshot says about the server that took it, in the file's auxiliary fields.
 
+use ebbcache_engine::keyspace::Position;
 use ebbcache_engine::snapshot::Aux;
 
 use super::Snapshots;
+use crate::replication::lineage::Id;
 use crate::{REDIS_VERSION, VERSION};
 
 /// On a clean stop's snapshot. Its value names the one server that may load it, or is empty.
 const LOAD_ONCE: &str = "ebbcache-load-once";
 /// On a cluster node's snapshot: which node it was, under which list.
 const PLACEMENT: &str = "ebbcache-cluster";
+
+/// Redis's names for the place in a history of changes that a snapshot stands for.
+const HISTORY: [&str; 3] = ["repl-id", "repl-offset", "repl-stream-db"];
+const OWN_VERSION: &str = "ebbcache-ver";
 
 fn field<'a>(aux: &'a Aux, name: &str) -> Option<&'a [u8]> {
     aux.iter().find(|(key, _)| key == name.as_bytes()).map(|(_, value)| &value[..])
@@ -22,16 +28,31 @@ pub fn placement(aux: &Aux) -> Option<&[u8]> {
     field(aux, PLACEMENT)
 }
 
+pub fn is_from_ebbcache(aux: &Aux) -> bool {
+    field(aux, OWN_VERSION).is_some()
+}
+
+pub fn position(aux: &Aux) -> Option<(Id, Position)> {
+    let [id, offset, database] = HISTORY.map(|name| str::from_utf8(field(aux, name)?).ok());
+    let id = id.filter(|id| id.len() == 40 && id.bytes().all(|it| it.is_ascii_hexdigit()))?;
+    let offset = offset?.parse::<i64>().ok()?.try_into().ok()?;
+    Some((id.into(), Position { offset, database: Some(database?.parse().ok()?) }))
+}
+
 impl Snapshots {
     /// The fields of a snapshot that is about to be written.
-    pub(super) fn marks(&self, load_once_by: Option<&str>) -> Aux {
+    pub(super) fn marks(&self, load_once_by: Option<&str>, place: Option<(&Id, Position)>) -> Aux {
         let mut marks = vec![
             ("redis-ver", REDIS_VERSION.to_owned()),
-            ("ebbcache-ver", VERSION.to_owned()),
+            (OWN_VERSION, VERSION.to_owned()),
             ("ctime", super::unix_seconds().to_string()),
         ];
         marks.extend(load_once_by.map(|address| (LOAD_ONCE, address.to_owned())));
         marks.extend(self.placement().map(|placement| (PLACEMENT, placement)));
+        if let Some((id, Position { offset, database })) = place {
+            let values = [id.clone(), offset.to_string(), database.unwrap_or(0).to_string()];
+            marks.extend(HISTORY.into_iter().zip(values));
+        }
         marks.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
     }
 

@@ -9,7 +9,7 @@ pub mod figures;
 mod folder;
 mod freshness;
 mod loading;
-mod marks;
+pub mod marks;
 mod placement;
 mod saving;
 pub mod settings;
@@ -26,11 +26,12 @@ use ebbcache_engine::stats::Count;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::client::{Client, ClientFlags, Roster};
+use crate::replication::lineage::Lineage;
 use crate::settings::CurrentSettings;
 use crate::snapshots::settings::{Save, Stop};
-pub use folder::Folder;
+pub use folder::{Folder, nameless_file};
 use freshness::Freshness;
-pub use saving::{Job, Purpose};
+pub use saving::{Job, Purpose, Taken};
 
 const LOADING: CommandError = CommandError::new("LOADING Redis is loading the dataset in memory");
 const WRITES_STOPPED: CommandError = CommandError::new(
@@ -45,6 +46,7 @@ pub struct Snapshots {
     engine: Arc<Engine>,
     settings: Arc<CurrentSettings>,
     clients: Arc<Roster>,
+    lineage: Arc<Lineage>,
     pub folder: Arc<Folder>,
     pub freshness: Freshness,
     pub load: LoadProgress,
@@ -85,6 +87,7 @@ impl Snapshots {
         engine: &Arc<Engine>,
         settings: &Arc<CurrentSettings>,
         clients: &Arc<Roster>,
+        lineage: &Arc<Lineage>,
     ) -> Self {
         let (background, work) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         let thread = std::thread::Builder::new().name("snapshot".into());
@@ -94,6 +97,7 @@ impl Snapshots {
             engine: Arc::clone(engine),
             settings: Arc::clone(settings),
             clients: Arc::clone(clients),
+            lineage: Arc::clone(lineage),
             background,
             freshness: Freshness::new(&folder, settings, clients),
             folder,

@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use ebbcache_engine::keyspace::{Cut, Sweep};
-use ebbcache_engine::snapshot::{self, SaveOptions, SaveProgress};
+use ebbcache_engine::keyspace::{Cut, Position, Sweep};
+use ebbcache_engine::snapshot::{self, FieldTtls, SaveOptions, SaveProgress};
 
 use super::Snapshots;
 use super::folder::{DRAFT, EMPTY_DRAFT, nameless_file};
 use super::settings::Save;
 use super::unix_seconds;
+use crate::replication::lineage::{History, Id};
 
 /// A snapshot that gets nowhere for this long is given up, so that its writers wait no longer.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,8 +29,18 @@ pub enum Purpose {
     Save,
     /// Likewise, and no write follows it. See `marks` for the value.
     Stop { load_once_by: Option<String> },
-    /// For a client that asked with `SYNC`.
+    /// For `redis-cli --rdb`.
     Backup,
+    /// For replicas, with field TTLs in the form that they read.
+    Replica(FieldTtls),
+}
+
+/// A snapshot in a file without a name.
+pub struct Taken {
+    pub file: File,
+    pub position: Position,
+    /// Of the history that `position` is in, if replicas can know it.
+    pub id: Option<Id>,
 }
 
 pub struct Job {
@@ -38,6 +49,8 @@ pub struct Job {
     pub progress: SaveProgress,
     /// Set by the cut: the keys that there were, and the count of changes.
     pub at_cut: OnceLock<(usize, u64)>,
+    /// Likewise: where the log of effects stood.
+    place: OnceLock<(Option<Id>, Position)>,
     given_up: OnceLock<(ErrorKind, &'static str)>,
 }
 
@@ -57,8 +70,14 @@ impl Snapshots {
         }
         status.is_scheduled &= purpose != Purpose::Save;
         let (started, progress) = (Instant::now(), SaveProgress::default());
-        let job =
-            Job { purpose, started, progress, at_cut: OnceLock::new(), given_up: OnceLock::new() };
+        let job = Job {
+            purpose,
+            started,
+            progress,
+            at_cut: OnceLock::new(),
+            place: OnceLock::new(),
+            given_up: OnceLock::new(),
+        };
         Some(Arc::clone(status.job.insert(Arc::new(job))))
     }
 
@@ -80,12 +99,15 @@ impl Snapshots {
     ) {
         if let Some(cut) = &cut {
             self.freshness.watch_cut();
-            self.note_cut(&job, cut);
+            self.note_cut(&job, cut, &self.lineage.history());
         }
         self.in_background(move || done(self.save(&job, cut.as_ref()).is_ok()));
     }
 
-    fn note_cut(&self, job: &Job, cut: &Cut) {
+    /// `before` is the history from before the cut. If it has changed since, the cut may be in either.
+    fn note_cut(&self, job: &Job, cut: &Cut, before: &History) {
+        let is_known = before.is_shared && *before == self.lineage.history();
+        job.place.get_or_init(|| (is_known.then(|| before.id.clone()), cut.position));
         job.at_cut.get_or_init(|| (cut.sizes.values().map(|size| size.0).sum(), self.changes()));
     }
 
@@ -104,10 +126,10 @@ impl Snapshots {
         saved
     }
 
-    /// A snapshot in a file without a name, so that a slow reader holds up no writer.
-    pub fn take_backup(&self) -> io::Result<File> {
+    /// Takes a snapshot that is not for the snapshot file, once no other is under way.
+    pub fn take_apart(&self, purpose: Purpose) -> io::Result<Taken> {
         let job = loop {
-            match self.begin_job(Purpose::Backup) {
+            match self.begin_job(purpose.clone()) {
                 Some(job) => break job,
                 None if self.status().stop.is_some() => {
                     return Err(io::Error::other("the server is stopping"));
@@ -118,7 +140,9 @@ impl Snapshots {
         let file = nameless_file(self.folder.path());
         let written = self.write(&job, None, file.as_ref().ok());
         self.status().job = None;
-        file.and_then(|file| written.map(|()| file))
+        let file = file.and_then(|file| written.map(|()| file))?;
+        let (id, position) = job.place.get().cloned().expect("a file that was written had a cut");
+        Ok(Taken { file, position, id })
     }
 
     /// Ends the cut whatever happens. Without a file, that is all that it does.
@@ -132,8 +156,13 @@ impl Snapshots {
         if job.check().is_err() {
             keyspace.sweeper().abandon();
         }
-        let written =
-            snapshot::save(keyspace, &cut, &self.options(&job.purpose), file, &job.progress);
+        let written = snapshot::save(
+            keyspace,
+            &cut,
+            &self.options(&job.purpose, job.place.get()),
+            file,
+            &job.progress,
+        );
         job.check().and(written)
     }
 
@@ -145,30 +174,40 @@ impl Snapshots {
             if job.purpose == Purpose::Save {
                 self.freshness.watch_cut();
             }
+            let history = self.lineage.history();
             if let Some(cut) = request.try_cut() {
                 // No write follows the last cut, and one just before it must not count.
                 if is_last {
                     self.freshness.watch_cut();
                 }
-                self.note_cut(job, &cut);
+                self.note_cut(job, &cut, &history);
                 return Ok(cut);
             }
             std::thread::sleep(POLL_PERIOD);
         }
     }
 
-    fn options(&self, purpose: &Purpose) -> SaveOptions {
+    fn options(&self, purpose: &Purpose, place: Option<&(Option<Id>, Position)>) -> SaveOptions {
         let (settings, folder) = (self.settings.get(), self.folder.path().to_owned());
+        let field_ttls = match *purpose {
+            Purpose::Replica(form) => form,
+            _ => settings.snapshots.field_ttls,
+        };
+        // The log can go on only from a file that has the keys exactly, expired ones too.
+        let is_exact = *purpose != Purpose::Backup && field_ttls != FieldTtls::ExpireKey;
+        let place = place.filter(|_| is_exact).and_then(|(id, at)| Some((id.as_ref()?, *at)));
+        let load_once_by = match purpose {
+            Purpose::Stop { load_once_by } => load_once_by.as_deref(),
+            _ => None,
+        };
         SaveOptions {
+            keeps_expired: place.is_some(),
             spare_file: Box::new(move || nameless_file(&folder)),
             threads: settings.threads,
             compression: settings.engine.rdb_compression,
             checksum: settings.snapshots.checksum,
-            field_ttls: settings.snapshots.field_ttls,
-            aux: self.marks(match purpose {
-                Purpose::Stop { load_once_by } => load_once_by.as_deref(),
-                _ => None,
-            }),
+            field_ttls,
+            aux: self.marks(load_once_by, place),
         }
     }
 
@@ -209,7 +248,7 @@ impl Snapshots {
         let saved = folder.draft(EMPTY_DRAFT).and_then(|draft| {
             snapshot::save_empty(
                 &self.engine.keyspace,
-                &self.options(&Purpose::Save),
+                &self.options(&Purpose::Save, None),
                 &draft.file,
             )?;
             self.freshness.publish(draft, || Ok(()))

@@ -47,7 +47,7 @@ pub enum Save {
 pub struct Stop {
     /// `None` leaves it to the `save` setting.
     pub save: Option<bool>,
-    /// Changes nothing, there being no replicas to wait for.
+    /// Does not wait for replicas to catch up.
     pub now: bool,
     /// A save that fails is no error.
     pub force: bool,

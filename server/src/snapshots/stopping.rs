@@ -16,6 +16,10 @@ impl Snapshots {
         self.cancel_job("the server is stopping", |job| !matches!(job, Purpose::Stop { .. }));
     }
 
+    pub fn is_stop_urgent(&self) -> bool {
+        self.status().stop.is_some_and(|stop| stop.now)
+    }
+
     /// Blocks until the snapshot is on the disk, if the stop calls for one.
     pub fn save_at_stop(&self, is_script_busy: impl Fn() -> bool) -> io::Result<()> {
         let stop = self.status().stop.unwrap_or_default();

@@ -161,7 +161,7 @@ fn wait_finds_no_replica() {
     let server = Server::start(&[]);
     let mut client = server.client();
     client.check("WAIT 0 0", ":0\r\n");
-    client.check("WAIT 1 0", ":0\r\n");
+    client.check("WAIT 1 1", ":0\r\n");
     client.check("WAIT x 0", "-ERR value is not an integer or out of range\r\n");
     client.check("WAIT 0 -1", "-ERR timeout is negative\r\n");
 }

@@ -17,6 +17,7 @@ mod linearizability;
 mod metrics;
 mod notifications;
 mod operations;
+mod primary;
 mod process;
 mod pubsub;
 mod scripting;

@@ -12,8 +12,8 @@ use crate::commands::prelude::*;
 pub enum ClientType {
     Normal,
     PubSub,
-    /// A master or a replica. There are none, but tools ask.
-    Replication,
+    Replica,
+    Master,
 }
 
 impl ClientType {
@@ -21,13 +21,18 @@ impl ClientType {
         match &*Keyword::new(word) {
             b"normal" => Ok(Self::Normal),
             b"pubsub" => Ok(Self::PubSub),
-            b"master" | b"replica" | b"slave" => Ok(Self::Replication),
+            b"replica" | b"slave" => Ok(Self::Replica),
+            b"master" => Ok(Self::Master),
             _ => Err(CommandError::quoting("ERR Unknown client type '", word, "'")),
         }
     }
 
     pub fn of(client: &Client) -> Self {
-        if client.is(ClientFlags::SUBSCRIBED) { Self::PubSub } else { Self::Normal }
+        match client.flags() {
+            flags if flags.contains(ClientFlags::REPLICA) => Self::Replica,
+            flags if flags.contains(ClientFlags::SUBSCRIBED) => Self::PubSub,
+            _ => Self::Normal,
+        }
     }
 }
 

@@ -105,7 +105,8 @@ fn unblock(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
                 cx.fail_waiter(&waiter, &CommandError::new(UNBLOCKED), reply);
             })
         } else {
-            waiter.time_out()
+            cx.host::<Client>().server.replication.primary.cut_wait_short(&waiter)
+                || waiter.time_out()
         }
     });
     reply.integer(unblocked.into());

@@ -88,10 +88,19 @@ fn sunsubscribe(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     leave(cx, args, reply, Topic::ShardChannel, "sunsubscribe")
 }
 
+/// The subscribers of replicas get the message too.
+#[inline]
+fn pass_on(cx: &mut Context) {
+    if cx.host::<Client>().server.replication.primary.has_replicas() {
+        cx.mark_for_log();
+    }
+}
+
 fn publish(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
     client.pin_mail(cx);
     reply.count(client.server.messaging.channels.publish(args.bytes()?, args.bytes()?));
+    pass_on(cx);
     Ok(())
 }
 
@@ -99,6 +108,7 @@ fn spublish(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
     client.pin_mail(cx);
     reply.count(client.server.messaging.channels.publish_to_shard(args.bytes()?, args.bytes()?));
+    pass_on(cx);
     Ok(())
 }
 

@@ -10,6 +10,7 @@ mod jobs;
 mod memory;
 mod miss_ratio;
 mod pauses;
+mod primary;
 mod snapshots;
 mod streams;
 mod watch;
@@ -44,6 +45,7 @@ fn tables(options: &Options) -> Vec<Table> {
         table("Expiry", expiry::scenarios(), &[]),
         table("Longest wait of a bystander", pauses::scenarios(), &[]),
         table("Snapshots, with two threads on all cores", snapshots::scenarios(), &[]),
+        table("A primary with one replica", primary::scenarios(), &[]),
         table("A huge stream", streams::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),
         table("What compression gains", compression::gains(options), &["compression/keys/"]),

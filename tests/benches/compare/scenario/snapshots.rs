@@ -13,10 +13,10 @@ use crate::failure::{Result, command, ensure};
 use crate::report::{Figure, Unit};
 use crate::rig::Rig;
 
-const THREADS: usize = 2;
+pub const THREADS: usize = 2;
 
 /// A name, the script that writes the data, and how many times it runs.
-type Data = (&'static str, &'static str, u64);
+pub type Data = (&'static str, &'static str, u64);
 
 const STRINGS: Data = ("strings", "SET key:{seq} {any}{any}{any}{10..99}", 3_000_000);
 const MIXED: Data = (
@@ -26,7 +26,7 @@ const MIXED: Data = (
     500_000,
 );
 /// These are written twice.
-const FEWER_STRINGS: Data = (STRINGS.0, STRINGS.1, 2_000_000);
+pub const FEWER_STRINGS: Data = (STRINGS.0, STRINGS.1, 2_000_000);
 const HUGE_SET: Data = ("huge-set", "SADD big 10*(member{i}{seq})", 200_000);
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -43,7 +43,7 @@ pub fn scenarios() -> Vec<Scenario> {
     times.into_iter().chain(waits).chain([memory]).collect()
 }
 
-fn filled(rig: &Rig, product: Product, (_, script, count): Data) -> Result<Server> {
+pub fn filled(rig: &Rig, product: Product, (_, script, count): Data) -> Result<Server> {
     let server = rig.launch_unpinned(product, THREADS).start();
     rig.fill(&server, script, rig.scaled(count))?;
     settle(&server);
@@ -91,6 +91,11 @@ fn longest_wait(rig: &Rig, product: Product, data: Data) -> Result<Figure> {
 
 fn peak_memory(rig: &Rig, product: Product) -> Result<Figure> {
     let server = filled(rig, product, FEWER_STRINGS)?;
+    peak_growth(&server, || save_while_overwriting(rig, &server, FEWER_STRINGS))
+}
+
+/// The most memory that the server has during `work`, as a multiple of what it had before.
+pub fn peak_growth(server: &Server, work: impl FnOnce() -> Result<()>) -> Result<Figure> {
     let (before, is_over) = (family_bytes(server.pid()), AtomicBool::new(false));
     let peak = thread::scope(|scope| {
         let sampler = scope.spawn(|| {
@@ -101,7 +106,7 @@ fn peak_memory(rig: &Rig, product: Product) -> Result<Figure> {
             }
             peak
         });
-        let outcome = save_while_overwriting(rig, &server, FEWER_STRINGS);
+        let outcome = work();
         is_over.store(true, Relaxed);
         outcome.map(|()| sampler.join().expect("the sampler does not fail"))
     })?;

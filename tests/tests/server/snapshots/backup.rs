@@ -34,7 +34,7 @@ fn a_slow_reader_gets_the_keys_of_its_request_and_holds_up_nobody() {
 }
 
 #[test]
-fn a_backup_needs_permission_and_a_replica_is_turned_away() {
+fn a_backup_needs_permission() {
     let server = Server::start(&[]);
     let mut client = server.client();
     client.check("REPLCONF a", "-ERR syntax error\r\n");
@@ -42,7 +42,4 @@ fn a_backup_needs_permission_and_a_replica_is_turned_away() {
     client.check("ACL SETUSER app on nopass ~* +@all -@admin", OK);
     client.check("AUTH app x", OK);
     client.check("SYNC", "-NOPERM User app has no permissions to run the 'sync' command\r\n");
-    let mut replica = server.client();
-    replica.send_raw("REPLCONF listening-port 1\r\nSYNC\r\n");
-    assert_eq!(replica.read_until_closed(), b"-ERR ebbcache has no replication\r\n");
 }

@@ -152,6 +152,7 @@ pub const UNTIMED: &[(&str, &str)] = &[
     ("monitor", "turns the connection into a stream"),
     ("pfselftest", "one run outlasts a round"),
     ("quit", "ends the connection"),
+    ("psync", "takes over the connection"),
     ("save", "waits for the disk"),
     ("script|kill", "an error unless a script is stuck"),
     ("shutdown", "ends the server"),
