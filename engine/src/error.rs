@@ -12,6 +12,8 @@ pub enum CommandError {
     NotYet,
     /// The command changed nothing, and runs again if its reply can be given this many bytes.
     LongReply(usize),
+    /// The command changed nothing, and runs again if eviction can free this much working memory.
+    NeedsWork(usize),
 }
 
 const REPLY_TOO_LARGE: &str = "OOM the reply would be larger than memory allows";
@@ -64,6 +66,7 @@ impl CommandError {
             Self::NeedsRoom(_) => b"OOM the command needs more room",
             Self::NotYet => b"ERR the command cannot run yet",
             Self::LongReply(_) => REPLY_TOO_LARGE.as_bytes(),
+            Self::NeedsWork(_) => b"OOM the command needs more memory than the process has left",
         }
     }
 }

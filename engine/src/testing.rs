@@ -14,7 +14,9 @@ use rand::{RngExt, SeedableRng};
 
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::dispatch::{Batch, Blocked, Engine, Flags, Host, Registry, Session, Stop, Worker};
+use crate::dispatch::{
+    Batch, Blocked, Engine, Flags, Grant, Host, Need, Registry, Session, Stop, Worker,
+};
 use crate::event::Event;
 use crate::keyspace::{Keyspace, Maintenance, Observer};
 use crate::stats::Count;
@@ -25,8 +27,7 @@ pub const START_MS: u64 = 1_800_000_000_000;
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::new(&[crate::command::FAMILIES]));
 
-#[derive(Default)]
-struct Recorder(Mutex<Vec<String>>);
+struct Recorder(Mutex<Vec<String>>, Arc<Engine>);
 
 impl Observer for Recorder {
     fn key_event(&self, _database: usize, event: Event, key: &[u8]) {
@@ -39,7 +40,14 @@ impl Observer for Recorder {
     }
 }
 
-impl Host for Recorder {}
+impl Host for Recorder {
+    fn ask_for(&self, need: Need, _may_wait: bool) -> Grant {
+        match need {
+            Need::Work(bytes) if self.1.keyspace.can_survive(bytes) => Grant::Given,
+            Need::Work(_) | Need::Buffer(_) => Grant::Never,
+        }
+    }
+}
 
 /// One client of an engine.
 pub struct TestCache {
@@ -81,7 +89,7 @@ impl TestCache {
             worker: Worker::new(Arc::clone(&engine)),
             maintenance: Maintenance::new(0, 1, engine.keyspace.shard_count()),
             session: Session::new(Arc::clone(&engine)),
-            host: Recorder::default(),
+            host: Recorder(Mutex::default(), Arc::clone(&engine)),
             blocked: None,
             replica: None,
             engine,

@@ -2,7 +2,8 @@
 //!
 //! The host gives each batch a budget for replies. A command whose reply passes it is taken back,
 //! and runs again once the host has given more. A command that has changed something cannot wait, so
-//! inside a script, or a transaction that has written, it gets what is free at that moment or fails.
+//! inside a script, or a transaction that has written, it gets what is free at that moment. One that
+//! must finish is held only to what the process can survive, and evicts for its working memory.
 
 use ebbcache_protocol::Reply;
 
@@ -16,8 +17,6 @@ const REPLY_ALLOWANCE: usize = 16 << 20;
 const REPLY_LIMIT_WITHOUT_MAXMEMORY: usize = 1 << 30;
 /// Less working memory than this is taken without asking.
 pub const UNASKED_WORK_MAX: usize = 256 << 10;
-const TOO_MUCH_WORK: CommandError =
-    CommandError::new("OOM the command needs more memory than the process has left");
 
 /// Fails if `write` would add more than `bytes_max` to the reply. A command that changes what it
 /// returns writes its reply through this first.
@@ -63,15 +62,19 @@ impl Context<'_> {
         if bytes <= self.reply_limit() { Ok(()) } else { Err(CommandError::LongReply(bytes)) }
     }
 
-    /// Raises the reply limit to `bytes` or more.
-    #[cold]
-    fn extend_reply_limit(&mut self, bytes: usize) -> Result {
+    /// The budget under which the running command could reply `bytes` or more.
+    fn next_reply_budget(&self, bytes: usize) -> Result<usize> {
         let (wanted, budget) = (bytes.saturating_add(self.replied), self.session.reply_budget);
         if wanted > self.longest_useful_reply() {
             return Err(CommandError::REPLY_TOO_LARGE);
         }
         // A handler that stops at the limit does not learn its whole size, and must not creep up.
-        let wanted = wanted.max(budget.saturating_add(budget / 4 + 1));
+        Ok(wanted.max(budget.saturating_add(budget / 4 + 1)))
+    }
+
+    #[cold]
+    fn extend_reply_limit(&mut self, bytes: usize) -> Result {
+        let wanted = self.next_reply_budget(bytes)?;
         let restarts = self.origin == Origin::Exec && self.restart == Restart::Possible;
         match self.host.ask_for(Need::Buffer(wanted), self.origin == Origin::Client || restarts) {
             Grant::Given => {
@@ -103,7 +106,7 @@ impl Context<'_> {
     /// Call it before changing anything: the command may be stopped here and run again later.
     #[inline]
     pub fn afford(&self, bytes: usize) -> Result {
-        self.afford_or(bytes, TOO_MUCH_WORK)
+        self.afford_or(bytes, CommandError::NeedsWork(bytes))
     }
 
     #[inline]
@@ -164,11 +167,46 @@ impl Context<'_> {
         reply: &mut Reply,
     ) -> Result {
         reply.truncate(start);
-        // A script may have written, or published, on its way.
-        if command.is(Flags::RUNS_SCRIPT) {
+        let must_run = self.nesting.must_finish && command.is(Flags::WRITE);
+        if self.origin != Origin::Script && !must_run {
+            self.extend_reply_limit(bytes)?;
+            return self.run_handler(command, request, reply);
+        }
+        // A script takes the reply in, and a transaction can drop it, so no client need hold it.
+        let wanted = self.next_reply_budget(bytes)?;
+        if !self.takes_work(wanted - self.replied) {
             return Err(CommandError::REPLY_TOO_LARGE);
         }
-        self.extend_reply_limit(bytes)?;
+        let budget = std::mem::replace(&mut self.session.reply_budget, wanted);
+        let outcome = self.run_handler(command, request, reply);
+        self.session.reply_budget = budget;
+        self.takes_work(0);
+        outcome
+    }
+
+    /// Follows a handler that was refused `bytes` of working memory.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn run_after_evicting(
+        &mut self,
+        command: &Command,
+        request: &&[&[u8]],
+        (start, bytes): (usize, usize),
+        reply: &mut Reply,
+    ) -> Result {
+        reply.truncate(start);
+        let is_given = self.nesting.must_finish
+            && self.takes_work(0)
+            && self.db.overdraft().evict_to_survive(bytes)
+            && self.takes_work(bytes);
+        if !is_given {
+            return Err(CommandError::NeedsWork(bytes));
+        }
         self.run_handler(command, request, reply)
+    }
+
+    /// Asks, without waiting, for working memory in place of what earlier commands were given.
+    fn takes_work(&self, bytes: usize) -> bool {
+        self.host.ask_for(Need::Work(bytes), false) == Grant::Given
     }
 }

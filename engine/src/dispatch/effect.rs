@@ -19,6 +19,12 @@ impl Command {
     pub(super) const EFFECT_FLAGS: Flags =
         Flags::WRITE.union(Flags::RUNS_SCRIPT).union(Flags::SIDE_EFFECTS);
 
+    /// Whether it can run again as if it had not run. A read-only function may keep variables.
+    #[inline(always)]
+    pub(super) fn can_be_taken_back(&self) -> bool {
+        self.flags.intersection(Flags::READONLY.union(Flags::RUNS_SCRIPT)) == Flags::READONLY
+    }
+
     /// As far as the declaration tells. `Call::effect` also knows scripts and transactions.
     #[inline]
     pub fn effect(&self) -> Effect {

@@ -61,7 +61,7 @@ impl Context<'_> {
         let args = Args::new(request, command.name_words);
         // Moving a whole `Result` of which success wrote one word stalls the processor, so only a
         // failure is moved.
-        let bytes_max = command.is(Flags::READONLY).then(|| self.reply_limit());
+        let bytes_max = command.can_be_taken_back().then(|| self.reply_limit());
         let (start, mut failure) = (reply.len(), None);
         self.db.begin_handler(command.is(Flags::WRITE), command.is(Flags::RECORDS_RESULTS));
         let mut run = |reply: &mut Reply| {
@@ -72,7 +72,6 @@ impl Context<'_> {
             }
             self.db.end_handler(request);
         };
-        // Only a read can be taken back once its reply turns out too large.
         match bytes_max {
             Some(bytes_max) => {
                 if let Err(error) = reply_within(bytes_max, reply, run) {
@@ -85,6 +84,9 @@ impl Context<'_> {
             None => Ok(()),
             Some(CommandError::LongReply(bytes)) => {
                 self.run_with_longer_reply(command, request, (start, bytes), reply)
+            }
+            Some(CommandError::NeedsWork(bytes)) => {
+                self.run_after_evicting(command, request, (start, bytes), reply)
             }
             Some(error) => Err(error),
         }

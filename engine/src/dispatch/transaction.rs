@@ -146,7 +146,7 @@ impl Context<'_> {
     fn call_queued(&mut self, command: &'static Command, request: &[&[u8]], reply: &mut Reply) {
         match self.restart {
             Restart::Wanted => return,
-            _ if !command.is(Flags::READONLY) => self.restart = Restart::Impossible,
+            _ if !command.can_be_taken_back() => self.restart = Restart::Impossible,
             _ => {}
         }
         // Measured from the start, which pushes that are put ahead may move.

@@ -92,3 +92,19 @@ fn it_evicts_below_the_limit_if_it_could_not_finish_otherwise() {
     assert!(cache.engine.keyspace.committed_memory() <= capacity + 30_000);
     cache.validate();
 }
+
+#[test]
+fn it_evicts_for_working_memory_which_a_lone_command_is_refused() {
+    let mut cache = limited(16 * MIB, "allkeys-lru");
+    (0..4000)
+        .for_each(|n| cache.check(&format!("RPUSH list {n:0100}"), &format!(":{}\r\n", n + 1)));
+    fill(&mut cache, "old", 0..4000, 1000, &[]);
+    cache.engine.keyspace.set_capacity(cache.engine.keyspace.committed_memory() + 100_000);
+    let sort = "SORT list ALPHA LIMIT 0 10 STORE first";
+    cache.check(sort, "-OOM the command needs more memory than the process has left\r\n");
+    assert_eq!(existing(&mut cache, "old", 0..4000), 4000);
+    let reply = transact(&mut cache, ["SET a 1".into(), sort.into()]);
+    assert!(reply.ends_with("+OK\r\n:10\r\n"), "{reply}");
+    assert!(existing(&mut cache, "old", 0..4000) > 2000);
+    cache.validate();
+}

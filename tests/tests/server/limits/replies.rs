@@ -59,16 +59,36 @@ fn the_commands_of_a_transaction_share_one_limit_and_what_ran_says_so() {
     let expected = vec![
         value.clone(),
         value.clone(),
-        refused.clone(),
         refused,
+        Frame::Error(dropped.into()),
         Frame::Error(dropped.into()),
         Frame::Integer(2),
     ];
     assert!(client.call("EXEC") == Frame::Array(expected));
-    client.check("LLEN list", ":1\r\n");
-    client.check("EXISTS to", ":0\r\n");
+    client.check("EXISTS list", ":0\r\n");
+    client.check("LLEN to", ":1\r\n");
     assert!(client.pipeline(["GET k"; 8]) == vec![value; 8]);
     client.check("PING", PONG);
+}
+
+#[test]
+fn the_replies_that_a_script_takes_in_are_no_part_of_the_budget() {
+    let server = start_with_budget("1mb");
+    let mut client = server.client();
+    let len = client.integer(format!("SETRANGE large {} x", 2 * MIB));
+    let script = "redis.call('SET', 'len', 0) \
+        return redis.call('INCRBY', 'len', #redis.call('GET', 'large'))";
+    assert_eq!(client.integer(["EVAL", script, "0"]), len);
+    client.check("GET large", format!("-{TOO_LARGE}\r\n"));
+}
+
+#[test]
+fn a_read_only_script_may_reply_as_much_as_any_other() {
+    let server = start_with_budget("4mb");
+    let mut client = server.client();
+    for command in ["EVAL", "EVAL_RO"] {
+        assert_eq!(client.text([command, "return ('x'):rep(1e6)", "0"]).len(), 1_000_000);
+    }
 }
 
 #[test]
