@@ -317,10 +317,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         if self.can_run(state) {
             return Some(Next::Yield);
         }
-        // A client that has only shut its sending side is still owed what waits for memory.
-        let has_ended = self.input_ended || state.client.is(ClientFlags::DRAINING);
-        let ending = state.client.is(ClientFlags::CLOSING)
-            || (has_ended && !matches!(self.waiting, Waiting::ForMemory));
+        let ending =
+            self.input_ended || state.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
         if ending && let Waiting::Blocked(wait) = &self.waiting {
             // A client that has gone must not be given an element.
             if !wait.0.waiter().answer_with(|_| {}) {

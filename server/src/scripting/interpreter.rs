@@ -23,6 +23,8 @@ use crate::server::Server;
 pub const SLACK_BYTES: usize = 1 << 20;
 /// The server's total is told of a change of this much.
 const REPORT_BYTES: usize = 8 << 10;
+/// A script may reply this much even if the process's total has run out.
+const ASSURED_REPLY_BYTES: usize = 1 << 20;
 const OUT_OF_MEMORY: &str = "OOM the script needs more memory than lua-memory-limit allows";
 
 pub struct Interpreter {
@@ -62,7 +64,7 @@ impl Interpreter {
     pub fn new(server: &'static Server) -> Self {
         Self {
             server,
-            lua: Lua::new(set_up, sandbox::record_failure),
+            lua: Lua::new(set_up, sandbox::record_failure).draw_on(&server.engine.keyspace),
             next_number: 1,
             lists: Lists::default(),
             command_reply: Reply::default(),
@@ -208,8 +210,8 @@ impl Interpreter {
         self.runs += 1;
         let mut run =
             Run::new(cx, callee, invocation, &mut self.command_reply, self.runs, self.busy_after);
-        let start = reply.len();
-        reply.set_limit(start + self.bytes_max);
+        let (start, headroom) = (reply.len(), self.server.engine.keyspace.headroom());
+        reply.set_limit(start + self.bytes_max.min(headroom.max(ASSURED_REPLY_BYTES)));
         let written = self.lua.enter(Task::Running(&mut run), |lua| {
             let compiled = lua.push_kept(Kept::Compiled)?;
             let function = lua.push_element(compiled, callee.number)?;
@@ -281,6 +283,7 @@ impl Interpreter {
     }
 
     fn report(&mut self, bytes: usize) {
+        self.lua.give_back_unused();
         let change = bytes.wrapping_sub(std::mem::replace(&mut self.reported_bytes, bytes));
         self.server.scripting.lua_bytes.fetch_add(change, Relaxed);
     }

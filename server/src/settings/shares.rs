@@ -23,7 +23,7 @@ const TRACKING_BYTES: usize = 256 << 20;
 
 /// The margin and the reserve are this fraction of the limit, and a fixed part more.
 const SPARE_DIVISOR: usize = 32;
-const MARGIN_BASE: usize = 4 << 20;
+const MARGIN_BASE: usize = 6 << 20;
 const RESERVE_BASE: usize = 1 << 20;
 /// Clients may hold this fraction of the limit however much the data takes.
 const CLIENT_ROOM_MIN_DIVISOR: usize = 64;

@@ -21,7 +21,9 @@ thread_local! {
 }
 
 pub fn set_spare_bytes_max(bytes: usize) {
-    STRETCHED_BYTES_MAX.store(bytes, Relaxed);
+    if STRETCHED_BYTES_MAX.load(Relaxed) != bytes {
+        STRETCHED_BYTES_MAX.store(bytes, Relaxed);
+    }
 }
 
 #[inline]

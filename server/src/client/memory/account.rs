@@ -99,10 +99,21 @@ impl<'c> Account<'c> {
         if self.is_exempt() || (ask.purpose != Purpose::Work && ask.bytes <= before) {
             return Grant::Given;
         }
+        // Building long replies for those who have gone would keep the line from ever emptying.
+        let is_in_the_way = may_wait && ask.purpose == Purpose::Buffer && memory.has_waiters();
+        if is_in_the_way && closing::has_hung_up(self.client) {
+            self.client.signal(ClientFlags::KILLED);
+            return Grant::Later;
+        }
         holdings.has_asked.store(true, Relaxed);
         let held = holdings.own.load(Relaxed) + holdings.mail.load(Relaxed);
         let (asker, task) = (Asker { id: self.client.id, held }, self.client.mailbox.task());
         let grant = memory.with_line(|line| {
+            // Each waiter has a buffer already, so the line cannot be allowed to grow without end.
+            if ask.purpose == Purpose::Input && line.is_full(asker, memory.room()) {
+                closing::evict(self.client, "too many clients wait for memory");
+                return Grant::Later;
+            }
             if holdings.is_refused.load(Relaxed) || memory.could_never_give(held, ask) {
                 line.withdraw(asker.id);
                 return Grant::Never;

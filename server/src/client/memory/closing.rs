@@ -12,6 +12,7 @@ use crate::server::Server;
 /// The last reply of a client that is closed.
 pub const EVICTED: &str = "OOM clients hold more than memory allows, and this one the most";
 pub(super) const TOO_MUCH: &str = "clients hold too much memory";
+const MODEST_BYTES_MAX: usize = 128 << 10;
 /// The longest that other clients pause for a closed one's worker to free its memory.
 const PAUSE_MAX: Duration = Duration::from_secs(1);
 
@@ -26,6 +27,17 @@ pub(super) fn evict(client: &Client, reason: &str) {
     }
 }
 
+pub(super) fn has_hung_up(client: &Client) -> bool {
+    let mut watched = libc::pollfd { fd: client.fd, events: libc::POLLRDHUP, revents: 0 };
+    // SAFETY: the list has one entry. If the socket has just been closed, so has the client.
+    unsafe { libc::poll(&mut watched, 1, 0) > 0 }
+}
+
+/// Whether it holds no more than a pipeline of small requests does, and asks for no more.
+pub(super) fn is_modest(client: &Client) -> bool {
+    client.holdings.charged() <= MODEST_BYTES_MAX && !client.holdings.is_in_line.load(Relaxed)
+}
+
 pub(super) fn holders(server: &Server) -> Vec<Arc<Client>> {
     server.clients.matching(|client| client.holdings.charged() > 0)
 }
@@ -33,7 +45,8 @@ pub(super) fn holders(server: &Server) -> Vec<Arc<Client>> {
 /// Closes the largest `candidates` until they, with those who are leaving already, free `bytes`.
 pub(super) fn close_largest(mut candidates: Vec<Arc<Client>>, mut bytes: usize, reason: &str) {
     candidates.sort_by_cached_key(|client| {
-        Reverse((client.holdings.fate.load() != Fate::Open, client.holdings.charged()))
+        let is_leaving = client.holdings.fate.load() != Fate::Open;
+        Reverse((is_leaving, !is_modest(client), client.holdings.charged()))
     });
     for client in candidates {
         if bytes == 0 {

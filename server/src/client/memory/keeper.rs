@@ -41,7 +41,8 @@ impl Wait {
     fn has_stalled(&self, client: &Client) -> bool {
         let before = self.transferred.get(&client.id);
         self.since.elapsed() >= WAIT_MAX
-            || before.is_some_and(|before| transferred(client) - before < PROGRESS_BYTES)
+            || (!closing::is_modest(client)
+                && before.is_some_and(|before| transferred(client) - before < PROGRESS_BYTES))
     }
 
     /// Closes stalled clients, as far as those who are getting on will not make enough room.
@@ -86,10 +87,14 @@ pub async fn keep_within_bounds(server: &Server) {
 
 fn tend_line(server: &Server, wait: Option<Wait>) -> Option<Wait> {
     let memory = &server.client_memory;
-    let first = memory.with_line(|line| {
+    let (first, waiting) = memory.with_line(|line| {
         line.check_for_hopeless(memory.space());
-        line.first()
+        Some((line.first()?, line.ids()))
     })?;
+    // A waiter's socket is not read, so it would not notice. Those who give up and come back
+    // would pile up, each with a buffer, until nothing large could fit.
+    let waiters = waiting.into_iter().filter_map(|id| server.clients.find(id.cast_signed()));
+    waiters.filter(|client| closing::has_hung_up(client)).for_each(|client| client.kill());
     Some(match wait.filter(|wait| wait.ticket == first.ticket) {
         None => Wait::new(server, first.ticket, Instant::now()),
         Some(wait) if wait.marked.elapsed() < PATIENCE => wait,

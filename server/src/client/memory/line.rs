@@ -13,6 +13,8 @@ use std::task::Waker;
 use ebbcache_engine::dispatch::Grant;
 
 const SHARED_DIVISOR: usize = 4;
+/// The buffers of 64 waiters.
+const FULL_BYTES_MIN: usize = 2 << 20;
 /// A waiter is refused once it has been found this often in a row not to fit even on its own.
 const HOPELESS_CHECKS_MAX: u8 = 5;
 
@@ -89,6 +91,14 @@ impl Line {
         self.waiters.len()
     }
 
+    /// Whether those who wait behind the lead hold so much that one more would leave it no room.
+    pub fn is_full(&self, newcomer: Asker, room: usize) -> bool {
+        let behind = self.waiters.iter().filter(|waiter| !self.leads(waiter.asker.id));
+        behind.map(|waiter| waiter.asker.held).sum::<usize>() > (room / 2).max(FULL_BYTES_MIN)
+            && !self.leads(newcomer.id)
+            && self.position(newcomer.id).is_none()
+    }
+
     fn position(&self, id: u64) -> Option<usize> {
         self.waiters.iter().position(|waiter| waiter.asker.id == id)
     }
@@ -97,7 +107,11 @@ impl Line {
         self.lead.is_some_and(|lead| lead.id == id)
     }
 
-    pub fn is_lead_waiting(&self) -> bool {
+    pub fn ids(&self) -> Vec<u64> {
+        self.waiters.iter().map(|waiter| waiter.asker.id).collect()
+    }
+
+    fn is_lead_waiting(&self) -> bool {
         self.lead.is_some_and(|lead| self.position(lead.id).is_some())
     }
 

@@ -47,6 +47,7 @@ pub struct ClientMemory {
     work: Held,
     budget: AtomicUsize,
     maxmemory: AtomicUsize,
+    spare_buffer_bytes: AtomicUsize,
     reserve: usize,
     room_min: usize,
     workers: usize,
@@ -72,6 +73,7 @@ impl ClientMemory {
             work: engine.keyspace.new_held(),
             budget: 0.into(),
             maxmemory: 0.into(),
+            spare_buffer_bytes: 0.into(),
             reserve: settings.machine.reserve(),
             room_min: settings.machine.client_room_min(),
             workers: settings.threads,
@@ -94,7 +96,7 @@ impl ClientMemory {
         if settings.is_short_of_client_memory() {
             allocator::return_memory_at_once();
         }
-        buffers::set_spare_bytes_max(settings.spare_buffer_bytes_max());
+        self.spare_buffer_bytes.store(settings.spare_buffer_bytes_max(), Relaxed);
         self.update_outlook();
         self.alarm.notify_one();
     }
@@ -105,6 +107,10 @@ impl ClientMemory {
 
     pub fn total(&self) -> usize {
         self.held.bytes()
+    }
+
+    pub(super) fn has_waiters(&self) -> bool {
+        self.has_waiters.load(Relaxed)
     }
 
     pub fn waiting_clients(&self) -> usize {
@@ -154,13 +160,19 @@ impl ClientMemory {
 
     fn update_outlook(&self) {
         let (total, room) = (self.total(), self.room());
-        let is_tight = total > room / 4 || self.has_waiters.load(Relaxed);
+        let is_tight = total > room / 4 || self.has_waiters();
         let is_watched = total > self.room_min.min(self.budget.load(Relaxed));
         // Rounded, so that it seldom changes. An eighth allows for data that has grown since.
-        let share = match self.has_waiters.load(Relaxed) {
+        let share = match self.has_waiters() {
             true => 0,
             false => room.saturating_sub(total) / (8 * self.workers),
         };
+        // A small request would be charged for all of a stretched buffer that it is lent.
+        buffers::set_spare_bytes_max(if is_tight {
+            0
+        } else {
+            self.spare_buffer_bytes.load(Relaxed)
+        });
         let unasked = 1 << share.max(UNASKED_REPLY_MIN).ilog2();
         if (unasked, is_tight, is_watched)
             != (self.unasked_reply_bytes(), self.is_tight(), self.is_watched())
@@ -185,7 +197,7 @@ impl ClientMemory {
     pub(super) fn note_change(&self, has_fallen: bool) {
         // With the one in `with_line`: either the waiter sees the room, or this sees the waiter.
         fence(SeqCst);
-        if has_fallen && self.has_waiters.load(Relaxed) {
+        if has_fallen && self.has_waiters() {
             self.with_line(|_| {});
         } else {
             self.update_outlook();

@@ -1,11 +1,19 @@
 //! One interpreter's memory: Lua's own blocks and the libraries' text buffer, under one limit.
+//!
+//! It also draws on the process's total, a step at a time, since clients may be using the room.
 
 use std::alloc::{self, Layout};
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ptr;
+
+use ebbcache_engine::keyspace::{Held, Keyspace};
 
 const ALIGNMENT: usize = 8;
 const TEXT_BYTES_KEPT: usize = 64 << 10;
+const DRAWING_STEP: usize = 256 << 10;
+/// This fraction of the limit, or `ASSURED_BYTES_MIN`, is drawn even if the total has run out.
+const ASSURED_DIVISOR: usize = 4;
+const ASSURED_BYTES_MIN: usize = 1 << 20;
 
 /// Why a script is being ended, whatever it does to catch errors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +26,10 @@ pub enum Halt {
 #[derive(Default)]
 pub(super) struct Heap {
     pub used: Cell<usize>,
-    pub limit: Cell<usize>,
+    limit: Cell<usize>,
+    /// How much may be used without drawing more. It is never over the limit.
+    drawn: Cell<usize>,
+    pub total: OnceCell<(&'static Keyspace, Held)>,
     pub halt: Cell<Option<Halt>>,
     /// Whether the jump that follows a refusal would be caught before it crossed Rust code.
     pub may_refuse: Cell<bool>,
@@ -27,10 +38,44 @@ pub(super) struct Heap {
 }
 
 impl Heap {
-    /// Whether `more` bytes are within the limit. If not, the script is halted.
+    pub fn set_limit(&self, bytes: usize) {
+        self.limit.set(bytes);
+        self.give_back();
+    }
+
+    /// Returns to the process's total what is no longer in use.
+    pub fn give_back(&self) {
+        self.drawn.set(self.used.get().min(self.limit.get()));
+        self.total.get().inspect(|(_, held)| held.set(self.used.get()));
+    }
+
+    #[cold]
+    fn draw(&self, wanted: usize) -> bool {
+        let limit = self.limit.get();
+        if wanted > limit {
+            return false;
+        }
+        let bytes = wanted.saturating_add(DRAWING_STEP).min(limit);
+        match self.total.get() {
+            Some((_, held)) if wanted <= ASSURED_BYTES_MIN.max(limit / ASSURED_DIVISOR) => {
+                held.set(bytes);
+            }
+            Some((keyspace, held))
+                if !keyspace.try_hold(held, bytes.saturating_sub(held.bytes())) =>
+            {
+                return false;
+            }
+            _ => {}
+        }
+        self.drawn.set(bytes);
+        true
+    }
+
+    /// Whether there is room for `more` bytes. If not, the script is halted.
     #[inline]
     pub fn admits(&self, more: usize) -> bool {
-        let fits = self.used.get().saturating_add(more) <= self.limit.get();
+        let wanted = self.used.get().saturating_add(more);
+        let fits = wanted <= self.drawn.get() || self.draw(wanted);
         if !fits {
             self.halt.set(Some(Halt::OutOfMemory));
         }

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::ptr;
 
+use ebbcache_engine::keyspace::Keyspace;
 use mlua_sys as ffi;
 
 use super::frame::{Frame, Native, on_instructions};
@@ -33,7 +34,7 @@ impl Lua {
 
     pub fn new(set_up: fn(&mut Frame) -> Result, on_error: Native) -> Self {
         let shared = Box::<Shared>::default();
-        shared.heap.limit.set(usize::MAX);
+        shared.heap.set_limit(usize::MAX);
         let shared = Box::into_raw(shared);
         // SAFETY: `shared` outlives the state, and with no limit nothing here can fail.
         let mut lua = unsafe {
@@ -98,7 +99,17 @@ impl Lua {
 
     #[inline]
     pub fn set_memory_limit(&mut self, bytes: usize) {
-        self.shared().heap.limit.set(bytes.min(i32::MAX as usize));
+        self.shared().heap.set_limit(bytes.min(i32::MAX as usize));
+    }
+
+    /// Counts its memory toward the process's total from here on.
+    pub fn draw_on(self, keyspace: &'static Keyspace) -> Self {
+        self.shared().heap.total.get_or_init(|| (keyspace, keyspace.new_held()));
+        self
+    }
+
+    pub fn give_back_unused(&mut self) {
+        self.shared().heap.give_back();
     }
 }
 

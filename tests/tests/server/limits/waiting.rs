@@ -1,11 +1,10 @@
 //! When memory for clients is tight, large requests wait their turn and small ones do not.
 
-use std::net::Shutdown;
 use std::thread;
 
 use ebbcache_tests::{Client, Frame, Server, wait_until};
 
-use super::{MIB, OK, PONG, holding, start_with_budget};
+use super::{MIB, OK, PONG, holding, start_with_budget, unfinished_set};
 
 fn wait_for_waiters(viewer: &mut Client, count: u64) {
     wait_until("they wait", || viewer.info_number("clients_waiting_for_memory") == count);
@@ -82,7 +81,6 @@ fn small_requests_go_on_while_large_ones_wait_for_a_holder_to_finish() {
     let mut holder = holding(&server, &mut viewer, 3 * MIB);
 
     reader.send(&*request);
-    reader.socket().shutdown(Shutdown::Write).unwrap();
     popper.send("LPOP list");
     transaction.send("EXEC");
     wait_for_waiters(&mut viewer, 3);
@@ -101,15 +99,18 @@ fn small_requests_go_on_while_large_ones_wait_for_a_holder_to_finish() {
 }
 
 #[test]
-fn a_waiter_that_is_killed_leaves_the_line() {
+fn waiters_that_hang_up_or_are_killed_leave_the_line() {
     let server = start_with_budget("4mb");
-    let [mut viewer, mut reader] = [(); 2].map(|()| server.client());
+    let [mut viewer, mut reader, mut writer, mut killed] = [(); 4].map(|()| server.client());
     let (request, _) = store_many(&mut viewer, 2000);
-    let (id, _holder) = (reader.integer("CLIENT ID"), holding(&server, &mut viewer, 3 * MIB));
+    let (id, mut holder) = (killed.integer("CLIENT ID"), holding(&server, &mut viewer, 3 * MIB));
     reader.send(&*request);
-    wait_until("it waits, or has had the holder closed", || {
-        viewer.info_number("clients_waiting_for_memory") + viewer.info_number("evicted_clients") > 0
-    });
+    killed.send(&*request);
+    writer.send_raw(unfinished_set(2 * MIB, 40_000));
+    wait_for_waiters(&mut viewer, 3);
+    drop((reader, writer));
     viewer.check(format!("CLIENT KILL ID {id}"), ":1\r\n");
     wait_for_waiters(&mut viewer, 0);
+    holder.send_raw("\r\n");
+    holder.expect(OK);
 }
