@@ -13,6 +13,7 @@ use super::search::Search;
 use crate::clock::Clock;
 use crate::config::Compression;
 use crate::keyspace::Db;
+use crate::keyspace::reclaim::compaction::Compactor;
 use crate::stats::Count;
 
 /// Housekeeping rests until about this fraction of the limit has been written.
@@ -183,10 +184,13 @@ impl Compressor<'_, '_> {
         if !is_resuming {
             self.tidy();
         }
-        let is_pressed = self.db.keyspace.used_memory() > limit - limit / HEADROOM_DIVISOR;
+        let (used, threshold) = (self.db.keyspace.used_memory(), limit - limit / HEADROOM_DIVISOR);
+        let is_pressed = used > threshold;
         let is_in_round = workshop.round.load(Relaxed) != workshop.ended_round.load(Relaxed);
-        if !(self.is_on() && (is_pressed || is_in_round || is_resuming)) {
-            self.db.local.pace.note_backlog(0, 1);
+        let is_on = self.is_on();
+        if !(is_on && (is_pressed || is_in_round || is_resuming)) {
+            let distance = threshold.saturating_sub(used) + limit / BACKLOG_DIVISOR;
+            self.db.local.pace.note_growth(used, if is_on { distance } else { usize::MAX });
             return (self.db.local.pace.rest(), false);
         }
         let stock = self.take_stock();
@@ -199,7 +203,7 @@ impl Compressor<'_, '_> {
         let wanted = if is_pressed { Wanted::Cold } else { Wanted::None };
         let (end, saved) = self.work(wanted, stock, |db| db.stopwatch.read() >= slice_nanos);
         let pace = &mut self.db.local.pace;
-        pace.note_slice(self.db.stopwatch.last(), saved, end == End::Stopped);
+        pace.note_slice(slice_nanos, self.db.stopwatch.last(), saved, end == End::Stopped);
         match end {
             End::Stopped => (Duration::ZERO, !pace.is_held_back()),
             End::Waiting | End::Done => (pace.rest(), false),
@@ -257,9 +261,10 @@ impl Compressor<'_, '_> {
     /// For a write that would be refused otherwise. `waiting_since` belongs to that write.
     pub fn relieve_writer(&mut self, need: usize, waiting_since: &mut Option<u64>) -> Relief {
         let now = self.db.stopwatch.now_ms();
-        match now.abs_diff(*waiting_since.get_or_insert(now)) {
-            ..WRITE_PATIENCE_MS => self.make_room(need),
-            _ => Relief::None,
+        let waited_ms = now.abs_diff(*waiting_since.get_or_insert(now));
+        match self.make_room(need) {
+            Relief::NotYet if waited_ms >= WRITE_PATIENCE_MS => Relief::None,
+            relief => relief,
         }
     }
 
@@ -275,13 +280,16 @@ impl Compressor<'_, '_> {
                     workshop.call_round(false);
                     workshop.spent_at_bytes.store(0, Relaxed);
                 }
-                Relief::None => return,
+                Relief::None => break,
             }
+        }
+        // What compression frees lies in holes, and a load is too fast for housekeeping.
+        while !self.db.has_room(need) && (Compactor { db: self.db }).compact_somewhere().is_some() {
         }
     }
 
     pub fn stop_squeezing(&mut self) {
-        self.db.keyspace.workshop.is_squeezing.store(false, Relaxed);
+        self.db.keyspace.workshop.stop_squeezing(&self.db.keyspace.budget);
     }
 
     /// Follows each batch of commands.

@@ -23,6 +23,8 @@ const WORTH_NANOS_PER_BYTE: f64 = 60.0;
 const SAVED_UP_NANOS_MAX: f64 = 5e6;
 /// A slice is half as long as the clients' last turn, within these bounds.
 const SLICE_NANOS_BOUNDS: (u64, u64) = (40_000, 500_000);
+/// A slice that overruns by more than one step was held up by the system, and is not charged for that.
+const STEP_NANOS_MAX: u64 = 200_000;
 const REST_BOUNDS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(100));
 
 /// Totals since the worker began.
@@ -73,6 +75,7 @@ pub struct Pace {
     paused_at: Option<u64>,
     rest: Duration,
     /// As last seen.
+    used_bytes: usize,
     pub bytes_per_key: usize,
 }
 
@@ -86,6 +89,7 @@ impl Default for Pace {
             counted_at: 0,
             paused_at: None,
             rest: REST_BOUNDS.1,
+            used_bytes: 0,
             bytes_per_key: 0,
         }
     }
@@ -119,9 +123,11 @@ impl Pace {
         self.share <= TRICKLE_SHARE || self.worth_nanos < 0.0
     }
 
-    pub fn note_slice(&mut self, nanos: u64, saved_bytes: usize, goes_on: bool) {
-        self.spare_nanos -= nanos as f64;
-        self.worth_nanos += saved_bytes as f64 * WORTH_NANOS_PER_BYTE - nanos as f64;
+    /// A slice that was meant to last `planned` has taken `nanos`.
+    pub fn note_slice(&mut self, planned: u64, nanos: u64, saved_bytes: usize, goes_on: bool) {
+        let worked = nanos.min(planned + STEP_NANOS_MAX) as f64;
+        self.spare_nanos -= worked;
+        self.worth_nanos += saved_bytes as f64 * WORTH_NANOS_PER_BYTE - worked;
         self.paused_at = goes_on.then_some(self.counted_at + nanos);
     }
 
@@ -129,6 +135,12 @@ impl Pace {
     pub fn note_backlog(&mut self, bytes: usize, wanted: usize) {
         let factor = (wanted as f64 / bytes.max(1) as f64).clamp(0.1, 1.5);
         self.rest = self.rest.mul_f64(factor).clamp(REST_BOUNDS.0, REST_BOUNDS.1);
+    }
+
+    /// As `note_backlog`, while memory is still `distance` bytes from where compression starts.
+    pub fn note_growth(&mut self, used: usize, distance: usize) {
+        let growth = used.saturating_sub(std::mem::replace(&mut self.used_bytes, used));
+        self.note_backlog(growth, (distance / 2).max(1));
     }
 
     pub fn is_resuming(&self) -> bool {

@@ -182,6 +182,14 @@ impl Workshop {
         is_idle
     }
 
+    pub(super) fn stop_squeezing(&self, budget: &Budget) {
+        let mut shared = self.shared.lock();
+        if self.is_squeezing.swap(false, Relaxed) {
+            shared.drop_kits();
+            self.settle(&mut shared, budget);
+        }
+    }
+
     /// Drops all that was made of users' data, but for dictionaries that a database still holds.
     pub fn forget(&self, budget: &Budget) {
         let mut shared = self.shared.lock();
@@ -194,7 +202,9 @@ impl Workshop {
 
     fn settle(&self, shared: &mut Shared, budget: &Budget) {
         let expanders = shared.compressed_at.map_or(0, |_| self.expander_bytes);
-        let bytes = shared.library.heap_bytes() + shared.kit_bytes + expanders;
+        // Kits go when the squeezing ends, and would until then take the room that it makes.
+        let kits = if self.is_squeezing.load(Relaxed) { 0 } else { shared.kit_bytes };
+        let bytes = shared.library.heap_bytes() + kits + expanders;
         if bytes != shared.credit.charged {
             budget.exchange(&mut shared.credit, Footprint { charged: bytes, committed: bytes });
         }
