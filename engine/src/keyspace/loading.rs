@@ -11,6 +11,7 @@ use super::reclaim::eviction::{Evictor, Reclaimed};
 use super::reclaim::room::RoomMaker;
 use super::{Db, reserve_above};
 use crate::config::Policy;
+use crate::shard::Database;
 use crate::stats::Count;
 use crate::table::KeyHash;
 
@@ -86,11 +87,18 @@ impl Filler<'_, '_> {
 
     /// Gives back the room that was made for keys that have not come. No shard is held.
     pub fn trim_tables(&mut self) {
+        self.change_databases(|database| {
+            if database.table().is_roomy() {
+                database.resize_table(0);
+            }
+        });
+    }
+
+    fn change_databases(&mut self, change: impl Fn(&mut Database)) {
         for shard in 0..self.db.keyspace.shard_count() {
             self.await_shard(shard, |Filler { db }| {
-                let databases = db.guard.shard_mut(shard).databases_mut();
-                for (_, database) in databases.filter(|(_, it)| it.table().is_roomy()) {
-                    database.resize_table(0);
+                for (_, database) in db.guard.shard_mut(shard).databases_mut() {
+                    change(database);
                     db.keyspace.budget.settle(database);
                 }
             });
@@ -108,7 +116,11 @@ impl Filler<'_, '_> {
     /// `is_nearly_loaded` with nothing evicted is worth a greater effort.
     pub fn compress_to_fit(&mut self, need: usize, is_nearly_loaded: bool) {
         let may_squeeze = is_nearly_loaded && self.db.stats().get(Count::EvictedKeys) == 0;
-        Compressor { db: self.db }.compress_to_fit(need, may_squeeze);
+        Compressor { db: self.db }.compress_to_fit(need, false);
+        if may_squeeze && self.db.keyspace.used_memory().saturating_add(need) > self.db.limit() {
+            self.change_databases(Database::lend_hole_allowance);
+            Compressor { db: self.db }.compress_to_fit(need, true);
+        }
     }
 
     /// Follows a load, whether or not it succeeded.

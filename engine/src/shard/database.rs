@@ -157,6 +157,10 @@ impl Database {
         self.allowance.is_half_used(&self.arena)
     }
 
+    pub fn lend_hole_allowance(&mut self) {
+        self.allowance.lend_most(&self.arena);
+    }
+
     /// Comes before a key of so many bytes is evicted. Gives the room that this will make.
     #[inline]
     pub fn note_eviction(&mut self, bytes: usize) -> usize {

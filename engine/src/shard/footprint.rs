@@ -56,6 +56,11 @@ impl HoleAllowance {
         0
     }
 
+    /// Lends most of it at once, as a cache that has been evicting for a while may have.
+    pub fn lend_most(&mut self, arena: &Arena) {
+        self.lent = self.lent.max(arena.live_bytes() / HOLE_ALLOWANCE_DIVISOR * 3 / 4);
+    }
+
     /// `unused` bytes of `maxmemory` can be taken back at once, with no eviction.
     pub fn note_compaction(&mut self, arena: &Arena, moved: usize, unused: usize) {
         self.strain = (self.strain + moved * STRAIN_PER_BYTE_MOVED).min(arena.live_bytes() / 4);
