@@ -3,6 +3,7 @@
 //! ```text
 //! main thread:  accept, signals, metrics --sockets--> worker 0..n: connections, housekeeping
 //! snapshot:     the load, and each save, with helpers while it lasts
+//! replica:      on a replica, the link to its primary
 //! replicas:     moves what they have yet to be sent to the disk, and watches their links
 //! ```
 
@@ -20,6 +21,7 @@ use crate::figures::Traffic;
 use crate::listener::{self, Arrival, Listener};
 use crate::oversight::{self, LatencyEvent};
 use crate::process::Process;
+use crate::replication::replica;
 use crate::scripting::adopt_library;
 use crate::server::Server;
 use crate::settings::Settings;
@@ -126,7 +128,11 @@ async fn start(
     huge_pages::exempt_present_mappings();
     huge_pages::allow(server.settings().engine.huge_pages);
     tokio::spawn(memory::keep_within_bounds(server));
+    replica::role::restore(server)?;
     let mut loading = server.snapshots.start_loading(|code| adopt_library(server, code))?;
+    if loading.is_none() {
+        replica::guard::begin_empty(server);
+    }
     if server.replication.lineage.history().is_shared {
         server.replication.primary.keep_backlog();
     }
@@ -146,10 +152,12 @@ async fn start(
     tokio::spawn(server.history.keep(|| read_usage(server)));
     tokio::spawn(server.snapshots.tend());
     tokio::spawn(server.oversight.pause.end_when_due());
-    match &mut loading {
-        Some(load) => server.snapshots.finish_loading(load).await,
-        None => Ok(()),
+    if let Some(load) = &mut loading {
+        server.snapshots.finish_loading(load).await?;
     }
+    tokio::spawn(replica::guard::watch(server));
+    tokio::spawn(replica::link::start_when_needed(server));
+    Ok(())
 }
 
 fn read_usage(server: &Server) -> (usize, Traffic) {

@@ -17,6 +17,8 @@ pub(super) struct Nesting {
     /// It began with memory full and nothing to evict, and has not written yet.
     pub lacks_room: bool,
     pub has_written: bool,
+    /// It is a transaction with a command that may write, wherever in it.
+    pub has_writers: bool,
     /// Its writes may pass `maxmemory`, and are refused only if the process could not survive them.
     pub must_finish: bool,
     /// The room that it has asked for on its way.
@@ -97,7 +99,10 @@ impl<'a> Context<'a> {
 
     /// The host, for the handlers that it declared itself.
     pub fn host<H: Host>(&self) -> &'a H {
-        (self.host as &dyn Any).downcast_ref().expect("a host's commands run under that host")
+        let cast = |host: &'a dyn Host| (host as &dyn Any).downcast_ref();
+        cast(self.host)
+            .or_else(|| cast(self.host.stands_for()?))
+            .expect("a host's commands run under that host")
     }
 
     pub fn registry(&self) -> &'static Registry {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Registry;
+use crate::error::CommandError;
 use crate::insight::{Forecast, Reads};
 use crate::keyspace::{Driver, Keyspace, Local, Maintenance, Observer, Prefetch};
 use crate::stats::{Count, Totals, WorkerStats};
@@ -68,6 +69,19 @@ impl Worker {
     /// Does one slice of compression, and returns how long to pause before the next.
     pub fn compress(&mut self, observer: &dyn Observer) -> Duration {
         self.driver(observer).compressor().run_slice()
+    }
+
+    /// Ends every wait for a key with `error`. False if some were out of reach in a busy shard.
+    pub fn end_waits(&mut self, observer: &dyn Observer, error: &CommandError) -> bool {
+        let (waiters, is_whole) = self.driver(observer).interests().all_waiters();
+        waiters.iter().for_each(|waiter| _ = waiter.answer_with(|it| it.error(error.as_bytes())));
+        is_whole
+    }
+
+    /// Removes what has expired of a key, although removals are held. False once the key has no
+    /// deadline left to wait for.
+    pub fn expire_own_key(&mut self, observer: &dyn Observer, database: usize, key: &[u8]) -> bool {
+        self.driver(observer).expirer().expire_own_key(database, key)
     }
 
     /// For work that is no command: housekeeping, or a load.

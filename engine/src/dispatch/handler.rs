@@ -42,6 +42,7 @@ impl Context<'_> {
                 error = CommandError::OUT_OF_MEMORY;
             }
             self.stats().command(command.id).failed.add(1);
+            self.host.failed(Some(command), &error);
             self.write_error(&error, reply);
         }
         let nanos = self.db.stopwatch().read() - started;
@@ -98,6 +99,7 @@ impl Context<'_> {
         if let Some(command) = command {
             self.stats().command(command.id).rejected.add(1);
         }
+        self.host.failed(command, error);
         self.write_error(error, reply);
     }
 

@@ -27,7 +27,6 @@ pub struct Call<'a> {
     /// For `EXEC`, those of all the queued commands.
     pub(super) nested_flags: Flags,
     pub(super) nested_effect: Effect,
-    /// Whether it is part of a script or transaction that has written.
     pub(super) follows_write: bool,
 }
 
@@ -51,6 +50,11 @@ impl<'a> Call<'a> {
     /// Whether a server that takes no writes refuses it. What has begun to write is not cut short.
     pub fn begins_writing(&self, host: &dyn Host) -> bool {
         self.origin != Origin::Exec && !self.follows_write && self.effect(host) == Effect::Writes
+    }
+
+    /// Whether it is part of a script or transaction that has written, and so must not be refused.
+    pub fn follows_write(&self) -> bool {
+        self.follows_write
     }
 
     #[inline(always)]
@@ -85,6 +89,11 @@ pub enum Grant {
 
 /// One client's connection. The server's own handlers get it back with `Context::host`.
 pub trait Host: Observer + Any {
+    /// The host that handlers get in place of this one.
+    fn stands_for(&self) -> Option<&dyn Host> {
+        None
+    }
+
     /// Asked, in place of `admit`, before a request is redirected.
     fn authorize(&self, _call: &Call) -> Result<(), CommandError> {
         Ok(())
@@ -112,6 +121,9 @@ pub trait Host: Observer + Any {
     fn ask_for(&self, need: Need, _may_wait: bool) -> Grant {
         if let Need::Work(_) = need { Grant::Given } else { Grant::Never }
     }
+
+    /// Told of each request that is refused or fails, nested ones too.
+    fn failed(&self, _command: Option<&Command>, _error: &CommandError) {}
 
     /// Told after a command has run, while its shards are still held, with the database that it
     /// left selected.

@@ -49,6 +49,10 @@ impl Context<'_> {
                 self.db.keyspace().leave_line(&mut self.session.ticket);
                 Ok(false)
             }
+            // The primary has taken it, so `maxmemory` must not refuse it here.
+            Room::Impossible if self.session.replays => {
+                self.reserve_for_replay(need).map(|()| true)
+            }
             Room::Impossible if needs_room => {
                 call.command
                     .for_each_key(call.request, |key, _| self.db.probe().note_refusal(key, need));
@@ -65,6 +69,9 @@ impl Context<'_> {
     /// stopped here and run again from the start.
     #[inline]
     pub fn reserve(&mut self, bytes: usize) -> Result {
+        if self.session.replays {
+            return self.reserve_for_replay(bytes);
+        }
         if !self.nesting.must_finish {
             self.afford_data(bytes)?;
         }
@@ -82,6 +89,9 @@ impl Context<'_> {
     /// As `reserve`, but without stopping the command, and going over the limit if need be.
     #[inline]
     pub(crate) fn reserve_at_once(&mut self, bytes: usize) -> Result {
+        if self.session.replays {
+            return self.reserve_for_replay(bytes);
+        }
         let Nesting { must_finish, reserved_bytes, .. } = self.nesting;
         let reserved_bytes = reserved_bytes.saturating_add(bytes);
         let is_allowed = (self.db.has_room(bytes)
@@ -93,6 +103,12 @@ impl Context<'_> {
             self.nesting.reserved_bytes = reserved_bytes;
         }
         if is_allowed { Ok(()) } else { Err(CommandError::OUT_OF_MEMORY) }
+    }
+
+    fn reserve_for_replay(&mut self, bytes: usize) -> Result {
+        let fits = self.db.overdraft().is_addressable(bytes)
+            && (bytes <= UNASKED_WORK_MAX || self.keyspace().can_survive(bytes));
+        if fits { Ok(()) } else { Err(CommandError::OUT_OF_MEMORY) }
     }
 
     /// Whether `bytes` could fit beside the values that the command works on. If not, making room

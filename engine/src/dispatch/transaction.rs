@@ -73,6 +73,11 @@ impl Context<'_> {
         self.reject(command, &error, reply);
     }
 
+    /// Whether the running command is part of an `EXEC` that may write.
+    pub fn is_in_writing_transaction(&self) -> bool {
+        self.nesting.has_writers
+    }
+
     pub fn in_transaction(&self) -> bool {
         self.session.transaction.is_some()
     }
@@ -127,6 +132,7 @@ impl Context<'_> {
         self.restart = restart;
         // Refusing one write would leave the others applied.
         self.nesting.must_finish = transaction.writers > 1;
+        self.nesting.has_writers = transaction.writers > 0;
         if transaction.bytes() > UNASKED_WORK_MAX {
             // The host must learn that this has been freed before a later request asks for memory.
             self.end_batch();

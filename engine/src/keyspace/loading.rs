@@ -132,6 +132,7 @@ impl Filler<'_, '_> {
     /// Whether the policy applies to a key with this deadline.
     pub fn may_evict(&self, deadline: Option<u64>) -> bool {
         match self.db.config().policy {
+            _ if self.db.keyspace.holds_removals() => false,
             Policy::NoEviction => false,
             Policy::AllKeys(_) => true,
             Policy::Volatile(_) => deadline.is_some(),

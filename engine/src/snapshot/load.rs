@@ -61,9 +61,21 @@ pub enum LoadError {
 }
 
 impl LoadError {
+    /// Whether the file is at fault, as against sound but beyond this server.
+    pub fn is_damage(&self) -> bool {
+        let Self::Format(rdb::Error { cause, .. }) = self else { return false };
+        matches!(cause, Cause::Io(_) | Cause::NotRdb | Cause::Truncated | Cause::Checksum)
+    }
+
     /// Whether `LoadOptions::partial` passes over it, in a file that could be opened.
     pub fn can_be_skipped(&self) -> bool {
         !matches!(self, Self::TooLarge | Self::Format(rdb::Error { cause: Cause::Io(_), .. }))
+    }
+}
+
+impl From<std::io::Error> for LoadError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Format(rdb::Error { offset: 0, key: None, cause: Cause::Io(error) })
     }
 }
 
@@ -109,6 +121,13 @@ impl Source {
         let first = batches.peek().and_then(|batch| batch.as_ref().ok());
         let aux = first.map(|batch| batch.aux.clone()).unwrap_or_default();
         Ok(Self { aux, keeps_expired: false, batches, len, options })
+    }
+
+    /// Reads to the end without decoding or storing anything. It finds a file that is cut short or
+    /// fails its checksum, and one with types that ebbcache lacks.
+    pub fn check(mut self) -> Result<(), LoadError> {
+        let first_lacking = |batch: Batch| batch.unsupported.into_iter().next();
+        Ok(self.batches.try_for_each(|batch| first_lacking(batch?).map_or(Ok(()), Err))?)
     }
 
     /// Gives the first few faults that were passed over. After an error, some keys are loaded.

@@ -42,6 +42,7 @@ impl Description<'_> {
         let (client, activity) = (self.client, &self.client.activity);
         let letters = [
             ('O', client.is(ClientFlags::MONITOR)),
+            ('M', client.is(ClientFlags::PRIMARY)),
             ('S', client.is(ClientFlags::REPLICA)),
             ('P', client.is(ClientFlags::SUBSCRIBED)),
             ('x', activity.queued().is_some()),

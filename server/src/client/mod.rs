@@ -48,6 +48,13 @@ bitflags! {
         const TRACKING = 1 << 9;
         /// Its mail must stay behind the reply to the transaction that is running.
         const MAIL_PINNED = 1 << 10;
+        /// It is this replica's link to its primary.
+        const PRIMARY = 1 << 11;
+        /// On every client of a replica, by `replica-read-only`.
+        const READ_ONLY = 1 << 12;
+        const WRITES_LOCALLY = 1 << 13;
+        /// On every client while replication says that the keys must not be served.
+        const OUT_OF_SERVICE = 1 << 14;
         /// Is being closed for the memory that it holds.
         const EVICTED = 1 << 15;
         const NO_EVICT = 1 << 16;

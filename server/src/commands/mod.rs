@@ -36,6 +36,7 @@ static FAMILIES: &[Family] = &[
     scripting::commands::scripts::FAMILY,
     snapshots::commands::FAMILY,
     replication::commands::FAMILY,
+    replication::replica::commands::FAMILY,
     replication::primary::commands::FAMILY,
 ];
 

@@ -127,6 +127,9 @@ async fn answer(
         "/readyz" if server.snapshots.is_loading() => {
             plain(StatusCode::SERVICE_UNAVAILABLE, "loading\n")
         }
+        "/readyz" if !server.replication.following.is_ready() => {
+            plain(StatusCode::SERVICE_UNAVAILABLE, "no sound copy of the data\n")
+        }
         "/healthz" | "/readyz" => plain(StatusCode::OK, "ok\n"),
         path => match status_page::file(path) {
             Some((media_type, text)) => (StatusCode::OK, media_type, text.into()),

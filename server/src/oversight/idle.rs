@@ -20,7 +20,10 @@ struct Silence {
 
 /// Those who wait for the server are not idle.
 fn is_waiting(client: &Client) -> bool {
-    client.is(ClientFlags::MONITOR | ClientFlags::SUBSCRIBED | ClientFlags::REPLICA)
+    client.is(ClientFlags::MONITOR
+        | ClientFlags::SUBSCRIBED
+        | ClientFlags::REPLICA
+        | ClientFlags::PRIMARY)
         || client.is_blocked()
         || client.server.scripting.busy.any()
 }

@@ -22,9 +22,22 @@ pub enum Paused {
     All,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Causes {
+    /// What `CLIENT PAUSE` has paused, and until when.
+    by_client: Option<(Paused, Instant)>,
+    /// `FAILOVER` pauses writes, and neither time nor `CLIENT UNPAUSE` ends that.
+    by_failover: bool,
+}
+
+impl Causes {
+    fn paused(&self) -> Option<Paused> {
+        self.by_client.map(|(what, _)| what).or(self.by_failover.then_some(Paused::Writes))
+    }
+}
+
 pub struct Pause {
-    /// What is paused, and until when.
-    current: Mutex<Option<(Paused, Instant)>>,
+    current: Mutex<Causes>,
     begun: Notify,
     engine: Arc<Engine>,
     clients: Arc<Roster>,
@@ -40,13 +53,20 @@ impl Pause {
     /// and held. A pause under way is only ever made stricter and longer.
     pub fn begin(&self, what: Paused, duration: Duration) {
         let until = Instant::now() + duration.min(PAUSE_MAX);
-        let mut current = self.current.lock();
-        let (old_what, old_until) = current.unwrap_or((what, until));
-        *current = Some((what.max(old_what), until.max(old_until)));
-        self.clients.set_on_all(ClientFlags::PAUSED, true);
-        self.engine.keyspace.rest(true);
-        self.engine.keyspace.admit_again();
+        self.change(|causes| {
+            let (old_what, old_until) = causes.by_client.unwrap_or((what, until));
+            causes.by_client = Some((what.max(old_what), until.max(old_until)));
+        });
         self.begun.notify_one();
+    }
+
+    /// As for `begin`.
+    pub fn begin_for_failover(&self) {
+        self.change(|causes| causes.by_failover = true);
+    }
+
+    pub fn end_for_failover(&self) {
+        self.change(|causes| causes.by_failover = false);
     }
 
     pub fn end(&self) {
@@ -54,10 +74,19 @@ impl Pause {
     }
 
     fn end_if(&self, is_due: impl FnOnce(Instant) -> bool) {
-        let mut current = self.current.lock();
-        if current.take_if(|(_, until)| is_due(*until)).is_some() {
-            self.engine.keyspace.rest(false);
-            self.clients.set_on_all(ClientFlags::PAUSED, false);
+        self.change(|causes| _ = causes.by_client.take_if(|(_, until)| is_due(*until)));
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Causes)) {
+        let mut causes = self.current.lock();
+        let before = causes.paused();
+        change(&mut causes);
+        let after = causes.paused();
+        self.engine.keyspace.rest(after.is_some());
+        self.clients.set_on_all(ClientFlags::PAUSED, after.is_some());
+        if after > before {
+            self.engine.keyspace.admit_again();
+        } else if after < before {
             for client in self.clients.matching(|client| client.is(ClientFlags::POSTPONED)) {
                 client.set(ClientFlags::POSTPONED, false);
                 client.mailbox.ring();
@@ -68,7 +97,7 @@ impl Pause {
     /// Whether its request must wait. If so, its mailbox rings when the pause ends.
     pub(super) fn postpone(&self, client: &Client, has_effects: bool) -> bool {
         let current = self.current.lock();
-        let waits = current.is_some_and(|(what, _)| has_effects || what == Paused::All);
+        let waits = current.paused().is_some_and(|what| has_effects || what == Paused::All);
         client.set(ClientFlags::POSTPONED, waits);
         waits
     }
@@ -76,7 +105,7 @@ impl Pause {
     /// Runs for ever, ending each pause when its time is up.
     pub async fn end_when_due(&self) {
         loop {
-            let current = *self.current.lock();
+            let current = self.current.lock().by_client;
             match current {
                 Some((_, until)) => _ = timeout_at(until, self.begun.notified()).await,
                 None => self.begun.notified().await,

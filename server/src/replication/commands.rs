@@ -3,9 +3,13 @@
 use ebbcache_engine::dispatch::Categories;
 
 use super::primary::Stage;
+use super::replica;
 use crate::commands::prelude::*;
 
 fn role(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
+    if replica::figures::write_role(cx.host::<Client>().server, reply) {
+        return Ok(());
+    }
     let mut replicas = cx.host::<Client>().server.replication.primary.replicas();
     replicas.retain(|replica| replica.progress().stage == Stage::Online);
     reply.array(3);

@@ -1,6 +1,7 @@
 //! The `Replication` section of `INFO`. Sentinel reads it.
 
 use super::lineage::History;
+use super::replica;
 use crate::figures::{Figure, Sample, Section, gauge, text};
 
 pub const SECTION: Section = Section { rows, ..Section::new("Replication", FIGURES) };
@@ -33,7 +34,8 @@ const FIGURES: &[Figure] = &[
 ];
 
 fn rows(sample: &Sample) -> Vec<(String, String)> {
-    let (primary, mut rows) = (&sample.server.replication.primary, Vec::new());
+    let (primary, mut rows) =
+        (&sample.server.replication.primary, replica::figures::rows(sample.server));
     if sample.settings.replication.replicas_needed() > 0 {
         rows.push(("min_slaves_good_slaves".into(), primary.good_replicas().to_string()));
     }

@@ -18,10 +18,12 @@ use crate::client::Roster;
 use crate::settings::CurrentSettings;
 use lineage::Lineage;
 use primary::Primary;
+use replica::Following;
 
 pub struct Replication {
     pub lineage: Arc<Lineage>,
     pub primary: Arc<Primary>,
+    pub following: Following,
 }
 
 impl Replication {
@@ -31,6 +33,11 @@ impl Replication {
         clients: &Arc<Roster>,
     ) -> Self {
         let lineage = Arc::default();
-        Self { primary: Arc::new(Primary::new(engine, settings, clients, &lineage)), lineage }
+        let following = Following::new(engine, settings, clients, &lineage);
+        Self {
+            following,
+            primary: Arc::new(Primary::new(engine, settings, clients, &lineage)),
+            lineage,
+        }
     }
 }

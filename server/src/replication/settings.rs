@@ -48,6 +48,10 @@ settings! {
         /// Seconds within which a replica must have answered to count as keeping up.
         pub min_replicas_lag_seconds: u32 = 10
             => live("min-replicas-max-lag", decimal(0..=INT)).alias("min-slaves-max-lag");
+        /// Seconds for which a primary that restarts without its data waits for Sentinel to
+        /// replace it, before it serves empty.
+        pub empty_primary_timeout_seconds: u32 = 120
+            => at_start("empty-primary-timeout", decimal(0..=INT));
         /// Seconds for which a stopping primary waits for its replicas to catch up.
         pub shutdown_timeout_seconds: u32 = 10 => live("shutdown-timeout", decimal(0..=INT));
     }

@@ -102,6 +102,19 @@ fn is_outside_or_asks(client: &Client) -> bool {
     is_outside
 }
 
+#[cold]
+fn note_write(client: &Client, call: &Call, database: usize) {
+    if call.command.effect() != Effect::Writes {
+        return;
+    }
+    if client.is(ClientFlags::WATCHED_FOR_WRITES) {
+        client.server.snapshots.freshness.note_write();
+    }
+    if client.is(ClientFlags::WRITES_LOCALLY) && !client.is(ClientFlags::PRIMARY) {
+        client.server.replication.following.own_keys.note(call, database);
+    }
+}
+
 impl Host for Client {
     #[inline(always)]
     fn authorize(&self, call: &Call) -> Result<(), CommandError> {
@@ -116,6 +129,11 @@ impl Host for Client {
         }
         if self.is(ClientFlags::LOADING | ClientFlags::WRITES_STOPPED)
             && let Some(refusal) = Snapshots::refusal(self, call)
+        {
+            return Admission::Refuse(refusal);
+        }
+        if self.is(ClientFlags::READ_ONLY | ClientFlags::OUT_OF_SERVICE)
+            && let Some(refusal) = self.server.replication.following.refusal(self, call)
         {
             return Admission::Refuse(refusal);
         }
@@ -160,8 +178,8 @@ impl Host for Client {
 
     fn executed(&self, call: &Call, nanos: u64, database: usize) {
         self.server.oversight.oversee(self, call, nanos, database);
-        if self.is(ClientFlags::WATCHED_FOR_WRITES) && call.command.is(Flags::WRITE) {
-            self.server.snapshots.freshness.note_write();
+        if self.is(ClientFlags::WATCHED_FOR_WRITES | ClientFlags::WRITES_LOCALLY) {
+            note_write(self, call, database);
         }
         if self.is(ClientFlags::TRACKING) {
             self.server.messaging.tracking.remember_reads(self, call);

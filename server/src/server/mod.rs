@@ -119,6 +119,7 @@ impl Server {
         self.snapshots.stop_writes_if_unsaved();
         self.snapshots.freshness.follow_settings();
         self.replication.primary.follow_settings();
+        self.replication.following.follow_settings();
         if has_new_password {
             self.access.follow_requirepass();
         }

@@ -72,7 +72,7 @@ static GROUPS: &[(&str, &str)] = &[
          repl-diskless-sync-max-replicas=0,repl-mptcp=no,replica-full-sync-buffer-limit=0,\
          replica-ignore-disk-write-errors=no,replica-ignore-maxmemory=yes,replica-lazy-flush=no,\
          slave-ignore-maxmemory=yes,slave-lazy-flush=no,\
-         tls-client-cert-file=,tls-client-key-file=,tls-client-key-file-pass=",
+         tls-client-key-file-pass=",
     ),
     (
         "The nodes of a cluster have no bus and no replicas, and `cluster-nodes` names them",

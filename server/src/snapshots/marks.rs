@@ -39,6 +39,11 @@ pub fn position(aux: &Aux) -> Option<(Id, Position)> {
     Some((id.into(), Position { offset, database: Some(database?.parse().ok()?) }))
 }
 
+/// The database in which the changes after a primary's snapshot begin.
+pub fn stream_database(aux: &Aux) -> Option<usize> {
+    str::from_utf8(field(aux, HISTORY[2])?).ok()?.parse().ok()
+}
+
 impl Snapshots {
     /// The fields of a snapshot that is about to be written.
     pub(super) fn marks(&self, load_once_by: Option<&str>, place: Option<(&Id, Position)>) -> Aux {

@@ -11,6 +11,7 @@ mod freshness;
 mod loading;
 pub mod marks;
 mod placement;
+mod reloading;
 mod saving;
 pub mod settings;
 mod stopping;
@@ -33,7 +34,8 @@ pub use folder::{Folder, nameless_file};
 use freshness::Freshness;
 pub use saving::{Job, Purpose, Taken};
 
-const LOADING: CommandError = CommandError::new("LOADING Redis is loading the dataset in memory");
+pub const LOADING: CommandError =
+    CommandError::new("LOADING Redis is loading the dataset in memory");
 const WRITES_STOPPED: CommandError = CommandError::new(
     "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to \
      disk. Commands that may modify the data set are disabled, because this instance is \

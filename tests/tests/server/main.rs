@@ -20,6 +20,7 @@ mod operations;
 mod primary;
 mod process;
 mod pubsub;
+mod replica;
 mod scripting;
 mod snapshots;
 mod soak;

@@ -59,6 +59,20 @@ impl KeyInterests<'_, '_> {
         Interest { database, key: key.bytes.to_vec(), client }
     }
 
+    /// With no shard held. Also says whether every shard could be looked at.
+    pub fn all_waiters(&mut self) -> (Vec<Arc<Waiter>>, bool) {
+        let mut all = Vec::new();
+        let is_whole = (0..self.db.keyspace.shard_count()).all(|shard| {
+            let gather = |db: &mut Db| {
+                let waiters = &db.guard.shard(shard).waiters;
+                let lines = waiters.keys().map(|(index, key)| waiters.of(index, Key::new(key)));
+                all.extend(lines.flatten().cloned());
+            };
+            self.db.visit(shard, gather).is_some()
+        });
+        (all, is_whole)
+    }
+
     /// Removes the key if it has expired, which spoils its watchers.
     pub fn check_expiry(&mut self, interest: &Interest) {
         self.db.within(interest.database, |db| _ = db.entry(&interest.key, Lookup::empty()));

@@ -53,7 +53,12 @@ impl Log {
 
     /// Makes it a copy of a primary's log, which only `relay` adds to, or this server's own again.
     pub fn set_relay(&self, is_relay: bool) {
-        self.reconfigure(|stream| stream.is_relay = is_relay);
+        self.reconfigure(|stream| {
+            // A server that joins at this offset may not know which database was selected.
+            if std::mem::replace(&mut stream.is_relay, is_relay) && !is_relay {
+                stream.end.database = None;
+            }
+        });
     }
 
     /// Forgets every byte and goes on from `position`. The readers are lost.

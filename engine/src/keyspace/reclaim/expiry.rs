@@ -55,6 +55,16 @@ impl Expirer<'_, '_> {
         behind(self.db).is_some()
     }
 
+    /// See `Worker::expire_own_key`. No shard is held.
+    pub fn expire_own_key(&mut self, database: usize, key: &[u8]) -> bool {
+        let key = Key::new(key);
+        (self.db.index, self.db.writes) = (database, true);
+        let is_timed = |db: &mut Db| {
+            db.find(key).is_some_and(|handle| db.database_mut(key).record(handle).timer().is_some())
+        };
+        self.db.visit_to_reclaim(self.db.keyspace.shard_of(key.hash), is_timed).unwrap_or(true)
+    }
+
     /// Handles a few fired timers in a held shard. False if there were none to handle.
     pub fn step(&mut self, shard: usize) -> bool {
         if !self.removes() {

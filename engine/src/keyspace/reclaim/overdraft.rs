@@ -69,6 +69,13 @@ impl Overdraft<'_, '_> {
         is_allowed
     }
 
+    /// False if an arena can address no more, whatever `maxmemory` is.
+    pub fn is_addressable(&self, need: usize) -> bool {
+        let (keyspace, ceiling) = (self.db.keyspace, self.db.keyspace.budget.limit(0));
+        keyspace.used_memory().saturating_add(need)
+            <= ceiling.saturating_add(reserve_above(ceiling))
+    }
+
     /// Frees memory until the process can survive `need` more bytes. False if it cannot.
     #[cold]
     pub fn evict_to_survive(&mut self, need: usize) -> bool {

@@ -124,9 +124,8 @@ fn describe_server(client: &Client, reply: &mut Reply) {
     reply.integer(if reply.version() == Resp::V3 { 3 } else { 2 });
     reply.bulk("id");
     reply.integer(client.id as i64);
-    ["mode", client.server.mode(), "role", "master", "modules"]
-        .iter()
-        .for_each(|it| reply.bulk(it));
+    let role = if client.server.replication.lineage.is_replica() { "replica" } else { "master" };
+    ["mode", client.server.mode(), "role", role, "modules"].iter().for_each(|it| reply.bulk(it));
     reply.array(0);
 }
 

@@ -30,6 +30,7 @@ impl ClientType {
     pub fn of(client: &Client) -> Self {
         match client.flags() {
             flags if flags.contains(ClientFlags::REPLICA) => Self::Replica,
+            flags if flags.contains(ClientFlags::PRIMARY) => Self::Master,
             flags if flags.contains(ClientFlags::SUBSCRIBED) => Self::PubSub,
             _ => Self::Normal,
         }

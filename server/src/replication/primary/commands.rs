@@ -11,6 +11,7 @@ use super::follower::{Follower, Stage};
 use super::waits::Wait;
 use crate::commands::prelude::*;
 use crate::replication::lineage::Role;
+use crate::replication::replica::role::prepare_to_serve;
 
 fn replconf(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let (pairs, []) = args.rest().as_chunks() else { return Err(CommandError::SYNTAX) };
@@ -64,6 +65,7 @@ fn sync(cx: &mut Context, _: Args, _: &mut Reply) -> Result {
 
 fn psync(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (client, id, wanted) = (cx.host::<Client>(), args.bytes()?, args.integer()?);
+    prepare_to_serve(client.server, id, args.eat("failover"))?;
     check_linked(client)?;
     let (lineage, primary) =
         (&client.server.replication.lineage, &client.server.replication.primary);

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::feed::Feed;
 use super::handshake::Handshake;
 use crate::client::{Client, ClientFlags, Endpoints};
+use crate::replication::settings::Address;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -67,6 +68,10 @@ impl Follower {
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock()
+    }
+
+    pub fn is_at(&self, address: &Address) -> bool {
+        self.host.eq_ignore_ascii_case(&address.host) && self.port == address.port
     }
 
     pub fn has_applied(&self, offset: u64) -> bool {

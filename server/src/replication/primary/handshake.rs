@@ -9,8 +9,8 @@ const HOST_BYTES_MAX: usize = 255;
 pub struct Handshake {
     pub host: Option<String>,
     pub port: u16,
-    /// Only Valkey tells its version, and its files have their own form of field TTLs.
-    pub is_valkey: bool,
+    tells_version: bool,
+    is_ebbcache: bool,
     /// Whether it can follow a change of id without a full copy.
     pub follows_new_id: bool,
     /// As `redis-cli --rdb` does.
@@ -18,6 +18,11 @@ pub struct Handshake {
 }
 
 impl Handshake {
+    /// Valkey's files have their own form of field TTLs. Redis does not tell its version.
+    pub fn is_valkey(&self) -> bool {
+        self.tells_version && !self.is_ebbcache
+    }
+
     pub fn set(&mut self, option: &[u8], value: &[u8]) -> Result {
         match &option.to_ascii_lowercase()[..] {
             b"listening-port" => {
@@ -25,8 +30,9 @@ impl Handshake {
                 self.port = port.ok_or(CommandError::NOT_AN_INTEGER)?;
             }
             b"ip-address" => self.host = Some(parse_host(value)?),
+            b"capa" if value.eq_ignore_ascii_case(b"ebbcache") => self.is_ebbcache = true,
             b"capa" => self.follows_new_id |= value.eq_ignore_ascii_case(b"psync2"),
-            b"version" => self.is_valkey = true,
+            b"version" => self.tells_version = true,
             b"rdb-only" if matches!(value, b"0" | b"1") => self.wants_file_only = value == b"1",
             b"rdb-only" => {
                 let text = "ERR value is out of range, value must between 0 and 1";

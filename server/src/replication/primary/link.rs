@@ -79,7 +79,7 @@ impl Link<'_> {
 
     async fn send_copy(&self, out: &mut Sender<'_, impl AsyncWrite + Unpin>) -> io::Result<()> {
         let Self { primary, follower } = self;
-        let is_valkey = follower.client.handshake.lock().as_ref().is_some_and(|it| it.is_valkey);
+        let is_valkey = follower.client.handshake.lock().as_ref().is_some_and(|it| it.is_valkey());
         let form = if is_valkey { FieldTtls::Valkey } else { FieldTtls::Redis };
         let start = follower.progress().sent;
         let copy = out.keep_alive(primary.copies.since(start, form, &follower.client)).await??;

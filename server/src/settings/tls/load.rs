@@ -31,10 +31,7 @@ impl Settings {
         let tls = &self.tls;
         let chain = self.read_from("tls-cert-file", &tls.cert_file, some_certificates)?;
         let key = self.read_from("tls-key-file", &tls.key_file, private_key)?;
-        let mut cipher_suites = algorithms::tls13_suites(&tls.ciphersuites)?;
-        cipher_suites.extend(algorithms::tls12_suites(&tls.ciphers)?);
-        #[expect(deprecated, reason = "it has no post-quantum key exchange, but builds anywhere")]
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
+        let provider = self.tls_provider()?;
         let mut config = ServerConfig::builder_with_provider(Arc::clone(&provider))
             .with_protocol_versions(&algorithms::versions(&tls.protocols)?)
             .map_err(|error| error.to_string())?
@@ -51,10 +48,16 @@ impl Settings {
         Ok(config)
     }
 
-    fn client_verifier(
-        &self,
-        provider: Arc<CryptoProvider>,
-    ) -> Result<Arc<dyn ClientCertVerifier>, String> {
+    pub(super) fn tls_provider(&self) -> Result<Arc<CryptoProvider>, String> {
+        let tls = &self.tls;
+        let mut cipher_suites = algorithms::tls13_suites(&tls.ciphersuites)?;
+        cipher_suites.extend(algorithms::tls12_suites(&tls.ciphers)?);
+        #[expect(deprecated, reason = "it has no post-quantum key exchange, but builds anywhere")]
+        let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
+        Ok(provider)
+    }
+
+    pub(super) fn tls_roots(&self) -> Result<RootCertStore, String> {
         let (tls, mut roots) = (&self.tls, RootCertStore::empty());
         if tls.ca_cert_file.is_some() {
             let found = self.read_from("tls-ca-cert-file", &tls.ca_cert_file, some_certificates)?;
@@ -64,6 +67,14 @@ impl Settings {
             let found = self.read_from("tls-ca-cert-dir", &tls.ca_cert_dir, certificates_in)?;
             roots.add_parsable_certificates(found);
         }
+        Ok(roots)
+    }
+
+    fn client_verifier(
+        &self,
+        provider: Arc<CryptoProvider>,
+    ) -> Result<Arc<dyn ClientCertVerifier>, String> {
+        let (tls, roots) = (&self.tls, self.tls_roots()?);
         // With no hint, a client offers its certificate whoever issued it, as it does to Redis.
         let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider)
             .clear_root_hint_subjects();
@@ -79,7 +90,7 @@ impl Settings {
         })
     }
 
-    fn read_from<T>(
+    pub(super) fn read_from<T>(
         &self,
         name: &str,
         path: &Option<PathBuf>,
@@ -115,7 +126,7 @@ fn certificates(path: &Path) -> Result<Certificates, String> {
     found.map_err(|_| "damaged PEM".into())
 }
 
-fn some_certificates(path: &Path) -> Result<Certificates, String> {
+pub(super) fn some_certificates(path: &Path) -> Result<Certificates, String> {
     let found = certificates(path)?;
     if found.is_empty() { Err("no PEM certificate in it".into()) } else { Ok(found) }
 }
@@ -131,6 +142,6 @@ fn certificates_in(folder: &Path) -> Result<Certificates, String> {
     Ok(found)
 }
 
-fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
+pub(super) fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
     PrivateKeyDer::from_pem_slice(&read(path)?).map_err(|_| "no unencrypted PEM key in it".into())
 }

@@ -1,6 +1,7 @@
 //! The `tls-*` settings, and what rustls makes of them.
 
 mod algorithms;
+mod client;
 mod load;
 mod sessions;
 
@@ -22,7 +23,11 @@ settings! {
         pub cert_file: Option<PathBuf> = None => live("tls-cert-file", OptionalPath);
         /// The server's private key, in PEM.
         pub key_file: Option<PathBuf> = None => live("tls-key-file", OptionalPath);
-        /// The authorities that clients' certificates may come from, in PEM.
+        /// The certificate that a replica shows its primary; empty for `tls-cert-file`.
+        pub client_cert_file: Option<PathBuf> = None => live("tls-client-cert-file", OptionalPath);
+        /// The private key of that certificate.
+        pub client_key_file: Option<PathBuf> = None => live("tls-client-key-file", OptionalPath);
+        /// The authorities that the certificates of clients and of a primary may come from, in PEM.
         pub ca_cert_file: Option<PathBuf> = None => live("tls-ca-cert-file", OptionalPath);
         /// A folder of more such files.
         pub ca_cert_dir: Option<PathBuf> = None => live("tls-ca-cert-dir", OptionalPath);

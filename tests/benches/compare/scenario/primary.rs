@@ -1,8 +1,8 @@
-//! What a replica costs its primary. Each product is followed by one of its own kind.
+//! What replication costs on either side. Each product is followed by one of its own kind.
 
 use std::time::{Duration, Instant};
 
-use ebbcache_tests::{Product, Server, wait_until};
+use ebbcache_tests::{Frame, Product, Server, wait_until};
 
 use super::Scenario;
 use super::snapshots::{FEWER_STRINGS, THREADS, filled, peak_growth};
@@ -18,9 +18,15 @@ pub fn scenarios() -> Vec<Scenario> {
         (": bystander", Unit::MILLISECONDS),
     ];
     vec![
-        Scenario::new("primary/cpu-set", Unit::NANOSECONDS, cpu_for_set),
+        Scenario::new("primary/cpu-set", Unit::NANOSECONDS, |rig, product| {
+            cpu_for_set(rig, product, false)
+        }),
         Scenario::with_rows("primary/full-sync", rows, full_sync),
         Scenario::new("primary/stalled-replica", Unit::TIMES, beside_stalled_replica),
+        Scenario::new("replica/cpu-set", Unit::NANOSECONDS, |rig, product| {
+            cpu_for_set(rig, product, true)
+        }),
+        Scenario::new("replica/failover", Unit::MILLISECONDS, failover),
     ]
 }
 
@@ -40,16 +46,17 @@ fn await_caught_up(primary: &Server) -> Result<()> {
     ensure(client.info_number("sync_full") == 1, "it needed another full copy")
 }
 
-fn cpu_for_set(rig: &Rig, product: Product) -> Result<f64> {
+fn cpu_for_set(rig: &Rig, product: Product, of_replica: bool) -> Result<f64> {
     let primary = rig.start(product, &[]);
-    let _replica = follow(rig, &primary)?;
+    let replica = follow(rig, &primary)?;
+    let measured = if of_replica { &replica } else { &primary };
     let (script, count) = ("SET key:{0..99999} {32B}", rig.scaled(2_000_000));
     rig.fill(&primary, script, count / 4)?;
     await_caught_up(&primary)?;
-    let before = primary.cpu_time();
+    let before = measured.cpu_time();
     rig.fill(&primary, script, count)?;
     await_caught_up(&primary)?;
-    Ok((primary.cpu_time() - before).as_nanos() as f64 / count as f64)
+    Ok((measured.cpu_time() - before).as_nanos() as f64 / count as f64)
 }
 
 /// Every key is written again meanwhile, and the replica must have those writes too.
@@ -76,4 +83,27 @@ fn beside_stalled_replica(rig: &Rig, product: Product) -> Result<Figure> {
     let growth = peak_growth(&primary, || rig.fill(&primary, script, rig.scaled(count)))?;
     replica.signal(libc::SIGCONT);
     await_caught_up(&primary).map(|()| growth)
+}
+
+/// From the last write that the primary takes of a client which never rests, to the first that its
+/// successor takes.
+fn failover(rig: &Rig, product: Product) -> Result<f64> {
+    const HEAD_START: Duration = Duration::from_millis(200);
+    let primary = rig.start(product, &[]);
+    let replica = follow(rig, &primary)?;
+    await_caught_up(&primary)?;
+    let (mut old, mut new, mut operator) = (primary.client(), replica.client(), primary.client());
+    std::thread::scope(|scope| {
+        let writes = scope.spawn(move || {
+            let (mut count, mut last) = (0, Instant::now());
+            while let Frame::Integer(acknowledged) = old.call("INCR n") {
+                (count, last) = (acknowledged, Instant::now());
+            }
+            ensure(new.call("INCR n") == Frame::Integer(count + 1), "a write was lost")?;
+            Ok(last.elapsed().as_secs_f64() * 1e3)
+        });
+        std::thread::sleep(HEAD_START);
+        operator.check("FAILOVER", "+OK\r\n");
+        writes.join().expect("the writer ends")
+    })
 }

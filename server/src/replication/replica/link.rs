@@ -1,0 +1,229 @@
+//! The thread that follows the primary: it makes the link, and makes it again when it breaks.
+//!
+//! It has an event loop of its own, so that neither a slow script nor busy clients keep it from
+//! reading, and a change of role cancels whatever it is waiting for.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use ebbcache_engine::dispatch::Worker;
+use ebbcache_engine::error::CommandError;
+use tokio::time::sleep;
+
+use super::apply::Applier;
+use super::following::{Failover, Link, Status};
+use super::handshake::{self, Start};
+use super::wire::{Fault, Wire};
+use super::{copy, failover, role};
+use crate::client::{Client, ClientFlags};
+use crate::replication::settings::Address;
+use crate::server::Server;
+
+/// The function libraries of the primary are compiled on it.
+const STACK_BYTES: usize = 8 << 20;
+const ACK_PERIOD: Duration = Duration::from_secs(1);
+/// The pause before the next attempt doubles from the first to the second.
+const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
+/// The link waits this long for compression, or for clients, to free memory.
+const MEMORY_PATIENCE: Duration = Duration::from_secs(10);
+const MEMORY_PAUSE: Duration = Duration::from_millis(5);
+const UNBLOCKED: CommandError = CommandError::new(
+    "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+);
+
+/// Starts the thread at the first change of role. A server that has none needs no thread.
+pub async fn start_when_needed(server: &'static Server) {
+    let mut orders = server.replication.following.orders.subscribe();
+    _ = orders.wait_for(|&term| term > 0).await;
+    let run = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.expect("a runtime starts").block_on(async {
+            let own_keys = &server.replication.following.own_keys;
+            let mut worker = Worker::new(Arc::clone(&server.engine));
+            tokio::join!(own_keys.expire(&server.engine, server), async {
+                loop {
+                    let term = *orders.borrow_and_update();
+                    tokio::select! {
+                        biased;
+                        _ = orders.changed() => {}
+                        () = async {
+                            serve_term(server, term, &mut worker).await;
+                            std::future::pending().await
+                        } => {}
+                    }
+                }
+            })
+        })
+    };
+    let thread = std::thread::Builder::new().name("replica".into()).stack_size(STACK_BYTES);
+    thread.spawn(run).expect("a thread starts");
+}
+
+async fn serve_term(server: &'static Server, term: u64, worker: &mut Worker) {
+    let following = &server.replication.following;
+    let Some(status) = following.hold_term_if(term).map(|_term| following.status()) else { return };
+    match status {
+        Status { failover: Some(Failover::Waiting { target, deadline, is_forced }), .. } => {
+            failover::await_successor(server, term, (target, deadline, is_forced)).await;
+        }
+        Status { primary: Some(primary), .. } => follow(server, term, worker, &primary).await,
+        _ => {}
+    }
+}
+
+async fn follow(server: &'static Server, term: u64, worker: &mut Worker, primary: &Address) {
+    let (replication, Address { host, port }) = (&server.replication, primary);
+    // They would take elements that the primary still has.
+    while !worker.end_waits(server, &UNBLOCKED) {
+        sleep(RETRY_PAUSES.0).await;
+    }
+    let (mut pause, mut last_cause) = (RETRY_PAUSES.0, String::new());
+    let mut attempt = Attempt { server, term, worker, has_asked_to_take_over: false };
+    while !server.is_stopping() {
+        let Err(fault) = attempt.run(primary).await;
+        let Some(held) = replication.following.hold_term_if(term) else { return };
+        let status = replication.following.status();
+        if status.link == Link::Up {
+            pause = RETRY_PAUSES.0;
+            last_cause.clear();
+            replication.following.note(|status| status.down_since = Some(Instant::now()));
+        }
+        let cause = match fault {
+            Fault::Fatal(cause) => {
+                tracing::error!(
+                    "no longer following {host}:{port}: {cause}. REPLICAOF tries again"
+                );
+                replication.lineage.forget();
+                replication.primary.disconnect_replicas();
+                return replication.following.change(|status| status.link = Link::Halted(cause));
+            }
+            // An earlier attempt has made it one, and its answer was lost.
+            Fault::Refused(cause)
+                if status.failover.is_some() && cause.contains("sent to a master") =>
+            {
+                end_failover(server);
+                cause
+            }
+            // With no answer to that request, it may be the primary already.
+            Fault::Broken(cause) if attempt.has_asked_to_take_over => cause,
+            Fault::Broken(cause) | Fault::Refused(cause) if status.failover.is_some() => {
+                tracing::warn!("the failover to {host}:{port} is aborted: {cause}");
+                return role::lead(server, held);
+            }
+            Fault::Broken(cause) | Fault::Refused(cause) => cause,
+        };
+        replication.following.change(|status| status.link = Link::Down);
+        drop(held);
+        if cause != last_cause && !server.is_stopping() {
+            tracing::warn!("no link to the primary {host}:{port}: {cause}");
+            last_cause = cause;
+        }
+        sleep(pause).await;
+        pause = (2 * pause).min(RETRY_PAUSES.1);
+    }
+}
+
+fn end_failover(server: &Server) {
+    server.replication.following.change(|status| status.failover = None);
+    role::resume_writes(server);
+}
+
+struct Attempt<'w> {
+    server: &'static Server,
+    term: u64,
+    worker: &'w mut Worker,
+    has_asked_to_take_over: bool,
+}
+
+impl Attempt<'_> {
+    /// Lasts as long as the link does.
+    async fn run(&mut self, primary: &Address) -> Result<Infallible, Fault> {
+        let (server, replication) = (self.server, &self.server.replication);
+        if let Some(_term) = replication.following.hold_term_if(self.term) {
+            replication.following.note(|status| status.link = Link::Connecting);
+        }
+        let mut wire = Wire::connect(server, primary).await?;
+        handshake::introduce(server, &mut wire).await?;
+        let hands_over = replication.following.status().failover.is_some();
+        self.has_asked_to_take_over |= hands_over;
+        let start = handshake::ask_for_changes(server, &mut wire, hands_over).await?;
+        let mut applier = Applier::new(server, self.worker, (wire.endpoints, wire.fd), self.term);
+        if hands_over {
+            applier.in_term(|| end_failover(server))?;
+        }
+        let (host, port) = (&primary.host, primary.port);
+        match start {
+            Start::Copy { id, offset } => {
+                tracing::info!("taking a full copy from the primary {host}:{port}");
+                copy::take(server, &mut wire, &mut applier, (id, offset)).await?;
+            }
+            Start::Resume { id } => applier.in_term(|| {
+                if let Some(id) = id.filter(|id| *id != replication.lineage.history().id) {
+                    replication.lineage.branch(id, server.engine.keyspace.log().end().offset);
+                    replication.primary.disconnect_replicas();
+                }
+            })?,
+        }
+        replication.primary.keep_backlog();
+        applier.begin(std::mem::take(&mut wire.unread))?;
+        applier.in_term(|| {
+            replication
+                .following
+                .change(|status| (status.link, status.down_since) = (Link::Up, None));
+        })?;
+        let offset = server.engine.keyspace.log().end().offset;
+        tracing::info!("following the primary {host}:{port} from offset {offset}");
+        let client = Arc::clone(applier.client());
+        tokio::select! {
+            outcome = stream(server, &mut wire, &mut applier) => outcome,
+            () = dismissed(&client) => Err(Fault::Broken("the connection was closed here".into())),
+        }
+    }
+}
+
+/// By `CLIENT KILL`, or for a stop.
+async fn dismissed(client: &Client) {
+    poll_fn(|task| {
+        client.mailbox.attach(task.waker());
+        client.mailbox.answer();
+        let is_dismissed = client.is(ClientFlags::KILLED | ClientFlags::DRAINING);
+        if is_dismissed { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}
+
+async fn stream(
+    server: &Server,
+    wire: &mut Wire,
+    applier: &mut Applier<'_>,
+) -> Result<Infallible, Fault> {
+    let keyspace = &server.engine.keyspace;
+    let (mut ack_due, mut short_since) = (tokio::time::Instant::now(), None);
+    loop {
+        let is_asked = applier.apply()?;
+        let now = tokio::time::Instant::now();
+        if is_asked || ack_due <= now {
+            wire.send(&["REPLCONF", "ACK", &keyspace.log().end().offset.to_string()]).await?;
+            applier.client().activity.last_ms.store(keyspace.clock().now_ms(), Relaxed);
+            ack_due = now + ACK_PERIOD;
+        }
+        let Some(input) = applier.input() else {
+            if now - *short_since.get_or_insert(now) > MEMORY_PATIENCE {
+                return Err(Fault::Fatal(
+                    "the primary's data needs more memory than there is".into(),
+                ));
+            }
+            sleep(MEMORY_PAUSE).await;
+            wire.listen_again();
+            continue;
+        };
+        short_since = None;
+        if let Ok(outcome) = tokio::time::timeout_at(ack_due, wire.read_into(input)).await {
+            outcome?;
+        }
+    }
+}

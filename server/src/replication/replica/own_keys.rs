@@ -1,0 +1,56 @@
+//! The keys that clients have written on a writable replica.
+//!
+//! A replica leaves expiry to its primary, which knows nothing of these. So they are looked at in
+//! turn, and each is forgotten once it has expired or turns out to have no deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ebbcache_engine::dispatch::{Call, Engine, Worker};
+use ebbcache_engine::keyspace::Observer;
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+
+const PERIOD: Duration = Duration::from_millis(100);
+/// Looked at between two turns of the thread's other work.
+const STEP_KEYS: usize = 1000;
+/// Each round goes on while over this fraction of a step's keys could be forgotten.
+const YIELD_DIVISOR: usize = 10;
+
+/// Each with its database.
+#[derive(Default)]
+pub struct OwnKeys(Mutex<IndexSet<(usize, Box<[u8]>), ahash::RandomState>>);
+
+impl OwnKeys {
+    /// Follows a write, while its shards are held.
+    #[cold]
+    pub fn note(&self, call: &Call, database: usize) {
+        let mut keys = self.0.lock();
+        call.command.for_each_key(call.request, |key, _| _ = keys.insert((database, key.into())));
+    }
+
+    pub(super) fn clear(&self) {
+        *self.0.lock() = IndexSet::default();
+    }
+
+    /// Runs for ever.
+    pub async fn expire(&self, engine: &Arc<Engine>, observer: &dyn Observer) {
+        let (mut worker, mut next) = (None, 0);
+        loop {
+            let mut keys = self.0.lock();
+            let before = keys.len();
+            for _ in 0..before.min(STEP_KEYS) {
+                next %= keys.len();
+                let (database, key) = &keys[next];
+                let worker = worker.get_or_insert_with(|| Worker::new(Arc::clone(engine)));
+                match worker.expire_own_key(observer, *database, key) {
+                    true => next += 1,
+                    false => _ = keys.swap_remove_index(next),
+                }
+            }
+            let is_behind = before - keys.len() > STEP_KEYS / YIELD_DIVISOR;
+            drop(keys);
+            tokio::time::sleep(if is_behind { Duration::ZERO } else { PERIOD }).await;
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The connection to the primary, and why it may end.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use ebbcache_protocol::encode_request;
+use rustls::pki_types::ServerName;
+use std::os::fd::AsRawFd;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+
+use crate::client::Endpoints;
+use crate::replication::settings::Address;
+use crate::server::Server;
+
+/// The room that a read is given.
+pub const READ_BYTES: usize = 256 << 10;
+const LINE_BYTES_MAX: usize = 4 << 10;
+const CAUSE_BYTES_MAX: usize = 300;
+
+#[derive(Debug)]
+pub enum Fault {
+    /// The link is made again.
+    Broken(String),
+    /// Likewise. The primary answered with this error.
+    Refused(String),
+    /// Making it again would not help, and the keys may no longer be the primary's.
+    Fatal(String),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+/// The primary's bytes, made fit for a log, a reply and `INFO`.
+pub fn printable(bytes: &[u8]) -> String {
+    let shown = bytes.iter().take(CAUSE_BYTES_MAX);
+    shown.map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '?' }).collect()
+}
+
+trait Stream: AsyncRead + AsyncWrite + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+
+pub struct Wire {
+    server: &'static Server,
+    stream: Box<dyn Stream>,
+    pub endpoints: Endpoints,
+    pub fd: i32,
+    /// What has been read and not yet taken.
+    pub unread: Vec<u8>,
+    last_heard: Instant,
+}
+
+fn patience(server: &Server) -> Duration {
+    Duration::from_secs(server.settings().replication.timeout_seconds.into())
+}
+
+async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, "no answer within repl-timeout");
+    timeout(patience, work).await.map_err(silent)?
+}
+
+impl Wire {
+    pub async fn connect(server: &'static Server, primary: &Address) -> io::Result<Self> {
+        let (settings, patience) = (server.settings(), patience(server));
+        let socket = within(patience, TcpStream::connect((&*primary.host, primary.port))).await?;
+        socket.set_nodelay(true)?;
+        let (peer, local, fd) = (socket.peer_addr()?, socket.local_addr()?, socket.as_raw_fd());
+        let stream: Box<dyn Stream> = if settings.replication.uses_tls {
+            let connector =
+                TlsConnector::from(settings.tls_for_primary().map_err(io::Error::other)?);
+            let name = ServerName::try_from(primary.host.clone()).unwrap_or(peer.ip().into());
+            Box::new(within(patience, connector.connect(name, socket)).await?)
+        } else {
+            Box::new(socket)
+        };
+        let endpoints = Endpoints::Tcp { peer, local };
+        Ok(Self { server, stream, endpoints, fd, unread: Vec::new(), last_heard: Instant::now() })
+    }
+
+    pub async fn send(&mut self, words: &[impl AsRef<[u8]>]) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        encode_request(&mut bytes, words);
+        self.send_raw(&bytes).await
+    }
+
+    pub async fn send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
+        within(patience(self.server), async {
+            self.stream.write_all(bytes).await?;
+            self.stream.flush().await
+        })
+        .await
+    }
+
+    /// Adds to `buffer`, which has room. Cancelling it loses nothing.
+    pub async fn read_into(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
+        let left = patience(self.server).saturating_sub(self.last_heard.elapsed());
+        let len = within(left, self.stream.read_buf(buffer)).await?;
+        if len == 0 {
+            return Err(io::Error::other("the primary closed the connection"));
+        }
+        self.last_heard = Instant::now();
+        let following = &self.server.replication.following;
+        following.bytes_in.fetch_add(len as u64, Relaxed);
+        following.note(|status| status.last_heard = Some(self.last_heard));
+        Ok(())
+    }
+
+    /// The primary's silence counts from now, since this side has been too busy to listen.
+    pub fn listen_again(&mut self) {
+        self.last_heard = Instant::now();
+    }
+
+    /// Adds to `unread`.
+    pub async fn read(&mut self) -> io::Result<()> {
+        let mut unread = std::mem::take(&mut self.unread);
+        unread.reserve(READ_BYTES);
+        let outcome = self.read_into(&mut unread).await;
+        self.unread = unread;
+        outcome
+    }
+
+    /// The next line that is not empty, since a busy primary sends empty ones to say that it lives.
+    pub async fn read_line(&mut self) -> io::Result<Vec<u8>> {
+        loop {
+            let start = self.unread.len() - self.unread.trim_ascii_start().len();
+            self.unread.drain(..start);
+            if let Some(end) = memchr::memchr(b'\n', &self.unread) {
+                let line: Vec<_> = self.unread.drain(..=end).collect();
+                return Ok(line.trim_ascii_end().into());
+            }
+            if self.unread.len() > LINE_BYTES_MAX {
+                return Err(io::Error::other("the primary sent a line that does not end"));
+            }
+            self.read().await?;
+        }
+    }
+}
