@@ -73,6 +73,13 @@ impl Database {
         Arena::padded(draft.len()) + outside
     }
 
+    /// About what `bytes_of` would give if the value were plain, found without expanding it.
+    pub fn plain_bytes_of(&self, record: Record) -> usize {
+        self.compressed(record).map_or(self.bytes_of(record), |compressed| {
+            Self::bytes_with(record, &Value::string(&[])) + compressed.header().plain_len
+        })
+    }
+
     pub(super) fn validate_forms(&self, handles: &[Handle]) {
         let mut recount = Forms::default();
         for &handle in handles {

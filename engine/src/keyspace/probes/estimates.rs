@@ -80,14 +80,32 @@ fn size_prefixes(keyspace: &Keyspace, shard: &Shard, rule: PrefixRule, sizes: &m
         survey(database, |_, seen| seen < quota, |record| records.push(record));
         let weight = database.len() as f64 / records.len() as f64;
         for record in records.drain(..).filter(|record| keyspace.serves_key(record.key())) {
-            sizes.add(record.key(), rule, database.bytes_of(record), weight);
+            // A prefix may have one key, and no reply may give the compressed size of one value.
+            sizes.add(record.key(), rule, database.plain_bytes_of(record), weight);
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::config::Compression;
+    use crate::testing::noise;
     use crate::tests::limited;
+
+    #[test]
+    fn a_prefix_does_not_tell_how_well_its_one_value_compresses() {
+        let mut cache = limited(0, "noeviction");
+        cache.configure(|config| config.compression = Compression::Stress);
+        cache.run(&[&b"SET"[..], b"a:key", &[b'x'; 3000]]);
+        cache.run(&[&b"SET"[..], b"b:key", &noise(3000)]);
+        let keyspace = &cache.engine.keyspace;
+        assert_eq!(
+            keyspace.census().shards.iter().map(|it| it.compressed.values).sum::<usize>(),
+            2
+        );
+        let sizes: Vec<_> = keyspace.estimates().prefixes().iter().map(|it| it.bytes).collect();
+        assert!(matches!(sizes[..], [a, b] if a == b && a > 3000), "{sizes:?}");
+    }
 
     #[test]
     fn prefixes_are_sized_while_the_first_shard_stays_busy() {
