@@ -47,7 +47,7 @@ impl Cuts {
     pub fn is_too_large_to_copy(&self, database: &Database, record: Record) -> bool {
         database.is_needed_as_it_is(record)
             && database.bytes_of(record) > COPY_IN_PASSING_MAX
-            && !matches!(database.value(record).body, View::Large(it) if it.shares_with_duplicates())
+            && !matches!(database.body(record), View::Large(it) if it.shares_with_duplicates())
             && !self.ledger.is_abandoned()
     }
 
