@@ -17,7 +17,7 @@ use crate::server::Server;
 
 /// How long a library's code may take to register its functions, as in Redis.
 const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
-/// One that has passed that test must not fail it for being restored on a slower machine.
+/// One that has passed that test must not fail it in a file, a payload or a slower replica.
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn examine(server: &'static Server, source: &[u8], timeout: Duration) -> Result<Library> {
@@ -32,7 +32,8 @@ pub fn load(cx: &mut Context, source: &[u8], policy: Policy) -> Result<Box<[u8]>
     if policy == Policy::Append && server.scripting.functions.has_library(&name) {
         return Err(CommandError::quoting("ERR Library '", &name, "' already exists"));
     }
-    add(cx, vec![examine(server, source, LOAD_TIMEOUT)?], policy).map(|()| name)
+    let timeout = if cx.session.replays { RESTORE_TIMEOUT } else { LOAD_TIMEOUT };
+    add(cx, vec![examine(server, source, timeout)?], policy).map(|()| name)
 }
 
 pub fn restore(cx: &mut Context, sources: &[Vec<u8>], policy: Policy) -> Result {
