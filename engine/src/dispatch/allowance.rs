@@ -48,7 +48,7 @@ impl Context<'_> {
 
     /// No reply need be longer than this for whatever is stored to be read.
     #[inline]
-    fn longest_useful_reply(&self) -> usize {
+    pub(crate) fn longest_useful_reply(&self) -> usize {
         let limit = match self.config().maxmemory {
             0 => REPLY_LIMIT_WITHOUT_MAXMEMORY,
             maxmemory => maxmemory,

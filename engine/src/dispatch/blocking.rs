@@ -13,6 +13,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ahash::AHashSet;
 use ebbcache_protocol::Reply;
 
 use super::{Args, Blocked, Context, Host, Origin, Replies, Session, Stop, Worker};
@@ -112,7 +113,10 @@ impl Context<'_> {
             return false;
         }
         let waiter = Arc::new(waiter);
-        let interests = keys.iter().map(|key| self.db.interests().wait_on(key, &waiter)).collect();
+        // Each place in a key's line costs every write to that key a look at the whole request.
+        let mut seen = AHashSet::new();
+        let distinct = keys.iter().filter(|&key| keys.len() == 1 || seen.insert(key));
+        let interests = distinct.map(|key| self.db.interests().wait_on(key, &waiter)).collect();
         let engine = Arc::clone(&self.session.engine);
         let silent = self.session.replies != Replies::On;
         self.session.blocked = Some(Blocked { engine, waiter, interests, timeout, silent });

@@ -19,6 +19,7 @@ const UNCOUNTED: u16 = u16::MAX;
 /// In a zipmap it stands for an unknown count, or comes before a length of four bytes.
 const ZIPMAP_LARGE: u8 = 254;
 
+#[derive(Clone)]
 pub struct Elements<'a> {
     container: Container,
     rest: &'a [u8],

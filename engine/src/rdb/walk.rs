@@ -16,6 +16,8 @@ const STREAM_PART_BYTES: u64 = 256;
 const PENDING_BYTES: u64 = 96;
 /// A template's names are expanded to be counted, before any room is made for them.
 const NAMES_BYTES_MAX: u64 = 16 << 20;
+/// What one of those names takes beside its text while its hash is decoded.
+const NAME_BYTES: u64 = 64;
 /// From here on the length of a score's text stands for NaN or an infinity.
 pub const SCORE_NOT_FINITE: u8 = 253;
 
@@ -94,10 +96,11 @@ impl<I: Input> Walker<'_, I> {
             }),
             Layout::Hash(Plain, deadlines) => self.each(|it| it.field(deadlines)),
             Layout::Stream(revision) => self.stream(revision),
-            Layout::HashWithTemplate(values) => match (self.own_names()?, values) {
-                (count, Plain) => self.strings(count),
-                _ => self.string(),
-            },
+            Layout::HashWithTemplate(values) => {
+                let count = self.own_names()?;
+                self.expanded = self.expanded.saturating_add(count * NAME_BYTES);
+                if values == Plain { self.strings(count) } else { self.string() }
+            }
             Layout::HashByTemplate(Plain) => {
                 let names = self.templates.names(self.input.length()?)?;
                 self.strings(names.len() as u64)

@@ -176,6 +176,16 @@ fn restore_makes_room_for_what_a_payload_really_expands_to() {
 }
 
 #[test]
+fn room_is_made_for_a_list_of_a_templates_names_however_short_they_are() {
+    let mut cache = TestCache::new(Resp::V2);
+    cache.configure(|config| config.maxmemory = 1 << 20);
+    let count: u32 = 50_000;
+    let empty_names_and_values = vec![0; 2 * count as usize];
+    let body = [b"\x1F\x01\x80", &count.to_be_bytes()[..], &empty_names_and_values].concat();
+    assert!(cache.run(&[&b"RESTORE"[..], b"k", b"0", &payload_of(&body, 15)]).starts_with(b"-OOM"));
+}
+
+#[test]
 fn a_restored_list_serves_a_blocked_move() {
     let mut cache = TestCache::new(Resp::V2);
     let mut waiter = cache.connect();

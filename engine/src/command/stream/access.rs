@@ -58,6 +58,13 @@ pub fn edit_group<R>(
     edit(cx, key, |stream| stream.update_group(name, change)).expect("the group was found")
 }
 
+/// Stops measuring a reply that no allowance would cover. A short request can name one long stream
+/// or entry countless times.
+pub fn refuse_if_hopeless(cx: &Context, reply_bytes: usize) -> Result {
+    let is_hopeless = reply_bytes > cx.longest_useful_reply();
+    if is_hopeless { Err(CommandError::LongReply(reply_bytes)) } else { Ok(()) }
+}
+
 /// What a command that is allowed when memory is full is about to add to a group.
 pub struct Growth {
     entries: usize,

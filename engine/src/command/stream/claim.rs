@@ -1,10 +1,10 @@
 //! `XCLAIM` and `XAUTOCLAIM`: a consumer takes over the entries that others have left pending.
 
-use super::access::{Growth, edit_group, find, require_group};
+use super::access::{Growth, edit_group, find, refuse_if_hopeless, require_group};
 use super::arguments::{Ids, integer_or, no_key_or_group, parse_id, parse_start};
 use super::effects::Visit;
 use crate::command::prelude::*;
-use crate::value::stream::{Entry, Group, ID_REPLY_BYTES, Id, Log};
+use crate::value::stream::{Entry, Group, ID_REPLY_BYTES, Id, Log, Stream};
 
 const DEFAULT_COUNT: usize = 100;
 /// `XAUTOCLAIM` looks at this many entries for each that it is asked for.
@@ -45,10 +45,15 @@ impl Terms {
         ids: &[Id],
         reply: &mut Reply,
     ) -> Result<Vec<Id>> {
-        let stream = find(cx, key, Lookup::empty())?.expect("it was found");
-        let entry = |id| if self.is_id_only { None } else { stream.log.get(id) };
-        let sizes = ids.iter().map(|&id| entry(id).map_or(ID_REPLY_BYTES, Entry::reply_bytes));
-        let bytes = sizes.fold(ID_REPLY_BYTES, usize::saturating_add);
+        let stream = cx.again(key).expect("it was found").value().typed::<Stream>()?.stream();
+        let (mut bytes, unasked) = (ID_REPLY_BYTES, cx.reply_limit());
+        for &id in ids {
+            let entry = if self.is_id_only { None } else { stream.log.get(id) };
+            bytes += entry.map_or(ID_REPLY_BYTES, Entry::reply_bytes);
+            if bytes > unasked {
+                refuse_if_hopeless(cx, bytes)?;
+            }
+        }
         let group = stream.groups().get(name).expect("it was found");
         let growth = Growth::of(group, Some(consumer), if self.is_forced { ids.len() } else { 0 });
         cx.check_reply_size(1, bytes)?;

@@ -30,6 +30,13 @@ pub fn record_trim(cx: &mut Context, key: &[u8], len: usize, references: Referen
     cx.record(&[&[b"XTRIM", key, b"MAXLEN", digits.format(len).as_bytes()], option].concat());
 }
 
+/// Records a command that ends with a group's last delivered ID and its count of entries read.
+pub fn record_position(cx: &mut Context, before: &[&[u8]], last: Id, read: Option<u64>) {
+    let mut digits = itoa::Buffer::new();
+    let read = digits.format(read.map_or(-1, |read| read as i64)).as_bytes();
+    record_with_ids(cx, before, &[last], &[b"ENTRIESREAD", read]);
+}
+
 /// A consumer's dealings with its group in one command, which are then announced and recorded.
 pub struct Visit {
     pub owner: Owner,
@@ -101,13 +108,7 @@ impl Visit {
         }
         record_with_ids(cx, &[b"XACK", key, group], &self.dropped, &[]);
         if let Some((last, read)) = self.progress {
-            let read = count.format(read.map_or(-1, |read| read as i64)).as_bytes();
-            record_with_ids(
-                cx,
-                &[b"XGROUP", b"SETID", key, group],
-                &[last],
-                &[b"ENTRIESREAD", read],
-            );
+            record_position(cx, &[b"XGROUP", b"SETID", key, group], last, read);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::access::{CONSUMER_CREATED, edit, edit_group, find};
 use super::arguments::{no_group, parse_id, parse_position};
+use super::effects::{record_position, record_with_ids};
 use crate::command::prelude::*;
 use crate::value::stream::{Group, Id, Log, Stream};
 
@@ -15,7 +16,7 @@ const CREATED: Event = Event::stream("xgroup-create");
 struct Options {
     may_create: bool,
     entries_read: Option<u64>,
-    /// A primary's count is taken as it is.
+    /// A primary's count is taken as it is, so a count that was lowered is recorded as lowered.
     replays: bool,
 }
 
@@ -60,14 +61,18 @@ pub fn create(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         return Err(args.subcommand_error());
     }
     let id = if id == b"$" { last.unwrap_or(Id::ZERO) } else { parse_id(id)? };
-    cx.upsert::<Stream, _>(key, CREATED, |editor, _| {
+    let read = cx.upsert::<Stream, _>(key, CREATED, |editor, _| {
         let stream = editor.stream();
-        let is_new = stream.add_group(Group::new(name, id, options.entries_read_of(&stream.log)));
+        let read = options.entries_read_of(&stream.log);
         let taken = CommandError::new("BUSYGROUP Consumer Group name already exists");
-        is_new.then_some(()).ok_or(taken)
+        stream.add_group(Group::new(name, id, read)).then_some(read).ok_or(taken)
     })?;
     if last.is_some() {
         cx.note_quiet_change(key, Some(CREATED));
+    }
+    if read != options.entries_read {
+        record_with_ids(cx, &[b"XGROUP", b"CREATE", key, name], &[id], &[b"MKSTREAM"]);
+        record_position(cx, &[b"XGROUP", b"SETID", key, name], id, read);
     }
     reply.ok();
     Ok(())
@@ -81,10 +86,14 @@ pub fn setid(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         return Err(args.subcommand_error());
     }
     let id = if id == b"$" { last } else { parse_position(id, 0)? };
-    edit_group(cx, key, name, |group, log| {
+    let read = edit_group(cx, key, name, |group, log| {
         (group.last_delivered, group.entries_read) = (id, options.entries_read_of(log));
+        group.entries_read
     });
     cx.note_quiet_change(key, Some(Event::stream("xgroup-setid")));
+    if read != options.entries_read {
+        record_position(cx, &[b"XGROUP", b"SETID", key, name], id, read);
+    }
     cx.wake_waiters(key);
     reply.ok();
     Ok(())

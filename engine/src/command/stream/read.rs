@@ -1,6 +1,6 @@
 //! `XREAD`: the entries after given IDs, at once or when they arrive.
 
-use super::access::find;
+use super::access::{find, refuse_if_hopeless};
 use super::arguments::{Ids, parse_id};
 use super::range::reply_entries;
 use super::read_options::{ReadOptions, StreamsReply};
@@ -42,8 +42,11 @@ pub fn xread(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         let stream = if cx.may_serve_from(key) { find(cx, key, Lookup::READ)? } else { None };
         after.push(resolve(id, stream.map(|stream| &stream.log))?);
     }
-    let mut streams = StreamsReply::begin(reply);
+    let (start, mut streams) = (reply.len(), StreamsReply::begin(reply));
     for (key, &id) in keys.iter().zip(&after) {
+        if reply.overflowed() {
+            refuse_if_hopeless(cx, reply.wanted_len() - start)?;
+        }
         if cx.may_serve_from(key)
             && let Some(Stream { log, .. }) = find(cx, key, Lookup::READ)?
             && log.has_after(id)

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::access::{Growth, edit_group, find, find_group};
+use super::access::{Growth, edit_group, find, find_group, refuse_if_hopeless};
 use super::arguments::{no_key_or_group, parse_id};
 use super::effects::Visit;
 use super::read_options::{ReadOptions, StreamsReply};
@@ -202,6 +202,7 @@ pub fn xreadgroup(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
             let stream = find(cx, key, Lookup::empty())?.expect("it was checked");
             bytes = bytes
                 .saturating_add(source.measure(stream, &options).1 + key.len() + ID_REPLY_BYTES);
+            refuse_if_hopeless(cx, bytes)?;
         }
         cx.check_reply_size(1, bytes)?;
     }

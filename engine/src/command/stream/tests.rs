@@ -288,3 +288,63 @@ fn an_element_that_just_fills_two_bytes_of_back_length_takes_no_third() {
     let Frame::Bulk(payload) = cache.ask("DUMP s") else { panic!("no payload") };
     assert!(payload.windows(5).any(|bytes| bytes == b"x\x7F\xFF\x04\x01"));
 }
+
+#[test]
+fn a_count_of_entries_read_is_recorded_as_it_was_stored() {
+    let mut cache = with_entries(2);
+    let effects = cache.effects_of(|cache| {
+        run(
+            cache,
+            "XGROUP SETID s g $ ENTRIESREAD 9 \n XGROUP CREATE t g 0 MKSTREAM ENTRIESREAD 9",
+        );
+    });
+    let effects: Vec<_> = effects.iter().filter(|line| line.starts_with('X')).collect();
+    let (moved, made) = ("XGROUP SETID s g 2-0 ENTRIESREAD 2", "XGROUP CREATE t g 0-0 MKSTREAM");
+    assert_eq!(effects, [moved, made, "XGROUP SETID t g 0-0 ENTRIESREAD 0"]);
+
+    let most = i64::MAX;
+    run(&mut cache, &format!("XSETID s 2 ENTRIESADDED {most} \n XADD s 3 a b"));
+    run(&mut cache, &format!("XGROUP SETID s g 2 ENTRIESREAD {most}"));
+    let effects = cache.effects_of(|cache| run(cache, "XREADGROUP GROUP g c STREAMS s >"));
+    assert!(effects.contains(&format!("XGROUP SETID s g 3-0 ENTRIESREAD {most}")), "{effects:?}");
+    cache.validate();
+}
+
+/// Each would take minutes if it went through all that it names.
+#[test]
+fn naming_a_stream_or_an_entry_countless_times_is_quick() {
+    const TIMES: usize = 30_000;
+    let mut cache = with_entries(0);
+    let fields = format!(" name {}", "v".repeat(100)).repeat(10_000);
+    run(&mut cache, &format!("XADD s 1{fields}"));
+    cache.configure(|config| config.maxmemory = 8 << 20);
+    let [keys, zeros, ones, nines, news] =
+        [" s", " 0", " 1", " 9", " >"].map(|it| it.repeat(TIMES));
+    let too_large = Frame::Error("OOM the reply would be larger than memory allows".into());
+    for line in [
+        format!("XREAD STREAMS{keys}{zeros}"),
+        format!("XREADGROUP GROUP g c STREAMS{keys}{news}"),
+        format!("XCLAIM s g c 0{ones} FORCE"),
+    ] {
+        assert!(cache.ask(&line) == too_large, "{line:.12}");
+    }
+    let mut reader = cache.connect();
+    reader.check(&format!("XREAD BLOCK 0 STREAMS{keys}{nines}"), "");
+    (2..=9).for_each(|id| run(&mut cache, &format!("XADD s {id} a b")));
+    assert_eq!(served(&mut reader), None);
+    run(&mut cache, "XPENDING s g => [0 nil nil nil]");
+}
+
+#[test]
+fn entries_with_more_fields_than_a_listpack_counts_are_restored() {
+    let mut cache = TestCache::without_replica(Resp::V2);
+    cache.configure(|config| config.packing.stream_node_bytes = 0);
+    run(&mut cache, &format!("XADD s 1{}", " a 1".repeat(33_000)));
+    run(&mut cache, "XADD s 2 b 2 c three \n XADD s 3 b 2 \n XDEL s 3");
+    for removed in [0, 1] {
+        run(&mut cache, &format!("XDEL s {removed}"));
+        let Frame::Bulk(payload) = cache.ask("DUMP s") else { panic!("no payload") };
+        cache.run(&[&b"RESTORE"[..], b"t", b"0", &payload, b"REPLACE"]);
+        assert!(cache.run(&["XRANGE", "t", "-", "+"]) == cache.run(&["XRANGE", "s", "-", "+"]));
+    }
+}

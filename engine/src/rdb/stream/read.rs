@@ -8,7 +8,7 @@ use crate::rdb::format::Container;
 use crate::rdb::input::{Input, Strings};
 use crate::value::element::Element;
 use crate::value::stream::{
-    Chunk, DELIVERIES_MAX, Group, Id, Log, Owner, Producers, Retention, Stream,
+    COUNT_MAX, Chunk, DELIVERIES_MAX, Group, Id, Log, Owner, Producers, Retention, Stream,
 };
 
 const BAD_NODE: Cause = Cause::Corrupt("a node of a stream is malformed");
@@ -53,27 +53,65 @@ fn integer(elements: &mut Elements) -> Result<i64> {
     }
 }
 
+/// One column of some rows of a node. It reads them anew each time, since a list of them would take
+/// eight times the node's memory, which nobody has made room for.
+#[derive(Clone)]
+struct NodeColumn<'a> {
+    elements: Elements<'a>,
+    rows: usize,
+    width: usize,
+    at: usize,
+}
+
+impl<'a> NodeColumn<'a> {
+    /// Checks the rows that come next and steps over them. Gives their first column.
+    fn take(elements: &mut Elements<'a>, rows: i64, width: usize) -> Result<Self> {
+        let rows = rows.try_into().or(Err(BAD_NODE))?;
+        let column = Self { elements: elements.clone(), rows, width, at: 0 };
+        (0..rows.saturating_mul(width)).try_for_each(|_| elements.required().map(drop))?;
+        Ok(column)
+    }
+}
+
+impl<'a> Iterator for NodeColumn<'a> {
+    type Item = Element<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Element<'a>> {
+        self.rows = self.rows.checked_sub(1)?;
+        let mut found = None;
+        for at in 0..self.width {
+            let element = self.elements.required().expect("the rows were checked");
+            found = found.or((at == self.at).then_some(element));
+        }
+        found.map(Element::to_store)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.rows, Some(self.rows))
+    }
+}
+
+impl ExactSizeIterator for NodeColumn<'_> {}
+
 /// Adds the entries of a node, but for the deleted ones, as one chunk.
 fn read_node(base: Id, listpack: &[u8], log: &mut Log) -> Result {
     let elements = &mut Elements::new(Container::Listpack, listpack)?;
-    let (live, deleted) = (integer(elements)?, integer(elements)?);
-    let node_names = (0..integer(elements)?).map(|_| elements.required().map(Element::to_store));
-    let node_names = node_names.collect::<Result<Vec<_>>>()?;
+    let (live, deleted, fields) = (integer(elements)?, integer(elements)?, integer(elements)?);
+    let node_names = NodeColumn::take(elements, fields, 1)?;
     integer(elements)?;
-    let (mut chunk, mut names, mut values) = (None::<Chunk>, Vec::new(), Vec::new());
+    let mut chunk = None::<Chunk>;
     for _ in 0..live.saturating_add(deleted) {
         let flags = integer(elements)?;
         let ms = base.ms.wrapping_add_signed(integer(elements)?);
         let id = Id { ms, sequence: base.sequence.wrapping_add_signed(integer(elements)?) };
-        let has_own_names = flags & flag::NODE_NAMES == 0;
-        names.clear();
-        values.clear();
-        for _ in 0..if has_own_names { integer(elements)? } else { node_names.len() as i64 } {
-            if has_own_names {
-                names.push(elements.required()?.to_store());
-            }
-            values.push(elements.required()?.to_store());
-        }
+        let (names, values) = if flags & flag::NODE_NAMES == 0 {
+            let fields = integer(elements)?;
+            let names = NodeColumn::take(elements, fields, 2)?;
+            (Some(names.clone()), NodeColumn { at: 1, ..names })
+        } else {
+            (None, NodeColumn::take(elements, fields, 1)?)
+        };
         integer(elements)?;
         if flags & flag::DELETED != 0 {
             continue;
@@ -81,12 +119,12 @@ fn read_node(base: Id, listpack: &[u8], log: &mut Log) -> Result {
         if id <= chunk.as_ref().map_or(log.last_id(), Chunk::last) {
             return Err(OUT_OF_ORDER);
         }
-        let chunk = chunk.get_or_insert_with(|| {
-            let blank = || vec![Element::Bytes(&[]); node_names.len()];
-            let usual = if has_own_names { &blank() } else { &values };
-            Chunk::new(id, &node_names, usual, listpack.len())
+        let blanks = std::iter::repeat_n(Element::Bytes(&[]), node_names.len());
+        let chunk = chunk.get_or_insert_with(|| match names {
+            Some(_) => Chunk::new(id, node_names.clone(), blanks, listpack.len()),
+            None => Chunk::new(id, node_names.clone(), values.clone(), listpack.len()),
         });
-        chunk.push(id, has_own_names.then_some(&names), &values);
+        chunk.push(id, names, values);
     }
     if elements.next()?.is_some() || chunk.as_ref().map_or(0, Chunk::len) as i64 != live {
         return Err(BAD_NODE);
@@ -127,7 +165,8 @@ impl StreamReader<'_, '_> {
         if self.revision >= 2 {
             // The first ID follows from the entries.
             id_of_lengths(self.input)?;
-            (log.max_deleted, log.added) = (id_of_lengths(self.input)?, self.input.length()?);
+            log.max_deleted = id_of_lengths(self.input)?;
+            log.added = self.input.length()?.min(COUNT_MAX);
         }
         Ok(())
     }
@@ -136,7 +175,7 @@ impl StreamReader<'_, '_> {
         let (name, last_delivered) = (self.strings.text(self.input)?, id_of_lengths(self.input)?);
         let entries_read = match self.revision {
             1 => log.added_up_to(last_delivered),
-            _ => Some(self.input.length()?).filter(|&read| read != u64::MAX),
+            _ => Some(self.input.length()?).filter(|&read| read <= COUNT_MAX),
         };
         let mut group = Group::new(name, last_delivered, entries_read);
         let mut pending = self.pending()?;

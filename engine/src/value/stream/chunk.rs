@@ -10,13 +10,12 @@
 //! Numbers are varints, and names and values are `Element`s. The template is the first entry's
 //! fields. A deleted entry keeps its bytes until its chunk goes.
 
-use super::entry::{AS_TEMPLATE, Entry, Fields, put_varint, take_varint, varint_len};
+use super::entry::{AS_TEMPLATE, Column, Entry, Fields, put_varint, take_varint, varint_len};
 use super::id::Id;
 use super::listpack;
 use super::part::Part;
 use super::sorted::Item;
 use crate::memory::{Block, movable};
-use crate::value::element::Element;
 
 const DELETED: u8 = 1 << 7;
 const OWN_NAMES: u8 = 1 << 6;
@@ -118,14 +117,13 @@ impl<'a> Iterator for Entries<'a> {
     }
 }
 
-fn pairs_len(names: &[Element], values: &[Element]) -> usize {
-    let elements = names.iter().chain(values).map(|element| element.encoded_len());
-    varint_len(names.len() as u64) + elements.sum::<usize>()
+fn pairs_len<'a>(names: impl Column<'a>, values: impl Column<'a>) -> usize {
+    varint_len(names.len() as u64) + names.chain(values).map(|it| it.encoded_len()).sum::<usize>()
 }
 
-fn put_pairs(names: &[Element], values: &[Element], out: &mut [u8]) {
+fn put_pairs<'a>(names: impl Column<'a>, values: impl Column<'a>, out: &mut [u8]) {
     let out = put_varint(names.len() as u64, out);
-    names.iter().zip(values).fold(out, |out, (name, value)| value.encode(name.encode(out)));
+    names.zip(values).fold(out, |out, (name, value)| value.encode(name.encode(out)));
 }
 
 /// Reads.
@@ -169,9 +167,9 @@ impl Chunk {
     }
 
     #[inline]
-    pub fn has_names(&self, names: &[Element]) -> bool {
+    pub fn has_names<'a>(&self, names: impl Column<'a>) -> bool {
         let template = self.template();
-        template.len() == names.len() && template.zip(names).all(|((own, _), name)| own == *name)
+        template.len() == names.len() && template.zip(names).all(|((own, _), name)| own == name)
     }
 
     /// What Redis holds against `stream-node-max-entries` and `stream-node-max-bytes`.
@@ -193,10 +191,15 @@ impl Chunk {
 /// Writes. Elements must be in the form that `Element::new` gives.
 impl Chunk {
     /// A chunk with this template, for entries from `base` on, and room for about `bytes` of them.
-    pub fn new(base: Id, names: &[Element], values: &[Element], bytes: usize) -> Self {
-        let used = pairs_len(names, values);
+    pub fn new<'a>(
+        base: Id,
+        names: impl Column<'a>,
+        values: impl Column<'a>,
+        bytes: usize,
+    ) -> Self {
+        let used = pairs_len(names.clone(), values.clone());
         let mut block = Block::new(bytes.max(used + values.len() + 16));
-        put_pairs(names, values, &mut block);
+        put_pairs(names.clone(), values, &mut block);
         let mut chunk = Self {
             block: Part::Sole(Block::default()),
             capacity: 0,
@@ -235,12 +238,13 @@ impl Chunk {
 
     /// Adds an entry above all the others. `names` is `None` if they are the template's.
     #[inline]
-    pub fn push(&mut self, id: Id, names: Option<&[Element]>, values: &[Element]) {
-        let body_len = match names {
-            Some(names) => pairs_len(names, values),
+    pub fn push<'a, C: Column<'a>>(&mut self, id: Id, names: Option<C>, values: C) {
+        self.listpack_bytes += listpack::entry_bytes(self.base, id, names.clone(), values.clone());
+        let body_len = match names.clone() {
+            Some(names) => pairs_len(names, values.clone()),
             None => {
-                let pairs = self.template().zip(values);
-                pairs.map(|((_, usual), it)| if usual == *it { 1 } else { it.encoded_len() }).sum()
+                let pairs = self.template().zip(values.clone());
+                pairs.map(|((_, usual), it)| if usual == it { 1 } else { it.encoded_len() }).sum()
             }
         };
         let ms = id.ms - self.last.ms;
@@ -266,7 +270,7 @@ impl Chunk {
         match names {
             Some(names) => put_pairs(names, values, out),
             None => {
-                for ((_, usual), &value) in Fields::of(template).zip(values) {
+                for ((_, usual), value) in Fields::of(template).zip(values) {
                     out = if usual == value {
                         out[0] = AS_TEMPLATE;
                         &mut out[1..]
@@ -276,7 +280,6 @@ impl Chunk {
                 }
             }
         }
-        self.listpack_bytes += listpack::entry_bytes(self.base, id, names, values);
         (self.used, self.last, self.len) = (end, id, self.len + 1);
     }
 

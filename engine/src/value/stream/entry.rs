@@ -12,6 +12,11 @@ const BULK_FRAME_BYTES: usize = 15;
 const INTEGER_REPLY_BYTES: usize = 27;
 pub const ID_REPLY_BYTES: usize = 112;
 
+/// The names, or the values, of an entry that is about to be stored.
+pub trait Column<'a>: ExactSizeIterator<Item = Element<'a>> + Clone {}
+
+impl<'a, I: ExactSizeIterator<Item = Element<'a>> + Clone> Column<'a> for I {}
+
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub id: Id,

@@ -7,7 +7,7 @@
 use std::num::NonZeroU32;
 
 use super::id::Id;
-use super::log::Log;
+use super::log::{COUNT_MAX, Log};
 use super::sorted::{Item, Sorted};
 use crate::memory::{Array, movable};
 
@@ -282,7 +282,7 @@ impl Group {
     pub fn advance(&mut self, id: Id, log: &Log, first: Id) {
         let is_next = self.last_delivered >= first && !log.has_gaps_from(self.last_delivered);
         match self.entries_read {
-            Some(read) if is_next => self.entries_read = Some(read.saturating_add(1)),
+            Some(read) if is_next => self.entries_read = Some((read + 1).min(COUNT_MAX)),
             _ if log.added > 0 => self.entries_read = log.added_up_to(id),
             _ => {}
         }

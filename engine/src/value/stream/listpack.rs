@@ -2,7 +2,7 @@
 //!
 //! An approximate trim removes whole nodes, so a chunk must end where Redis's node would.
 
-use super::entry::varint_len;
+use super::entry::{Column, varint_len};
 use super::id::Id;
 use crate::value::element::Element;
 
@@ -28,8 +28,8 @@ pub fn back_length_bytes(len: usize) -> usize {
 }
 
 #[inline]
-fn bytes_of(elements: &[Element]) -> usize {
-    let one = |element: &Element| match *element {
+fn bytes_of<'a>(elements: impl Column<'a>) -> usize {
+    let one = |element| match element {
         Element::Integer(value) => integer_bytes(value),
         Element::Bytes(text) => {
             let len = text.len()
@@ -41,17 +41,17 @@ fn bytes_of(elements: &[Element]) -> usize {
             len + back_length_bytes(len)
         }
     };
-    elements.iter().map(one).sum()
+    elements.map(one).sum()
 }
 
 /// A node with no entries, but for its counts of those that are present and deleted.
-pub fn node_bytes(names: &[Element]) -> usize {
+pub fn node_bytes<'a>(names: impl Column<'a>) -> usize {
     FRAME_BYTES + integer_bytes(names.len() as i64) + bytes_of(names) + integer_bytes(0)
 }
 
 /// `names` is `None` if they are the node's.
 #[inline]
-pub fn entry_bytes(base: Id, id: Id, names: Option<&[Element]>, values: &[Element]) -> usize {
+pub fn entry_bytes<'a, C: Column<'a>>(base: Id, id: Id, names: Option<C>, values: C) -> usize {
     let count = values.len() as i64;
     let (flags, ms) = (integer_bytes(0), integer_bytes(id.ms.wrapping_sub(base.ms) as i64));
     let head = flags + ms + integer_bytes(id.sequence.wrapping_sub(base.sequence) as i64);

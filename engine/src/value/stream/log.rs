@@ -12,6 +12,8 @@ use crate::value::element::Element;
 
 /// The most text in one entry, and in a chunk of several.
 pub const ENTRY_BYTES_MAX: usize = 1 << 30;
+/// A count of entries stops here, since commands and replies spell it as a signed number.
+pub const COUNT_MAX: u64 = i64::MAX as u64;
 /// A new chunk starts with the size of the one before, up to this.
 const EXPECTED_BYTES_MAX: usize = 8 << 10;
 
@@ -154,18 +156,19 @@ impl Log {
             entries < or_most(packing.stream_node_entries)
                 && bytes + text_bytes < or_most(packing.stream_node_bytes).min(ENTRY_BYTES_MAX)
         };
+        let (names, values) = (names.iter().copied(), values.iter().copied());
         if self.chunks.last().is_some_and(has_room) {
             self.chunks.update_last(|chunk| {
-                chunk.push(id, (!chunk.has_names(&names)).then_some(&names), &values);
+                chunk.push(id, (!chunk.has_names(names.clone())).then_some(names), values);
             });
             (self.len, self.last_id) = (self.len + 1, id);
         } else {
             let expected = self.chunks.last().map_or(0, Chunk::used_bytes);
-            let mut chunk = Chunk::new(id, &names, &values, expected.min(EXPECTED_BYTES_MAX));
-            chunk.push(id, None, &values);
+            let mut chunk = Chunk::new(id, names, values.clone(), expected.min(EXPECTED_BYTES_MAX));
+            chunk.push(id, None, values);
             self.append_chunk(chunk);
         }
-        self.added = self.added.saturating_add(1);
+        self.added = (self.added + 1).min(COUNT_MAX);
     }
 
     /// Its entries must be above `last_id`. They do not count as added.

@@ -23,7 +23,7 @@ pub use chunk::Chunk;
 pub use entry::{Entry, ID_REPLY_BYTES};
 pub use group::{Consumer, DELIVERIES_MAX, Group, Owner, PENDING_BYTES, Pending};
 pub use id::Id;
-pub use log::{ENTRY_BYTES_MAX, Log};
+pub use log::{COUNT_MAX, ENTRY_BYTES_MAX, Log};
 pub use producers::{Producers, Retention};
 use sorted::{Item, Sorted};
 pub use trim::{References, Threshold, Trim, Trimmed};

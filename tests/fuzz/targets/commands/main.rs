@@ -8,7 +8,7 @@ mod generate;
 
 use std::sync::LazyLock;
 
-use ebbcache_engine::config::{Config, EventClasses, Packing, Policy};
+use ebbcache_engine::config::{Compression, Config, EventClasses, Packing, Policy};
 use ebbcache_engine::testing::TestCache;
 use ebbcache_protocol::quoting::quote;
 use ebbcache_protocol::{Frame, Resp};
@@ -28,6 +28,7 @@ fn trace(step: impl FnOnce() -> String) {
 fn configure(config: &mut Config, choices: &mut Choices) {
     config.maxmemory = choices.pick(&[8 << 20, 1 << 20, 256 << 10, 64 << 10, 16 << 10, 1]);
     config.policy = choices.pick(&Policy::NAMES).1;
+    config.compression = choices.pick(&[Compression::On, Compression::Stress]);
     config.max_string_bytes = 1 << 20;
     config.hll_sparse_max_bytes = choices.pick(&[3000, 30, 0]);
     config.events = choices.pick(&[EventClasses::empty(), EventClasses::all()]);
