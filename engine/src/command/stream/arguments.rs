@@ -80,6 +80,10 @@ pub fn integer_or(args: &mut Args, error: &'static str) -> Result<i64> {
     args.integer_or(i64::MIN..=i64::MAX, CommandError::new(error))
 }
 
+pub fn amount(args: &mut Args, if_negative: &'static str) -> Result<usize> {
+    args.integer()?.try_into().or(Err(CommandError::new(if_negative)))
+}
+
 /// A count of which zero, or less, means no limit.
 pub fn count_or_all(count: i64) -> usize {
     if count > 0 { count as usize } else { usize::MAX }

@@ -16,6 +16,7 @@ mod read_group;
 mod read_options;
 #[cfg(test)]
 mod tests;
+mod trim;
 
 use super::prelude::*;
 
@@ -32,7 +33,7 @@ pub const FAMILY: Family = Family {
              [field value ...]",
             "Adds an entry to a stream, and can trim its oldest.",
         ),
-        Command::write("xtrim", add::xtrim).arity(AtLeast(4)).key(Access::REMOVE).doc(
+        Command::write("xtrim", trim::xtrim).arity(AtLeast(4)).key(Access::REMOVE).doc(
             "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]",
             "Removes a stream's oldest entries.",
         ),
