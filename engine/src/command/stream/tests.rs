@@ -2,8 +2,11 @@
 
 use ebbcache_protocol::quoting::quote;
 use ebbcache_protocol::{Frame, Resp};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 
 use crate::config::EventClasses;
+use crate::rdb::testing::payload_of;
 use crate::testing::{START_MS, TestCache};
 
 /// A reply on one line, with brackets around aggregates.
@@ -347,4 +350,41 @@ fn entries_with_more_fields_than_a_listpack_counts_are_restored() {
         cache.run(&[&b"RESTORE"[..], b"t", b"0", &payload, b"REPLACE"]);
         assert!(cache.run(&["XRANGE", "t", "-", "+"]) == cache.run(&["XRANGE", "s", "-", "+"]));
     }
+}
+
+#[test]
+fn a_mutated_payload_is_refused_or_gives_a_stream_that_every_command_can_use() {
+    let (mut cache, mut rng) = (with_entries(4), SmallRng::seed_from_u64(1));
+    cache.configure(|config| config.rdb_compression = false);
+    let uses = [
+        "XADD s IDMP p i * other names",
+        "XREADGROUP GROUP g c COUNT 3 CLAIM 0 STREAMS s >",
+        "XNACK s g FAIL IDS 1 1",
+        "XDELEX s IDS 1 2",
+        "XINFO STREAM s FULL",
+        "XREVRANGE s + -",
+        "XREADGROUP GROUP g c STREAMS s 0",
+        "XAUTOCLAIM s g d 0 0",
+        "XREADGROUP GROUP g c STREAMS s >",
+        "XTRIM s MAXLEN 1 ACKED",
+        "XGROUP DELCONSUMER s g d",
+        "XTRIM s MAXLEN 0 DELREF",
+        "XSETID s 3",
+    ];
+    uses[..4].iter().for_each(|line| run(&mut cache, line));
+    let Frame::Bulk(sample) = cache.ask("DUMP s") else { panic!("no payload") };
+    let mut accepted = 0;
+    for _ in 0..600 {
+        let mut body = sample[..sample.len() - 10].to_vec();
+        let [at, other] = [(); 2].map(|()| rng.random_range(1..body.len()));
+        body[at] = if rng.random() { rng.random() } else { body[other] };
+        if cache.run(&[&b"RESTORE"[..], b"s", b"0", &payload_of(&body, 14), b"REPLACE"])
+            == b"+OK\r\n"
+        {
+            accepted += 1;
+            uses.iter().for_each(|line| _ = cache.ask(line));
+            cache.validate();
+        }
+    }
+    assert!((100..500).contains(&accepted), "{accepted}");
 }

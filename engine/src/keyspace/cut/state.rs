@@ -104,3 +104,22 @@ impl Cuts {
         self.ledger.backlog() > self.backlog_limit.load(Relaxed) / 4
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::COPY_IN_PASSING_MAX;
+    use crate::config::Compression;
+    use crate::testing::noise;
+    use crate::tests::limited;
+
+    #[test]
+    fn an_edit_to_a_huge_compressed_value_waits_for_the_snapshot() {
+        let mut cache = limited(0, "noeviction");
+        cache.configure(|config| config.compression = Compression::Stress);
+        cache.run(&[&b"SET"[..], b"k", &noise(COPY_IN_PASSING_MAX + 1)]);
+        let keyspace = &cache.engine.keyspace;
+        assert!(keyspace.census().shards.iter().any(|shard| shard.compressed.values == 1));
+        let _cut = keyspace.sweeper().try_cut(false).unwrap();
+        assert_eq!(cache.try_run(&["APPEND", "k", "more"]), None);
+    }
+}
