@@ -292,3 +292,13 @@ def test_no_mix_of_data_clients_scripts_and_tracking_ends_it(start, policy):
     wait_until("the save has ended", lambda: not client.info()["rdb_bgsave_in_progress"])
     assert client.info()["used_memory"] > 0.9 * client.info()["maxmemory"]
     check_mget(keys)
+
+
+def test_a_command_whose_work_and_reply_fit_only_apart_gets_an_answer(start):
+    client = start("noeviction")
+    send_all([encode("RPUSH", "list", value_of("element"))] * 70_000)
+    sort = ["SORT", "list", "BY", "nosort", "LIMIT", 0]
+    assert len(client.execute_command(*sort, 2000)) == 2000
+    most = client.info()["mem_clients_limit"] // 1100
+    with pytest.raises(OutOfMemory):
+        client.execute_command(*sort, most)

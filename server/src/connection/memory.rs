@@ -54,9 +54,12 @@ pub fn charge_at_rest(state: &State) {
 #[inline]
 pub fn settle_batch(state: &mut State) {
     if state.client.account().has_asked() {
+        // A later request that was told to wait asks again, without what the earlier ones took.
+        state.client.account().leave_line();
         if state.client.server.client_memory.is_tight() {
             state.input.shrink();
         }
+        state.output.keep_within(state.session.reply_budget);
         let held = charge_for(state, UNCHARGED_WHILE_BUSY);
         state.client.account().settle(held, state.session.queued().is_some());
     }

@@ -71,6 +71,11 @@ impl Output {
         }
     }
 
+    /// A buffer that has doubled may be far larger than the reply that was granted.
+    pub fn keep_within(&mut self, bytes: usize) {
+        self.reply.buffer_mut().shrink_to(bytes.max(buffers::BUFFER_BYTES));
+    }
+
     /// Writes what the stream takes now, and gives the number of bytes.
     #[inline]
     pub fn write(

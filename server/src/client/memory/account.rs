@@ -2,6 +2,7 @@
 //!
 //! While a client holds little, its charges stay at 0 and nothing here writes to shared memory.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ebbcache_engine::dispatch::{Grant, Origin};
@@ -92,10 +93,25 @@ impl<'c> Account<'c> {
     /// The promise lasts until `settle`. After `Later`, the connection's task is woken to ask again.
     #[cold]
     pub fn ask(&self, ask: Ask, may_wait: bool) -> Grant {
+        let beside = self.promise(ask.purpose.other()).load(Relaxed);
+        self.ask_with(ask, beside, may_wait)
+    }
+
+    fn promise(&self, purpose: Purpose) -> &AtomicUsize {
+        if purpose == Purpose::Work { &self.holdings.work } else { &self.holdings.promised }
+    }
+
+    /// Promises so much for `purpose`, and so much `beside` it.
+    fn set_promises(&self, purpose: Purpose, bytes: usize, beside: usize) {
+        for (purpose, bytes) in [(purpose, bytes), (purpose.other(), beside)] {
+            self.memory.set(purpose, self.promise(purpose), bytes);
+        }
+    }
+
+    fn ask_with(&self, ask: Ask, beside: usize, may_wait: bool) -> Grant {
         let (holdings, memory) = (self.holdings, self.memory);
-        let promise =
-            if ask.purpose == Purpose::Work { &holdings.work } else { &holdings.promised };
-        let before = promise.load(Relaxed);
+        let [before, beside_before] =
+            [ask.purpose, ask.purpose.other()].map(|it| self.promise(it).load(Relaxed));
         if self.is_exempt() || (ask.purpose != Purpose::Work && ask.bytes <= before) {
             return Grant::Given;
         }
@@ -107,39 +123,39 @@ impl<'c> Account<'c> {
         }
         holdings.has_asked.store(true, Relaxed);
         let held = holdings.own.load(Relaxed) + holdings.mail.load(Relaxed);
-        let (asker, task) = (Asker { id: self.client.id, held }, self.client.mailbox.task());
+        // One that cannot wait keeps what it has, and asks only for the rest.
+        let kept = if may_wait { 0 } else { beside };
+        let asker = Asker { id: self.client.id, held, beside: beside - kept };
+        let task = self.client.mailbox.task().filter(|_| may_wait);
         let grant = memory.with_line(|line| {
             // Each waiter has a buffer already, so the line cannot be allowed to grow without end.
             if ask.purpose == Purpose::Input && line.is_full(asker, memory.room()) {
                 closing::evict(self.client, "too many clients wait for memory");
                 return Grant::Later;
             }
-            if holdings.is_refused.load(Relaxed) || memory.could_never_give(held, ask) {
+            let has_waited_in_vain = may_wait && holdings.is_refused.load(Relaxed);
+            if has_waited_in_vain || memory.could_never_give(held, ask) {
                 line.withdraw(asker.id);
                 return Grant::Never;
             }
-            memory.set(ask.purpose, promise, 0);
-            let grant = line.ask(asker, ask, memory.space(), task.filter(|_| may_wait));
+            self.set_promises(ask.purpose, 0, kept);
+            let space = if may_wait { memory.space() } else { memory.space_with_reserve() };
+            let grant = line.ask(asker, ask, space, task);
             match grant {
-                Grant::Given => _ = memory.set(ask.purpose, promise, ask.bytes),
-                Grant::Never => _ = memory.set(ask.purpose, promise, before),
+                Grant::Given => self.set_promises(ask.purpose, ask.bytes, beside),
+                Grant::Never => self.set_promises(ask.purpose, before, beside_before),
                 // It starts again from the beginning, so it need hold nothing meanwhile.
-                Grant::Later => self.drop_promises(),
+                Grant::Later => {}
             }
             grant
         });
         holdings.is_in_line.store(grant == Grant::Later, Relaxed);
-        *holdings.awaited.lock() = (grant == Grant::Later).then_some(ask);
+        *holdings.awaited.lock() = (grant == Grant::Later).then_some((ask, beside));
         grant
     }
 
     pub fn could_never_hold(&self, bytes: usize) -> bool {
         !self.is_exempt() && self.memory.could_never_give(0, Ask { purpose: Purpose::Input, bytes })
-    }
-
-    fn drop_promises(&self) {
-        self.memory.set(Purpose::Buffer, &self.holdings.promised, 0);
-        self.memory.set(Purpose::Work, &self.holdings.work, 0);
     }
 
     #[inline]
@@ -150,7 +166,7 @@ impl<'c> Account<'c> {
     /// For a request that was told to wait. If the wait is over, it gets its answer when it runs.
     pub fn is_still_waiting(&self) -> bool {
         let awaited = *self.holdings.awaited.lock();
-        let grant = awaited.map(|ask| self.ask(ask, true));
+        let grant = awaited.map(|(ask, beside)| self.ask_with(ask, beside, true));
         self.holdings.is_refused.store(grant == Some(Grant::Never), Relaxed);
         grant == Some(Grant::Later)
     }
@@ -182,7 +198,7 @@ impl<'c> Account<'c> {
         }
         self.holdings.note_names_charged();
         self.memory.with_line(|line| {
-            self.drop_promises();
+            self.set_promises(Purpose::Buffer, 0, 0);
             self.memory.set(Purpose::Buffer, own, if self.is_exempt() { 0 } else { bytes });
             if !keeps_lead {
                 line.resign(self.client.id);

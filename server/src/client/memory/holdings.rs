@@ -44,8 +44,8 @@ pub struct Holdings {
     /// Whether it may have a promise, a refusal or the lead.
     pub(super) has_asked: AtomicBool,
     pub(super) is_in_line: AtomicBool,
-    /// What it is in line for.
-    pub(super) awaited: Mutex<Option<Ask>>,
+    /// What it is in line for, and `Asker::beside`.
+    pub(super) awaited: Mutex<Option<(Ask, usize)>>,
     /// Whether the request under way has waited in vain.
     pub(super) is_refused: AtomicBool,
     pub(super) fate: AtomicCell<Fate>,

@@ -61,7 +61,7 @@ impl Wait {
             is_next
         });
         let coming: usize = moving.iter().map(|client| client.holdings.charged()).sum();
-        let missing = memory.space().shortfall(first.ask).saturating_sub(coming);
+        let missing = memory.space().shortfall(first.asker, first.ask).saturating_sub(coming);
         if is_next && missing <= stalled.iter().map(|client| client.holdings.charged()).sum() {
             closing::close_largest(stalled, missing, "stalled while others wait for memory");
         }

@@ -28,6 +28,13 @@ pub enum Purpose {
     Work,
 }
 
+impl Purpose {
+    /// What a request may need at the same time.
+    pub(super) fn other(self) -> Self {
+        if self == Self::Work { Self::Buffer } else { Self::Work }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ask {
     pub purpose: Purpose,
@@ -46,11 +53,15 @@ pub struct Space {
 }
 
 impl Space {
-    /// The bytes that must be freed before `ask` fits.
-    pub fn shortfall(self, ask: Ask) -> usize {
-        match ask.purpose {
-            Purpose::Work => ask.bytes.saturating_sub(self.headroom),
-            _ => self.held.saturating_add(ask.bytes).saturating_sub(self.room),
+    /// The bytes that must be freed before `ask` fits, with what the asker needs beside it.
+    pub fn shortfall(self, asker: Asker, ask: Ask) -> usize {
+        let of_room = |buffer: usize| self.held.saturating_add(buffer).saturating_sub(self.room);
+        let of_headroom = ask.bytes.saturating_add(asker.beside).saturating_sub(self.headroom);
+        match (ask.purpose, asker.beside) {
+            (Purpose::Work, 0) => of_headroom,
+            (Purpose::Work, buffer) => of_headroom.max(of_room(buffer)),
+            (_, 0) => of_room(ask.bytes),
+            _ => of_headroom.max(of_room(ask.bytes)),
         }
     }
 }
@@ -60,6 +71,9 @@ impl Space {
 pub struct Asker {
     pub id: u64,
     pub held: usize,
+    /// What the same request needs of the other kind: a buffer beside work, or work beside a buffer.
+    /// Were it to wait for each by itself, it could give up one for the other for ever.
+    pub beside: usize,
 }
 
 struct Waiter {
@@ -120,11 +134,11 @@ impl Line {
         self.waiters.get(at).map(|it| First { asker: it.asker, ask: it.ask, ticket: it.ticket })
     }
 
-    fn admits(&self, id: u64, ask: Ask, space: Space, is_lead_waiting: bool) -> bool {
+    fn admits(&self, asker: Asker, ask: Ask, space: Space, is_lead_waiting: bool) -> bool {
         let shared = space.held.saturating_sub(self.lead.map_or(0, |lead| lead.held));
-        space.shortfall(ask) == 0
+        space.shortfall(asker, ask) == 0
             && match ask.purpose {
-                _ if self.leads(id) => true,
+                _ if self.leads(asker.id) => true,
                 Purpose::Input => {
                     !is_lead_waiting && shared + ask.bytes <= space.room / SHARED_DIVISOR
                 }
@@ -137,11 +151,11 @@ impl Line {
     /// and takes whatever is free.
     pub fn ask(&mut self, asker: Asker, ask: Ask, space: Space, task: Option<&Waker>) -> Grant {
         let Some(task) = task else {
-            return if space.shortfall(ask) == 0 { Grant::Given } else { Grant::Never };
+            return if space.shortfall(asker, ask) == 0 { Grant::Given } else { Grant::Never };
         };
-        let mut is_given = self.admits(asker.id, ask, space, self.is_lead_waiting());
+        let mut is_given = self.admits(asker, ask, space, self.is_lead_waiting());
         if self.leads(asker.id) || (!is_given && self.lead.is_none()) {
-            is_given = space.shortfall(ask) == 0;
+            is_given = space.shortfall(asker, ask) == 0;
             let taken = if is_given && ask.purpose != Purpose::Work { ask.bytes } else { 0 };
             self.lead = Some(Asker { held: asker.held + taken, ..asker });
         }
@@ -188,9 +202,9 @@ impl Line {
     pub fn wake(&self, mut space: Space) {
         let is_lead_waiting = self.is_lead_waiting();
         for Waiter { asker, ask, task, .. } in &self.waiters {
-            if self.admits(asker.id, *ask, space, is_lead_waiting) {
+            if self.admits(*asker, *ask, space, is_lead_waiting) {
                 task.wake_by_ref();
-                space.headroom = space.headroom.saturating_sub(ask.bytes);
+                space.headroom = space.headroom.saturating_sub(ask.bytes + asker.beside);
                 space.held += if ask.purpose == Purpose::Work { 0 } else { ask.bytes };
             }
         }
@@ -200,7 +214,7 @@ impl Line {
     pub fn check_for_hopeless(&mut self, space: Space) {
         for waiter in &mut self.waiters {
             let others = space.held.saturating_sub(waiter.asker.held);
-            let is_hopeless = space.shortfall(waiter.ask) > others;
+            let is_hopeless = space.shortfall(waiter.asker, waiter.ask) > others;
             waiter.hopeless_checks =
                 if is_hopeless { waiter.hopeless_checks.saturating_add(1) } else { 0 };
             if waiter.hopeless_checks >= HOPELESS_CHECKS_MAX {
@@ -226,7 +240,7 @@ mod tests {
         bytes: usize,
     ) -> Grant {
         let space = Space { held: held.iter().sum(), room: ROOM, headroom: 0 };
-        let asker = Asker { id: id as u64, held: held[id] };
+        let asker = Asker { id: id as u64, held: held[id], beside: 0 };
         let grant = line.ask(asker, Ask { purpose, bytes }, space, Some(Waker::noop()));
         held[id] += if grant == Grant::Given { bytes } else { 0 };
         grant
@@ -254,6 +268,18 @@ mod tests {
                 }
             }
             assert_eq!(missing, [0; 8], "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_request_waits_until_its_work_and_its_reply_fit_together() {
+        for purpose in [Purpose::Buffer, Purpose::Work] {
+            let (asker, ask) = (Asker { id: 0, held: 0, beside: 700 }, Ask { purpose, bytes: 700 });
+            let grants = [1399, 1400].map(|headroom| {
+                let space = Space { held: 0, room: ROOM, headroom };
+                Line::default().ask(asker, ask, space, Some(Waker::noop()))
+            });
+            assert_eq!(grants, [Grant::Later, Grant::Given], "{purpose:?}");
         }
     }
 

@@ -131,6 +131,14 @@ impl ClientMemory {
         Space { held: self.total(), room: self.room(), headroom: self.keyspace().headroom() }
     }
 
+    /// For a request that cannot wait. It leaves half of the budget's slack to small requests.
+    pub(super) fn space_with_reserve(&self) -> Space {
+        let space = self.space();
+        let reserve = self.reserve.min(self.budget.load(Relaxed) / BUDGET_SLACK_DIVISOR / 2);
+        let most = space.held.saturating_add(space.headroom).max(space.room);
+        Space { room: space.room.saturating_add(reserve).min(most), ..space }
+    }
+
     /// Whether `ask` would not fit beside `held` and the data, with nothing else in memory.
     pub(super) fn could_never_give(&self, held: usize, ask: Ask) -> bool {
         let data = self.keyspace().used_memory().min(self.maxmemory.load(Relaxed));

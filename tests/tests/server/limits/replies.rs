@@ -1,8 +1,8 @@
 //! No single reply is larger than the client budget.
 
-use ebbcache_tests::Frame;
+use ebbcache_tests::{Frame, wait_until};
 
-use super::{MIB, OK, PONG, start_with_budget};
+use super::{MIB, OK, PONG, charged, holding, start_with_budget};
 
 const TOO_LARGE: &str = "OOM the reply would be larger than memory allows";
 
@@ -69,6 +69,33 @@ fn the_commands_of_a_transaction_share_one_limit_and_what_ran_says_so() {
     client.check("LLEN to", ":1\r\n");
     assert!(client.pipeline(["GET k"; 8]) == vec![value; 8]);
     client.check("PING", PONG);
+}
+
+#[test]
+fn a_reply_that_fits_the_budget_is_not_charged_for_more() {
+    let server = start_with_budget("17mb");
+    let [mut viewer, mut client] = [(); 2].map(|()| server.client());
+    let element = "e".repeat(100_000);
+    (0..130).for_each(|_| _ = viewer.integer(["RPUSH", "list", &element]));
+    client.send("SORT list BY nosort");
+    client.socket().peek(&mut [0]).unwrap();
+    assert!(charged(&mut viewer) <= 17 * MIB);
+    assert!(client.read() == Frame::Array(vec![Frame::Bulk(element.into()); 130]));
+    client.check("PING", PONG);
+}
+
+#[test]
+fn a_transaction_that_cannot_wait_replies_from_the_reserve() {
+    let server = start_with_budget("8mb");
+    let [mut viewer, mut client] = [(); 2].map(|()| server.client());
+    let value = "v".repeat(300_000);
+    viewer.check(["SET", "k", &value], OK);
+    wait_until("nothing is charged", || charged(&mut viewer) == 0);
+    let _holder = holding(&server, &mut viewer, 8 * MIB - MIB / 4);
+    client.pipeline(["MULTI", "INCR n", "GET k"]);
+    assert!(
+        client.call("EXEC") == Frame::Array(vec![Frame::Integer(1), Frame::Bulk(value.into())])
+    );
 }
 
 #[test]
