@@ -50,6 +50,10 @@ fn flushdb(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         )));
     }
     cx.flush(|index| index == selected);
+    if expected.is_some() {
+        // Redis and Valkey lack the option.
+        cx.record(&["FLUSHDB"]);
+    }
     reply.ok();
     Ok(())
 }

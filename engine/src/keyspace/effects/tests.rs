@@ -34,6 +34,7 @@ fn only_a_command_that_changed_something_is_recorded() {
     check_effects(&["SADD s x", "SADD s x"], &[]);
     check_effects(&["BZMPOP 1 1 z NOWHERE"], &[]);
     check_effects(&["FLUSHALL"], &["FLUSHALL"]);
+    check_effects(&["FLUSHDB IFDB 0"], &["FLUSHDB"]);
 }
 
 #[test]
