@@ -98,6 +98,10 @@ fn failover(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let refusal = match &failover {
         _ if status.failover.is_some() => "ERR FAILOVER already in progress.",
         _ if status.primary.is_some() => "ERR FAILOVER is not valid when server is a replica.",
+        // The successor would be chosen before those writes are in the log.
+        _ if cx.is_in_writing_transaction() => {
+            "ERR FAILOVER is not valid in a transaction that writes."
+        }
         _ if replicas.is_empty() => "ERR FAILOVER requires connected replicas.",
         Failover::Waiting { is_forced: true, target, deadline }
             if target.is_none() || deadline.is_none() =>
@@ -141,8 +145,7 @@ pub const FAMILY: Family = Family {
     commands: &[
         following("replicaof", "Makes the server a replica of another, or with NO ONE a primary."),
         following("slaveof", "The older name of REPLICAOF."),
-        // The log must end before it, not inside its transaction.
-        changing_role("failover", failover).arity(AtLeast(1)).flags(Flags::NO_MULTI).doc(
+        changing_role("failover", failover).arity(AtLeast(1)).doc(
             "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
             "Trades roles with a replica, and loses no write.",
         ),

@@ -75,7 +75,11 @@ fn a_failover_to_a_replica_that_is_stuck_ends_by_its_timeout_or_by_abort() {
         "FAILOVER TO 127.0.0.1 1",
         "-ERR FAILOVER target HOST and PORT is not a replica.\r\n",
     );
-    operator.check("FAILOVER TIMEOUT 30", OK);
+    // Valkey's Sentinel sends it in a transaction.
+    let mut run = |first| operator.pipeline(["MULTI", first, "FAILOVER TIMEOUT 30", "EXEC"]).pop();
+    assert!(format!("{:?}", run("DEL k")).contains("not valid in a transaction that writes"));
+    let ok = Frame::Simple("OK".into());
+    assert_eq!(run("CLIENT PAUSE 30 WRITE"), Some(Frame::Array(vec![ok.clone(), ok])));
     writer.check("SET k v", OK);
     operator.check("FAILOVER", OK);
     writer.send("SET k v");
