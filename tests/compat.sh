@@ -9,4 +9,4 @@ tests/install-tools.sh "$EBBCACHE_TOOLS"
 export EBBCACHE_TOOLS PATH="$EBBCACHE_TOOLS/bin:$PATH" NODE_PATH="$EBBCACHE_TOOLS/node/node_modules"
 
 exec cargo test --locked --workspace --features peers --no-fail-fast \
-    --test clients --test differential --test migration "$@"
+    --test clients --test differential --test migration --test replication "$@"

@@ -13,21 +13,28 @@
 //! Whatever goes wrong is a panic that says what was expected, and every wait has a deadline.
 
 mod client;
+mod contents;
+mod copies;
+pub mod generate;
 mod http;
 pub mod os;
 mod port;
 mod product;
 mod request;
+mod seeds;
 mod server;
 mod tls;
 mod wait;
 
 pub use client::{Client, elements, text};
+pub use contents::{Contents, bytes, contents_of, sorted_texts};
+pub use copies::{compare_copy, is_in_step};
 pub use ebbcache_protocol::Frame;
 pub use http::{HttpResponse, http_get};
 pub use port::Port;
 pub use product::{Product, install_tool};
 pub use request::{Request, noise};
+pub use seeds::seeds_or;
 pub use server::{Exit, Launch, Server};
 pub use tls::{Certificates, tls_session};
 pub use wait::{TIMEOUT, wait_until};

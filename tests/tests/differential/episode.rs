@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use ebbcache_tests::generate::{self, Syntax, Words, items, streams, values};
 use ebbcache_tests::{Frame, text};
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
@@ -9,9 +10,6 @@ use rand::{RngExt, SeedableRng};
 
 use crate::pair::{Outcome, Pair, difference, expect_same};
 use crate::replies::{agree, scanned_score, sorted, without_negative_zero};
-use crate::request::Words;
-use crate::syntax::{Syntax, items};
-use crate::{generate, streams, values};
 
 const REQUESTS: usize = 200;
 /// Each with a value that small data outgrows, and its default.
@@ -60,7 +58,8 @@ impl<'a> Episode<'a> {
         }
         self.pair.call(&Words::of(&["discard"]));
         self.pair.compare_effects()?;
-        self.compare_contents()
+        self.compare_contents()?;
+        self.pair.compare_replica()
     }
 
     fn prepare(&mut self) -> Outcome {
@@ -69,6 +68,7 @@ impl<'a> Episode<'a> {
             limits.0.extend([name.to_owned(), values::pick(&mut self.rng, &choices)]);
         }
         self.pair.start_afresh();
+        self.pair.configure_replica(&limits);
         let requests = [vec![limits], values::starting_data(&mut self.rng)].concat();
         requests.into_iter().try_for_each(|request| self.step(request).map(drop))
     }
@@ -206,7 +206,7 @@ impl<'a> Episode<'a> {
 
     /// Removes from each server what the other popped, which it must still have had.
     fn pop_each_others(&mut self, key: &str, ours: &Frame, theirs: &Frame) -> Outcome {
-        let Pair { ours: our_side, theirs: their_side } = &mut *self.pair;
+        let Pair { ours: our_side, theirs: their_side, .. } = &mut *self.pair;
         for (side, own, other) in [(our_side, ours, theirs), (their_side, theirs, ours)] {
             for member in flattened(other).iter().filter(|it| !flattened(own).contains(it)) {
                 let removed = side.client.integer(["srem", key, &text(member)]);

@@ -1,29 +1,25 @@
 //! Sends the same random requests to ebbcache and to Redis, and compares the replies, the hit and
-//! miss counts, the keyspace events and the final contents.
+//! miss counts, the keyspace events and the final contents. In one run a second Redis follows
+//! ebbcache as its replica, and must end with the same contents too.
 //!
 //! Requests are made from Redis's own `COMMAND DOCS`, so no command or option is left out.
 //! `EBBCACHE_SEEDS=0..5000` runs more seeds, and one that fails alone, as `17..18`, prints its
 //! requests.
 
 mod episode;
-mod generate;
 mod pair;
 mod replies;
-mod request;
 mod streams;
-mod syntax;
-mod values;
 
 use std::collections::BTreeSet;
-use std::env;
 use std::ops::Range;
 
-use ebbcache_tests::{Frame, Launch, Product, text};
+use ebbcache_tests::generate::{Syntax, data_commands, items};
+use ebbcache_tests::{Frame, Launch, Product, seeds_or, text};
 
 use episode::Episode;
 use pair::{Pair, expect_same};
 use replies::sorted;
-use syntax::{Syntax, data_commands, items};
 
 const DEFAULT_SEEDS: Range<u64> = 0..100;
 const DIFFERENCES_SHOWN: usize = 30;
@@ -31,12 +27,7 @@ const DIFFERENCES_SHOWN: usize = 30;
 const REFUSED_BY_REDIS: [&str; 2] = ["object|freq", "delifeq"];
 
 fn seeds() -> Range<u64> {
-    let Ok(range) = env::var("EBBCACHE_SEEDS") else { return DEFAULT_SEEDS };
-    let parse = || {
-        let (start, end) = range.split_once("..")?;
-        Some(start.parse().ok()?..end.parse().ok()?)
-    };
-    parse().expect("EBBCACHE_SEEDS is a range such as 0..5000")
+    seeds_or(DEFAULT_SEEDS)
 }
 
 /// Runs a seed again, slowly, to find the request at which the servers part.
@@ -49,8 +40,8 @@ fn pinpoint(pair: &mut Pair, commands: &[Syntax], seed: u64) -> Option<String> {
     Some(format!("after {}: {difference}", episode.history.last()?))
 }
 
-fn compare_random_requests(resp3: bool, our_flags: &[&str]) {
-    let mut pair = Pair::start(resp3, our_flags);
+fn compare_random_requests(mut pair: Pair) {
+    let resp3 = pair.ours.resp3;
     let listed = names(data_commands(&mut pair.ours.inspector));
     let mut commands = data_commands(&mut pair.theirs.inspector);
     commands.retain(|command| listed.contains(&command.name));
@@ -80,17 +71,17 @@ fn names(commands: Vec<Syntax>) -> BTreeSet<String> {
 
 #[test]
 fn random_requests_have_the_outcome_that_they_have_on_redis_in_resp2() {
-    compare_random_requests(false, &[]);
+    compare_random_requests(Pair::start(false, &[]));
 }
 
 #[test]
-fn random_requests_have_the_outcome_that_they_have_on_redis_in_resp3() {
-    compare_random_requests(true, &[]);
+fn random_requests_have_the_outcome_that_they_have_on_redis_in_resp3_and_reach_a_replica() {
+    compare_random_requests(Pair::start(true, &[]).with_replica());
 }
 
 #[test]
 fn random_requests_have_the_same_outcome_with_every_value_compressed() {
-    compare_random_requests(true, &["--value-compression", "stress"]);
+    compare_random_requests(Pair::start(true, &["--value-compression", "stress"]));
 }
 
 /// Arity, flags, first key, last key, step and ACL categories.

@@ -2,10 +2,8 @@
 
 use std::fmt::Debug;
 
-use ebbcache_tests::{Client, Frame, Launch, Product, Server, text};
-
-use crate::request::Words;
-use crate::syntax::items;
+use ebbcache_tests::generate::{Words, items};
+use ebbcache_tests::{Client, Frame, Launch, Product, Server, compare_copy, text};
 
 /// What differed, for the reader of a failed test.
 pub type Outcome<T = ()> = Result<T, String>;
@@ -27,7 +25,7 @@ pub struct Side {
     listener: Client,
     lookups: [u64; 2],
     server: Server,
-    resp3: bool,
+    pub resp3: bool,
 }
 
 impl Side {
@@ -68,6 +66,8 @@ impl Side {
 pub struct Pair {
     pub ours: Side,
     pub theirs: Side,
+    /// A Redis that follows our side.
+    replica: Option<Server>,
 }
 
 pub fn expect_same<T: PartialEq + Debug>(what: &str, ours: T, theirs: T) -> Outcome {
@@ -83,7 +83,27 @@ impl Pair {
         Self {
             ours: Side::start(Product::Ebbcache, resp3, our_flags),
             theirs: Side::start(Product::Redis, resp3, &[]),
+            replica: None,
         }
+    }
+
+    pub fn with_replica(self) -> Self {
+        let primary = ["--replicaof", "127.0.0.1", &self.ours.server.port().to_string()];
+        let replica = Launch::new(Product::Redis).flags(FLAGS).flags(&primary).start();
+        Self { replica: Some(replica), ..self }
+    }
+
+    /// Only one of the limits shows in a value's bytes. A replica must not depend on the others.
+    pub fn configure_replica(&self, limits: &Words) {
+        let name = "hll-sparse-max-bytes";
+        if let Some(replica) = &self.replica {
+            let limit = limits.word(limits.after(name)[0]);
+            replica.client().check(["CONFIG", "SET", name, limit], "+OK\r\n");
+        }
+    }
+
+    pub fn compare_replica(&self) -> Outcome {
+        self.replica.iter().try_for_each(|it| compare_copy(&self.ours.server, it, &["0", "1"]))
     }
 
     /// No data, and new connections: an episode that found a difference may have stopped anywhere.

@@ -2,10 +2,9 @@
 
 use ebbcache_protocol::number::parse_f64;
 use ebbcache_tests::Frame;
+use ebbcache_tests::generate::{Words, items};
 
-use crate::request::Words;
 use crate::streams;
-use crate::syntax::items;
 
 /// How far apart the two servers may have run the same command.
 const CLOCK_SLACK_SECONDS: u64 = 10;

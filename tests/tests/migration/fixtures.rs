@@ -1,5 +1,7 @@
 //! The files that are kept in the repository.
 
+use ebbcache_tests::text;
+
 use super::*;
 
 /// A stream holds the times at which it was read, so only its length and entries are compared.

@@ -1,5 +1,7 @@
 //! Function libraries, and the replies about them, against running servers.
 
+use ebbcache_tests::bytes;
+
 use super::*;
 
 const LIBRARY: &str = "#!lua name=jobs

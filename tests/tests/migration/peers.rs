@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use ebbcache_tests::install_tool;
+use ebbcache_tests::generate::items;
+use ebbcache_tests::{bytes, install_tool, sorted_texts};
 
 use super::*;
 
@@ -144,7 +145,7 @@ fn producers_and_released_entries_travel_to_redis_and_become_plain_for_valkey() 
     let folder = folder_with(&saved(&ours));
     let valkey = launch_in(&folder, Product::Valkey, &[]).start();
     wait_until("the load ends", || valkey.client().info_number("loading") == 0);
-    assert_eq!(items(valkey.client().call("XPENDING jobs workers - + 9 released")).len(), 2);
+    assert_eq!(items(&valkey.client().call("XPENDING jobs workers - + 9 released")).len(), 2);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The data commands and their grammars, read from a server's `COMMAND DOCS`.
 
-use ebbcache_tests::{Client, Frame, text};
+use crate::{Client, Frame, text};
 
 const DATA_GROUPS: &[&str] = &[
     "string",

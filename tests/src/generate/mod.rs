@@ -1,13 +1,18 @@
 //! Makes random requests from a command's grammar, and spoils some of them.
 
+pub mod streams;
+mod syntax;
+pub mod values;
+mod words;
+
 use ebbcache_protocol::number::parse_f64;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 
-use crate::request::Words;
-use crate::syntax::{Argument, Syntax};
-use crate::values::{Bounds, edge, value};
+pub use syntax::{Argument, Syntax, data_commands, items};
+use values::{Bounds, edge, value};
+pub use words::Words;
 
 const FAR_OFF_MS: i64 = 4_000_000_000_000;
 

@@ -4,9 +4,9 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 
-use crate::request::Words;
-use crate::streams;
-use crate::syntax::{Argument, Syntax};
+use super::streams;
+use super::syntax::{Argument, Syntax};
+use super::words::Words;
 
 /// Keys by the group of commands that fills them.
 pub const KEYS: &[(&str, &[&str])] = &[
