@@ -59,3 +59,26 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The last snapshot failed. The server's log has the cause.
+
+      - alert: EbbcacheReplicaLinkDown
+        expr: ebbcache_master_link_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A replica does not follow its primary, so its keys grow stale. Its log has the cause.
+
+      - alert: EbbcacheReplicaLagging
+        expr: >-
+          ebbcache_connected_slave_offset_bytes
+          < on (instance, job) group_left () ebbcache_master_repl_offset offset 1m
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A replica is over a minute behind, and a failover would lose those writes.
+
+      - alert: EbbcacheFullCopiesRepeating
+        expr: increase(ebbcache_replica_resyncs_full_total[30m]) > 5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Replicas keep needing full copies. Check their links, or raise repl-backlog-size.

@@ -6,6 +6,7 @@ const { execFileSync, spawn } = require("node:child_process");
 const { randomBytes } = require("node:crypto");
 const { once } = require("node:events");
 const { mkdtempSync, rmSync } = require("node:fs");
+const { connect, createServer } = require("node:net");
 const { tmpdir } = require("node:os");
 const { env } = require("node:process");
 const { after, before, test } = require("node:test");
@@ -184,6 +185,25 @@ test("under load", async (t) => {
     );
   });
 
+  assert.deepEqual(faults, []);
+});
+
+test("the page shows a primary's replicas, and a replica's link", async (t) => {
+  const { client } = await startServer(t);
+  const { page, faults } = await open(t);
+  assert.equal(await page.isVisible("#replication"), false);
+  const link = connect(Number(env.EBBCACHE_PORT), "127.0.0.1").resume();
+  link.on("error", () => {}); // The server is killed in the end.
+  link.write("REPLCONF listening-port 7000\r\nPSYNC ? -1\r\n");
+  await sees(page, "#replication", "Primary of 1 replica");
+  await sees(page, "#replication td", "127.0.0.1:7000");
+  await assertIsTidy(page);
+
+  const mute = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
+  t.after(() => mute.close());
+  await once(mute, "listening");
+  await client.replicaof("127.0.0.1", mute.address().port);
+  await sees(page, "#replication", `Link down to the primary 127.0.0.1:${mute.address().port}`);
   assert.deepEqual(faults, []);
 });
 

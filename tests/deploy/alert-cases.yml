@@ -157,3 +157,57 @@ tests:
             exp_annotations:
               summary: The last snapshot failed. The server's log has the cause.
       - { eval_time: 10m, alertname: EbbcacheSnapshotsFailing, exp_alerts: [] }
+
+  - name: a link that stays down, but not one that a failover breaks
+    interval: 1m
+    input_series:
+      - series: ebbcache_master_link_up{instance="bad"}
+        values: 1 1 0x10
+      - series: ebbcache_master_link_up{instance="fails-over"}
+        values: 1x5 0 0 1x5
+    alert_rule_test:
+      - { eval_time: 6m, alertname: EbbcacheReplicaLinkDown, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: EbbcacheReplicaLinkDown
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations:
+              summary: A replica does not follow its primary, so its keys grow stale. Its log has the cause.
+
+  - name: a replica that falls behind, but not a busy or an idle one
+    interval: 1m
+    input_series:
+      - series: ebbcache_master_repl_offset{instance="bad"}
+        values: 0+1000x20
+      - series: ebbcache_connected_slave_offset_bytes{instance="bad",slave_ip="slow"}
+        values: 0+500x20
+      - series: ebbcache_connected_slave_offset_bytes{instance="bad",slave_ip="busy"}
+        values: 0 900+1000x19
+      - series: ebbcache_master_repl_offset{instance="idle"}
+        values: 70x20
+      - series: ebbcache_connected_slave_offset_bytes{instance="idle",slave_ip="idle"}
+        values: 70x20
+    alert_rule_test:
+      - { eval_time: 7m, alertname: EbbcacheReplicaLagging, exp_alerts: [] }
+      - eval_time: 8m
+        alertname: EbbcacheReplicaLagging
+        exp_alerts:
+          - exp_labels: { instance: bad, slave_ip: slow, severity: warning }
+            exp_annotations:
+              summary: A replica is over a minute behind, and a failover would lose those writes.
+
+  - name: one full copy after another, but not one for each new replica
+    interval: 1m
+    input_series:
+      - series: ebbcache_replica_resyncs_full_total{instance="bad"}
+        values: 0+1x30
+      - series: ebbcache_replica_resyncs_full_total{instance="new"}
+        values: 0 0 3x30
+    alert_rule_test:
+      - { eval_time: 5m, alertname: EbbcacheFullCopiesRepeating, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: EbbcacheFullCopiesRepeating
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations:
+              summary: Replicas keep needing full copies. Check their links, or raise repl-backlog-size.

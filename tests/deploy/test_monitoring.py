@@ -1,4 +1,4 @@
-"""The rules and the dashboard, against a real Prometheus that scrapes a server under load."""
+"""The rules and the dashboard, against a real Prometheus that scrapes a primary and a replica."""
 
 import json
 import math
@@ -28,6 +28,7 @@ def test_each_alert_fires_and_stays_quiet_when_it_should():
 def queries():
     # With "bool", an alert's comparison gives a value whether it holds or not.
     found = [re.sub(r" (==|<|>) ", r" \1 bool ", rule["expr"]) for rule in GROUP["rules"]]
+    found = [query.replace("offset 1m", "offset 1s") for query in found]
     instance = DASHBOARD["templating"]["list"][1]
     found.append(re.fullmatch(r"label_values\((.*), instance\)", instance["query"])[1])
     for panel in DASHBOARD["panels"]:
@@ -60,9 +61,13 @@ def load(client, chance):
 
 def test_every_query_returns_data(binary, tmp_path, spawn):
     spawn(binary, "--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru", cwd=tmp_path)
+    (tmp_path / "replica").mkdir()
+    flags = "--port 6380 --metrics-port 9380 --replicaof 127.0.0.1 6379"
+    spawn(binary, *flags.split(), cwd=tmp_path / "replica")
     config = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())
     config["global"] = {"evaluation_interval": "1s"}
     config["scrape_configs"][0]["scrape_interval"] = "1s"
+    config["scrape_configs"][0]["static_configs"].append({"targets": ["127.0.0.1:9380"]})
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     (tmp_path / "alerts.yml").symlink_to(DEPLOY / "alerts.yml")
     flags = "--config.file=prometheus.yml --storage.tsdb.path=tsdb --log.level=warn"

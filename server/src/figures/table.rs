@@ -141,7 +141,8 @@ const MEMORY: &[Figure] = &[
         "lazyfree_pending_objects",
         "Large values and flushed shards that the background thread has yet to free.",
     ),
-    gauge("mem_total_replication_buffers", |s| s.keyspace.log().held_bytes()),
+    gauge("mem_total_replication_buffers", |s| s.keyspace.log().held_bytes())
+        .metric("mem_total_replication_buffers_bytes", "Memory that holds changes for replicas."),
 ];
 
 const STATS: &[Figure] = &[
@@ -162,8 +163,10 @@ const STATS: &[Figure] = &[
     ),
     counter("expired_subkeys", |s| s.count(Count::ExpiredFields))
         .metric("expired_subkeys_total", "Hash fields removed at their deadline."),
-    counter("sync_full", |s| s.server.replication.primary.counts.full_copies.load(Relaxed)),
-    counter("sync_partial_ok", |s| s.server.replication.primary.counts.resumptions.load(Relaxed)),
+    counter("sync_full", |s| s.server.replication.primary.counts.full_copies.load(Relaxed))
+        .metric("replica_resyncs_full_total", "Full copies sent to replicas."),
+    counter("sync_partial_ok", |s| s.server.replication.primary.counts.resumptions.load(Relaxed))
+        .metric("replica_partial_resync_accepted_total", "Replicas that resumed without a copy."),
     counter("sync_partial_err", |s| {
         s.server.replication.primary.counts.resumptions_refused.load(Relaxed)
     }),

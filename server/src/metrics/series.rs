@@ -19,7 +19,8 @@ pub fn all() -> impl Iterator<Item = Metric> {
         let (name, help) = figure.metric?;
         Some(Metric { name, labels: &[], help, source: Source::Figure(figure.reading) })
     });
-    shared.chain(METRICS.iter().chain(crate::insight::metrics::METRICS).copied())
+    let own = [METRICS, crate::replication::metrics::METRICS, crate::insight::metrics::METRICS];
+    shared.chain(own.into_iter().flatten().copied())
 }
 
 /// Database 0 is always there, so that a sum over an empty server is 0 and not absent.

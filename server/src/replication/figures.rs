@@ -20,10 +20,12 @@ const FIGURES: &[Figure] = &[
     text("role", |s| {
         if s.server.replication.lineage.is_replica() { "slave" } else { "master" }.into()
     }),
-    gauge("connected_slaves", |s| s.server.replication.primary.replicas().len()),
+    gauge("connected_slaves", |s| s.server.replication.primary.replicas().len())
+        .metric("connected_slaves", "Replicas that are connected to this server."),
     text("master_replid", |s| history(s).id),
     text("master_replid2", |s| history(s).previous.map_or_else(|| "0".repeat(40), |it| it.0)),
-    gauge("master_repl_offset", |s| s.keyspace.log().end().offset as usize),
+    gauge("master_repl_offset", |s| s.keyspace.log().end().offset as usize)
+        .metric("master_repl_offset", "Bytes in the stream of changes so far."),
     text("second_repl_offset", |s| {
         history(s).previous.map_or(-1, |it| it.1 as i64 + 1).to_string()
     }),

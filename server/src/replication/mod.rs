@@ -6,6 +6,7 @@
 pub mod commands;
 pub mod figures;
 pub mod lineage;
+pub mod metrics;
 pub mod primary;
 pub mod replica;
 pub mod settings;

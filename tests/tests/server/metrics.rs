@@ -135,3 +135,28 @@ fn a_chosen_port_that_is_taken_stops_the_start() {
     let cause = format!("metrics-port: cannot listen on 127.0.0.1:{port}");
     assert!(!exit.status.success() && exit.log.contains(&cause), "{exit:?}");
 }
+
+#[test]
+fn the_role_the_link_and_the_lag_have_metrics() {
+    let primary = start(&["--repl-ping-replica-period", "3600"]);
+    let mut replica = start(&["--replicaof", "127.0.0.1", &primary.port().to_string()]);
+    let labels = format!(r#"{{slave_ip="127.0.0.1",slave_port="{}"}}"#, replica.port());
+    let lag = format!("connected_slave_lag_bytes{labels}");
+    let read = |server: &Server, name: &str| {
+        server.http_get("/metrics").metric(&format!("ebbcache_{name}"))
+    };
+    wait_until("the replica has confirmed its copy", || read(&primary, &lag) == Some(0.0));
+    let names = ["is_replica", "master_link_up", "connected_slaves"];
+    assert_eq!(names.map(|name| read(&primary, name)), [Some(0.0), None, Some(1.0)]);
+    assert_eq!(names.map(|name| read(&replica, name)), [Some(1.0), Some(1.0), Some(0.0)]);
+
+    replica.signal(libc::SIGSTOP);
+    wait_until("a write is owed", || {
+        primary.client().check(["SET", "k", &"v".repeat(1000)], "+OK\r\n");
+        read(&primary, &lag) > Some(1000.0)
+    });
+    replica.signal(libc::SIGCONT);
+    wait_until("it is confirmed", || read(&primary, &lag) == Some(0.0));
+    drop(primary);
+    wait_until("the link is down", || read(&replica, "master_link_up") == Some(0.0));
+}

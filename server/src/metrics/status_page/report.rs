@@ -9,6 +9,8 @@ use super::advice::{Curve, Facts, advise};
 use super::timeline::{self, Activity, Step};
 use crate::figures::{self, Reading, Sample};
 use crate::insight::name_as_text;
+use crate::replication::lineage::Role;
+use crate::replication::metrics::lag_bytes;
 use crate::snapshots::settings::Save;
 
 const PREFIXES_SHOWN: usize = 10;
@@ -56,6 +58,7 @@ pub fn render(sample: &Sample, steps: &[Step], is_own_host: bool) -> String {
         "shard_keys": Value::from_iter(sample.census.shards.iter().map(|shard| shard.keys())),
         "saving": saving(sample),
         "loaded_ratio": loaded_ratio(sample),
+        "replication": replication(sample),
         "names": names(sample, is_own_host),
     })
     .to_string()
@@ -126,6 +129,20 @@ fn loaded_ratio(sample: &Sample) -> Option<f64> {
     let snapshots = &sample.server.snapshots;
     let (_, total) = snapshots.status().loading?;
     Some(snapshots.load.bytes.load(Relaxed) as f64 / total.max(1) as f64)
+}
+
+fn replication(sample: &Sample) -> Value {
+    let replication = &sample.server.replication;
+    let primary = sample.settings.replication.primary.as_ref().map(|it| {
+        let is_up = replication.lineage.role() == Role::Replica { is_linked: true };
+        json!({ "address": format!("{}:{}", it.host, it.port), "is_up": is_up })
+    });
+    let replicas = replication.primary.replicas().into_iter().map(|it| {
+        let (address, heard) = (format!("{}:{}", it.host, it.port), it.progress().heard);
+        let (behind, silent) = (lag_bytes(sample, &it), heard.elapsed().as_secs());
+        json!({ "address": address, "behind_bytes": behind, "silent_seconds": silent })
+    });
+    json!({ "primary": primary, "replicas": Value::from_iter(replicas) })
 }
 
 /// The names, or the setting that withholds them.

@@ -264,6 +264,25 @@ function snapshots(report) {
   return [...snapshotState(report), factList(facts)];
 }
 
+/** @param {Report} report */
+function role({ replication: { primary, replicas } }) {
+  if (!primary) return figure("Primary", `of ${countOf(replicas.length, "replica")}`);
+  return primary.is_up
+    ? figure("Replica", `of ${primary.address}`)
+    : figure("Link down", `to the primary ${primary.address}`, "problem");
+}
+
+/** @type {Card} */
+function replication(report) {
+  const rows = report.replication.replicas.map((it) => [
+    html("span", "name", it.address),
+    it.behind_bytes === null ? "Copying" : bytes(it.behind_bytes),
+    `${duration(it.silent_seconds)} ago`,
+  ]);
+  if (rows.length === 0) return report.replication.primary ? [role(report)] : [];
+  return [role(report), table(["Replica", "Behind by", "Last heard"], rows)];
+}
+
 /** @type {Card} */
 function hotKeys({ names }) {
   if ("withheld_by" in names) return [];
@@ -291,6 +310,7 @@ function prefixes({ names }) {
 
 /** By the id of their section. One that gives nothing is hidden. */
 export const CARDS = {
+  replication,
   "hit-ratio": hitRatio,
   misses,
   curve,

@@ -38,6 +38,7 @@ export interface Report {
   saving: "periodic" | "on-stop" | "off";
   /** Null unless a snapshot is being loaded. */
   loaded_ratio: number | null;
+  replication: { primary: Link | null; replicas: Replica[] };
   names: Names | { withheld_by: "metrics-key-names" | "insight" | "metrics-hostnames" };
 }
 
@@ -52,6 +53,19 @@ export interface Step {
   memory: number;
   /** The median and the 99th percentile, if a key expired. */
   lag_ms: [number, number] | null;
+}
+
+/** A replica's link to its primary. */
+export interface Link {
+  address: string;
+  is_up: boolean;
+}
+
+export interface Replica {
+  address: string;
+  /** Null until it has loaded its copy. */
+  behind_bytes: number | null;
+  silent_seconds: number;
 }
 
 export interface Names {
