@@ -37,10 +37,14 @@ def helm_values(**values: Any) -> str:
     )
 
 
+def render_all(**values: Any) -> list[Object]:
+    text = run("helm", "template", "ebbcache", CHART, "--values=-", input=helm_values(**values))
+    return list(yaml.safe_load_all(text))
+
+
 def render(**values: Any) -> dict[str, Object]:
     """The chart's objects by kind."""
-    text = run("helm", "template", "ebbcache", CHART, "--values=-", input=helm_values(**values))
-    return {it["kind"]: it for it in yaml.safe_load_all(text)}
+    return {it["kind"]: it for it in render_all(**values)}
 
 
 def expand(text: str, variables: dict[str, str]) -> str:

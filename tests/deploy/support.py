@@ -1,6 +1,9 @@
 """Running programs, waiting for them, and talking to a server."""
 
+import contextlib
+import shutil
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -32,9 +35,18 @@ def run(*command: object, **options: Any) -> str:
     return result.stdout
 
 
-def wait_until(what: str, condition: Callable[[], object]) -> None:
+def peer_programs(peer: str) -> Path:
+    """The folder of the programs of "redis", "old-redis" or "valkey"."""
+    return Path(str(shutil.which("promtool"))).parents[1] / peer / "bin"
+
+
+def wait_until(what: str, condition: Callable[[], object], despite: Any = ()) -> None:
+    """An exception of the type `despite` means "not yet"."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
+    while True:
+        with contextlib.suppress(despite):
+            if condition():
+                return
         assert time.monotonic() < deadline, f"timed out waiting until {what}"
         time.sleep(0.05)
 
@@ -59,10 +71,30 @@ def connect(host: str = "127.0.0.1", **options: Any) -> redis.Redis:
     )
 
 
+class Counter:
+    """Raises the key "count" until the server turns it away."""
+
+    def __init__(self, client: redis.Redis) -> None:
+        self.count = client.incr("count")
+        self.thread = threading.Thread(target=self.run, args=[client], daemon=True)
+        self.thread.start()
+
+    def run(self, client: redis.Redis) -> None:
+        with contextlib.suppress(redis.RedisError):
+            while True:
+                self.count = client.incr("count")
+
+    def last(self) -> int:
+        """The last count that the server acknowledged."""
+        wait_until("the writer is turned away", lambda: not self.thread.is_alive())
+        return self.count
+
+
 def make_certificates(folder: Path, host: str) -> dict[str, Any]:
     """Writes ca.crt, and tls.crt and tls.key for both sides. Gives a client's options."""
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
-    signed = f"-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:{host}"
+    kind = "IP" if host[0].isdigit() else "DNS"
+    signed = f"-CA ca.crt -CAkey ca.key -addext subjectAltName={kind}:{host}"
     run(*f"{new} -subj /CN=ca -keyout ca.key -out ca.crt".split(), cwd=folder)
     leaf = f"{new} -subj /CN=leaf -keyout tls.key -out tls.crt {signed}"
     run(*leaf.split(), "-addext", "basicConstraints=CA:FALSE", cwd=folder)

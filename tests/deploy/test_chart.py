@@ -5,10 +5,11 @@ import json
 import pytest
 import redis
 
-from kubernetes import CHART, Cluster, helm_values, host, render
+from kubernetes import CHART, Cluster, helm_values, host, render, render_all
 from support import PASSWORD, attempt, connect, make_certificates, run
 
 ON = {"enabled": True}
+SENTINEL = {"replicas": 3, "sentinel": ON}
 EVERYTHING = {
     "replicas": 3,
     "cluster": ON,
@@ -18,11 +19,11 @@ EVERYTHING = {
 }
 
 
-@pytest.mark.parametrize("values", [{}, EVERYTHING])
+@pytest.mark.parametrize("values", [{}, EVERYTHING, EVERYTHING | SENTINEL | {"cluster": {}}])
 def test_helm_finds_no_fault_and_only_the_secret_has_the_password(values):
     run("helm", "lint", "--strict", CHART, "--values=-", input=helm_values(**values))
-    objects = render(**values)
-    encoded = objects.pop("Secret")["data"]["password"]
+    objects = [it for it in render_all(**values) if it["kind"] != "Secret"]
+    encoded = render(**values)["Secret"]["data"]["password"]
     assert encoded not in json.dumps(objects) and json.dumps(PASSWORD)[1:-1] not in json.dumps(
         objects
     )
@@ -35,6 +36,9 @@ def test_helm_finds_no_fault_and_only_the_secret_has_the_password(values):
         ({"auth": {"password": "short"}}, "16 characters"),
         ({"image": {}}, "set image.repository"),
         ({"replicas": 2}, "needs cluster.enabled"),
+        ({"sentinel": ON}, "replicas of 2 or more"),
+        (SENTINEL | {"cluster": ON}, "only one of cluster.enabled and sentinel.enabled"),
+        (SENTINEL | {"settings": {"replicaof": "a 1"}}, "set by the chart"),
         ({"replicas": 0}, "minimum"),
         ({"replica": 2}, "'replica' not allowed"),
         ({"resources": {"limits": {"memory": None}}}, "memory"),
@@ -48,6 +52,16 @@ def test_helm_finds_no_fault_and_only_the_secret_has_the_password(values):
 def test_bad_values_are_refused_with_the_cause(values, cause):
     result = attempt("helm", "template", CHART, "--values=-", input=helm_values(**values))
     assert result.returncode != 0 and cause in result.stderr, result.stderr
+
+
+def test_values_from_before_sentinel_give_the_same_objects():
+    """As `helm upgrade --reuse-values` passes them."""
+    assert render_all(**EVERYTHING, sentinel=None) == render_all(**EVERYTHING)
+
+
+def test_no_service_leads_a_client_to_a_replica_by_chance():
+    services = [it for it in render_all(**SENTINEL) if it["kind"] == "Service"]
+    assert {it["metadata"]["name"] for it in services} == {"ebbcache-nodes", "ebbcache-sentinel"}
 
 
 def test_one_node_takes_its_settings_and_keeps_its_keys_over_a_new_pod(podman, tmp_path):

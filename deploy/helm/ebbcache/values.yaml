@@ -5,7 +5,8 @@ image:
   tag: ""
   pullSecrets: []
 
-# More than one needs cluster.enabled. Change it with helm upgrade, never with kubectl scale.
+# More than one needs cluster.enabled or sentinel.enabled.
+# Change it with helm upgrade, never with kubectl scale.
 replicas: 1
 
 cluster:
@@ -14,6 +15,15 @@ cluster:
   # Runs resize.sh before each upgrade and rollback. Any image with kubectl and BusyBox will do.
   resizeImage: alpine/kubectl:1.34.1
   resizeTimeoutSeconds: 900
+
+sentinel:
+  # Makes one pod the primary and the others its replicas, and adds three Sentinels. Clients must
+  # then ask those for the primary "ebbcache". It cannot change after the install.
+  enabled: false
+  # Any image with redis-sentinel, redis-cli and BusyBox will do.
+  image: valkey/valkey:9.1-alpine
+  # How long the primary may be silent before a replica takes its place.
+  downAfterSeconds: 5
 
 # One of the two is required.
 auth:
@@ -24,6 +34,7 @@ auth:
 
 tls:
   # A Secret with tls.crt and tls.key. With one, port 6379 speaks only TLS.
+  # With sentinel.enabled it needs ca.crt too.
   existingSecret: ""
   # Requires clients to show a certificate from the Secret's ca.crt.
   clientCertificates: false

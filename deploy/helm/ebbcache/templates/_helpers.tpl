@@ -29,7 +29,7 @@ labels:
 {{- end -}}
 {{- end }}
 
-{{/* What the server's pods and the resize Job's have in common. */}}
+{{/* What all pods have in common. */}}
 {{- define "ebbcache.pod" -}}
 enableServiceLinks: false
 securityContext:
@@ -51,6 +51,60 @@ nodeSelector: {{ toJson . }}
 {{- with .Values.tolerations }}
 tolerations: {{ toJson . }}
 {{- end }}
+{{- end }}
+
+{{- define "ebbcache.podAnnotations" -}}
+# The password is read at start-up, so a new one must replace the pods.
+ebbcache/auth: {{ sha256sum .Values.auth.password | trunc 8 | quote }}
+{{- with .Values.podAnnotations }}
+{{- toYaml . | nindent 0 }}
+{{- end }}
+{{- end }}
+
+{{/* Prefers a different machine for each pod that has these labels. */}}
+{{- define "ebbcache.spread" -}}
+podAntiAffinity:
+  preferredDuringSchedulingIgnoredDuringExecution:
+    - weight: 100
+      podAffinityTerm:
+        topologyKey: kubernetes.io/hostname
+        labelSelector:
+          matchLabels:
+            {{- . | nindent 12 }}
+{{- end }}
+
+{{- define "ebbcache.secretVolumes" -}}
+- name: auth
+  secret:
+    secretName: {{ .Values.auth.existingSecret | default (include "ebbcache.name" .) | quote }}
+    defaultMode: 0440
+{{- with .Values.tls.existingSecret }}
+- name: tls
+  secret:
+    secretName: {{ quote . }}
+    defaultMode: 0440
+{{- end }}
+{{- end }}
+
+{{- define "ebbcache.dataClaim" -}}
+volumeClaimTemplates:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata:
+      name: data
+    spec:
+      accessModes: [ReadWriteOnce]
+      {{- with .root.Values.persistence.storageClass }}
+      storageClassName: {{ quote . }}
+      {{- end }}
+      resources:
+        requests:
+          storage: {{ .size }}
+{{- end }}
+
+{{/* Kubernetes reads $$ as $, and $(...) as a variable of its own. */}}
+{{- define "ebbcache.script" -}}
+{{ . | replace "\r" "" | replace "$" "$$" }}
 {{- end }}
 
 {{- define "ebbcache.confined" -}}
@@ -77,8 +131,23 @@ securityContext:
 {{- if and .Values.auth.password (lt (len (trim .Values.auth.password)) 16) }}
 {{- fail "auth.password needs 16 characters or more" }}
 {{- end }}
-{{- if and (gt (int .Values.replicas) 1) (not .Values.cluster.enabled) }}
-{{- fail "replicas above 1 needs cluster.enabled, or each pod would hold its own value for a key" }}
+{{- if (.Values.sentinel).enabled }}
+{{- if .Values.cluster.enabled }}
+{{- fail "set only one of cluster.enabled and sentinel.enabled: the nodes of a cluster have no replicas" }}
+{{- end }}
+{{- if lt (int .Values.replicas) 2 }}
+{{- fail "sentinel.enabled needs replicas of 2 or more, which counts the primary" }}
+{{- end }}
+{{- if gt (len (include "ebbcache.name" .)) 43 }}
+{{- fail "with sentinel.enabled, the release's name may have at most 34 characters" }}
+{{- end }}
+{{- range $name, $_ := .Values.settings }}
+{{- if regexMatch "^((replica|slave)(of|-announce-.*)|(master|primary)user|tls-replication)$" $name }}
+{{- fail (printf "settings.%s is set by the chart" $name) }}
+{{- end }}
+{{- end }}
+{{- else if and (gt (int .Values.replicas) 1) (not .Values.cluster.enabled) }}
+{{- fail "replicas above 1 needs cluster.enabled or sentinel.enabled, or each pod would hold its own value for a key" }}
 {{- end }}
 {{- if and .Values.tls.clientCertificates (not .Values.tls.existingSecret) }}
 {{- fail "tls.clientCertificates needs tls.existingSecret" }}

@@ -90,7 +90,6 @@ spec:
           command:
             - sh
             - -c
-            # Kubernetes reads $$ as $, and $(...) as a variable of its own.
             - |
-              {{- .Files.Get "resize.sh" | replace "\r" "" | replace "$" "$$" | nindent 14 }}
+              {{- include "ebbcache.script" (.Files.Get "resize.sh") | nindent 14 }}
 {{- end }}

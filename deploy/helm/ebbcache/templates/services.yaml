@@ -1,3 +1,4 @@
+{{- if not (.Values.sentinel).enabled }}
 # What clients connect to. In a cluster it leads to any ready node, which tells them of the others.
 apiVersion: v1
 kind: Service
@@ -10,6 +11,7 @@ spec:
   ports:
     - { name: redis, port: 6379, targetPort: redis }
 ---
+{{- end }}
 # Gives each pod its name, also while it loads, so that no resolver caches the name as missing.
 apiVersion: v1
 kind: Service

@@ -1,5 +1,6 @@
 {{- include "ebbcache.checkValues" . -}}
 {{- $name := include "ebbcache.name" . -}}
+{{- $replicates := (.Values.sentinel).enabled -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -10,6 +11,10 @@ spec:
   serviceName: {{ $name }}-nodes
   # Nodes do not depend on each other, so one that is down must not hold up another's return.
   podManagementPolicy: Parallel
+  {{- if $replicates }}
+  # Time for Sentinel to see a new replica before the next pod is replaced.
+  minReadySeconds: 15
+  {{- end }}
   # A snapshot must not outlive its node: a later node of the same name would serve old values.
   persistentVolumeClaimRetentionPolicy:
     whenScaled: Delete
@@ -17,19 +22,21 @@ spec:
   selector:
     matchLabels:
       {{- include "ebbcache.selector" . | nindent 6 }}
-      # A selector cannot change, so pods of the two modes never run side by side.
+      # A selector cannot change, so pods of two modes never run side by side.
       ebbcache/cluster: {{ quote .Values.cluster.enabled }}
+      {{- if $replicates }}
+      ebbcache/sentinel: "true"
+      {{- end }}
   template:
     metadata:
       labels:
         {{- include "ebbcache.selector" . | nindent 8 }}
         ebbcache/cluster: {{ quote .Values.cluster.enabled }}
-      annotations:
-        # The password is read at start-up, so a new one must replace the pods.
-        ebbcache/auth: {{ sha256sum .Values.auth.password | trunc 8 | quote }}
-        {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
+        {{- if $replicates }}
+        ebbcache/sentinel: "true"
         {{- end }}
+      annotations:
+        {{- include "ebbcache.podAnnotations" . | nindent 8 }}
     spec:
       {{- include "ebbcache.pod" . | nindent 6 }}
       automountServiceAccountToken: false
@@ -38,25 +45,26 @@ spec:
       affinity: {{ toJson . }}
       {{- else }}
       affinity:
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    {{- include "ebbcache.selector" . | nindent 20 }}
+        {{- include "ebbcache.spread" (include "ebbcache.selector" .) | nindent 8 }}
+      {{- end }}
+      {{- if $replicates }}
+      initContainers:
+        - name: role
+          {{- include "ebbcache.sentinelScript" (dict "root" . "task" "node" "service" (printf "%s-nodes" $name)) | nindent 10 }}
       {{- end }}
       containers:
         - name: ebbcache
           image: "{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           {{- include "ebbcache.confined" . | nindent 10 }}
           resources: {{ toJson .Values.resources }}
-          {{- if or .Values.cluster.enabled .Values.settings }}
+          {{- if or .Values.cluster.enabled $replicates .Values.settings }}
           args:
             {{- if .Values.cluster.enabled }}
             # The list is not in the pod, so a change of replicas restarts no node.
             - --include=/etc/ebbcache/cluster/nodes.conf
+            {{- end }}
+            {{- if $replicates }}
+            - --include=/etc/ebbcache/role/role.conf
             {{- end }}
             {{- range $setting, $value := .Values.settings }}
             - {{ printf "--%s=%s" $setting (include "ebbcache.settingValue" $value) | quote }}
@@ -86,7 +94,7 @@ spec:
             - name: EBBCACHE_TLS_AUTH_CLIENTS
               value: {{ ternary "yes" "no" .Values.tls.clientCertificates | quote }}
             {{- end }}
-            {{- if .Values.tls.clientCertificates }}
+            {{- if or .Values.tls.clientCertificates (and $replicates .Values.tls.existingSecret) }}
             - name: EBBCACHE_TLS_CA_CERT_FILE
               value: /etc/ebbcache/tls/ca.crt
             {{- end }}
@@ -114,41 +122,27 @@ spec:
             {{- if .Values.cluster.enabled }}
             - { name: cluster, mountPath: /etc/ebbcache/cluster, readOnly: true }
             {{- end }}
+            {{- if $replicates }}
+            - { name: role, mountPath: /etc/ebbcache/role, readOnly: true }
+            {{- end }}
             {{- if .Values.tls.existingSecret }}
             - { name: tls, mountPath: /etc/ebbcache/tls, readOnly: true }
             {{- end }}
       volumes:
-        - name: auth
-          secret:
-            secretName: {{ .Values.auth.existingSecret | default $name | quote }}
-            defaultMode: 0440
+        {{- include "ebbcache.secretVolumes" . | nindent 8 }}
         {{- if .Values.cluster.enabled }}
         - name: cluster
           configMap:
             name: {{ $name }}
         {{- end }}
-        {{- with .Values.tls.existingSecret }}
-        - name: tls
-          secret:
-            secretName: {{ quote . }}
-            defaultMode: 0440
+        {{- if $replicates }}
+        - name: role
+          emptyDir: { medium: Memory }
         {{- end }}
         {{- if not .Values.persistence.enabled }}
         - name: data
           emptyDir: {}
         {{- end }}
   {{- if .Values.persistence.enabled }}
-  volumeClaimTemplates:
-    - apiVersion: v1
-      kind: PersistentVolumeClaim
-      metadata:
-        name: data
-      spec:
-        accessModes: [ReadWriteOnce]
-        {{- with .Values.persistence.storageClass }}
-        storageClassName: {{ quote . }}
-        {{- end }}
-        resources:
-          requests:
-            storage: {{ .Values.persistence.size }}
+  {{- include "ebbcache.dataClaim" (dict "root" . "size" .Values.persistence.size) | nindent 2 }}
   {{- end }}
