@@ -69,7 +69,8 @@ fn try_input(connection: &mut Connection, text: &[u8]) {
         if connection.run(&[b"SCRIPT", b"LOAD", source]).as_bytes().starts_with(b"-OOM") {
             connection.run(&[b"SCRIPT", b"FLUSH"]);
         }
-        let head = b"#!lua name=it\nlocal n, t = 0, {{}} redis.register_function('f', function(keys) ";
+        let head =
+            b"#!lua name=it\nlocal n, t = 0, {{}} redis.register_function('f', function(keys) ";
         connection.run(&[b"FUNCTION", b"LOAD", b"REPLACE", &[head, source, b"\nend)"].concat()]);
         return;
     }
