@@ -25,6 +25,10 @@ impl Context<'_> {
         self.db.begin_command();
         match self.check(command, request, origin).and_then(|call| self.admit_nested(call)) {
             Ok(call) => {
+                if origin == Origin::Script {
+                    // The time since the last reading was the script's own.
+                    self.db.stopwatch().read();
+                }
                 self.run(call, reply);
                 if call.command.effect() == Effect::Writes {
                     let nesting = &mut self.nesting;

@@ -244,3 +244,20 @@ fn a_flush_gives_back_the_memory_of_other_workers_when_they_next_run_a_script() 
     eval(&mut other, "return 1");
     assert!(flusher.info_number("used_memory_lua") < 100_000);
 }
+
+#[test]
+fn a_command_is_not_charged_for_the_lua_before_it() {
+    let server = Server::start(&[]);
+    let mut client = server.client();
+    // The system may hold the server up inside the command, but not every time.
+    let is_apart = (0..5).any(|_| {
+        client.check("CONFIG RESETSTAT", "+OK\r\n");
+        eval(&mut client, "for i = 1, 1e6 do end return redis.call('incr', 'n')");
+        let [command, script] = ["cmdstat_incr", "cmdstat_eval"].map(|name| {
+            let line = client.info_field(name).unwrap();
+            line.split(['=', ',']).nth(3).unwrap().parse::<u64>().unwrap()
+        });
+        command < script / 2
+    });
+    assert!(is_apart);
+}
