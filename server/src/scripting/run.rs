@@ -56,6 +56,8 @@ pub struct Run<'r, 'a> {
     /// The state of `math.random`.
     pub generator: Option<u64>,
     pub tuned_collector: bool,
+    /// Whether its commands are kept from the replicas.
+    pub skips_log: bool,
     pub failure: Failure,
     callers_database: usize,
     callee: &'r Callee<'r>,
@@ -86,6 +88,7 @@ impl<'r, 'a> Run<'r, 'a> {
             number,
             generator: None,
             tuned_collector: false,
+            skips_log: false,
             failure: Failure::default(),
             callee,
             invocation,
@@ -125,7 +128,9 @@ impl<'r, 'a> Run<'r, 'a> {
             }
             Ok(writes) => {
                 self.has_written |= writes;
+                self.cx.skip_log(self.skips_log);
                 self.cx.call_command(command, request, Origin::Script, self.reply);
+                self.cx.skip_log(false);
             }
             Err(error) => self.cx.reject(command, &error, self.reply),
         }

@@ -308,3 +308,27 @@ fn a_link_runs_no_commands_and_an_address_cannot_forge_a_line_of_info() {
     await_replicas(&mut client, 0);
     client.check("DBSIZE", ":0\r\n");
 }
+
+#[test]
+fn a_script_chooses_which_of_its_writes_replicas_get() {
+    let server = Server::start(&NO_PINGS);
+    let mut client = server.client();
+    let (mut replica, _) = Replica::copy(&server);
+    let script = "for _, flag in ipairs(ARGV) do
+        redis.set_repl(redis['REPL_' .. flag])
+        redis.call('INCR', flag)
+        redis.call('SETEX', 'timed', 100, flag)
+        redis.set_repl(redis.REPL_NONE)
+        redis.call('PERSIST', 'timed')
+    end";
+    client.call(["EVAL", script, "0", "NONE", "AOF"]);
+    client.call(["EVAL", "redis.call('INCR', 'next')", "0"]);
+    replica.expect(&["SELECT 0", "INCR next"]);
+    client.check("EXISTS NONE AOF timed", ":3\r\n");
+    for flag in ["REPLICA", "ALL"] {
+        client.call(["EVAL", script, "0", "NONE", flag]);
+        replica.expect(&["MULTI", &format!("INCR {flag}")]);
+        assert!(replica.next().starts_with(&format!("SET timed {flag} PXAT ")));
+        replica.expect(&["EXEC"]);
+    }
+}

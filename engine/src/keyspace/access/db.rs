@@ -63,6 +63,8 @@ pub struct Db<'a> {
     /// Whether the running command is a write.
     pub(in crate::keyspace) writes: bool,
     pub(in crate::keyspace) recording: Recording,
+    /// Whether a script has asked that the running command be left out of the log.
+    pub(in crate::keyspace) skips_log: bool,
     /// Whether the running command has changed anything.
     pub(in crate::keyspace) has_changed: bool,
     /// Whether effects await their commit.
@@ -101,6 +103,7 @@ impl<'a> Db<'a> {
             replays: false,
             writes: false,
             recording: Recording::Results,
+            skips_log: false,
             has_changed: false,
             has_effects: false,
             has_committed: false,

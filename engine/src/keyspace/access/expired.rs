@@ -36,7 +36,7 @@ impl Db<'_> {
         }
         let (handle, overdraft) = self.make_plain(key, handle);
         let (removed, _, edit) =
-            self.run_editor::<Hash, _>(key, handle, self.is_recording(), |hash| {
+            self.run_editor::<Hash, _>(key, handle, self.keyspace.log.is_recording(), |hash| {
                 hash.remove_expired(now, most_fields)
             });
         self.stats().count(Count::ExpiredFields, removed as u64);

@@ -237,7 +237,7 @@ impl Db<'_> {
         self.discard(garbage);
         let by_command = events != [Event::FIELDS_EXPIRED];
         self.changed(key, by_command);
-        if self.records_results() || (!by_command && self.is_recording()) {
+        if self.records_results() || (!by_command && self.keyspace.log.is_recording()) {
             self.record_edit(key, Some(T::KIND), events);
         }
         if !self.config().events.is_empty() {
@@ -305,7 +305,7 @@ impl Db<'_> {
         self.discard(large);
         let by_command = event.class == EventClasses::GENERIC;
         self.changed(key, by_command);
-        if self.records_results() || (!by_command && self.is_recording()) {
+        if self.records_results() || (!by_command && self.keyspace.log.is_recording()) {
             self.results(key).deleted();
         }
         self.announce(event, key.bytes);

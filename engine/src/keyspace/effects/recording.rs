@@ -13,7 +13,13 @@ impl Db<'_> {
     /// Lets a handler skip gathering what only `record` would use.
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
-        self.keyspace.log.is_recording()
+        self.keyspace.log.is_recording() && !self.skips_log
+    }
+
+    /// While it is on, commands are not recorded. The expiry and eviction that they meet still are.
+    #[inline]
+    pub fn skip_log(&mut self, on: bool) {
+        self.skips_log = on;
     }
 
     /// Records `words` in place of the running command, if that has changed anything so far.

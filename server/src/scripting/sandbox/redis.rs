@@ -20,15 +20,22 @@ const NATIVES: &Natives = &[
     ("sha1hex", sha1hex),
     ("setresp", setresp),
     ("acl_check_cmd", acl_check_cmd),
-    // With no replica and no debugger, these answer as Redis then does.
     ("set_repl", set_repl),
     ("replicate_commands", |lua| one(lua.push_boolean(true))),
+    // With no debugger, these answer as Redis then does.
     ("breakpoint", |lua| one(lua.push_boolean(false))),
     ("debug", |_| NOTHING),
 ];
 
-const REPLICATION_FLAGS: [(&str, u32); 5] =
-    [("REPL_NONE", 0), ("REPL_AOF", 1), ("REPL_SLAVE", 2), ("REPL_REPLICA", 2), ("REPL_ALL", 3)];
+/// There is no append-only file, so only this flag counts.
+const TO_REPLICAS: u32 = 2;
+const REPLICATION_FLAGS: [(&str, u32); 5] = [
+    ("REPL_NONE", 0),
+    ("REPL_AOF", 1),
+    ("REPL_SLAVE", TO_REPLICAS),
+    ("REPL_REPLICA", TO_REPLICAS),
+    ("REPL_ALL", 3),
+];
 const LOG_LEVELS: [(&str, u32); 4] =
     [("LOG_DEBUG", 0), ("LOG_VERBOSE", 1), ("LOG_NOTICE", 2), ("LOG_WARNING", 3)];
 /// The Valkey release whose scripts are followed. Scripts choose features by it.
@@ -191,7 +198,12 @@ fn setresp(lua: &mut Frame) -> Outcome {
 
 fn set_repl(lua: &mut Frame) -> Outcome {
     let reason = match (lua.argument_count(), lua.as_number(1).unwrap_or(0.0) as i64) {
-        (1, 0..=3) => return NOTHING,
+        (1, flags @ 0..=3) => {
+            return lua.with_run(|_, run| {
+                run.skips_log = flags as u32 & TO_REPLICAS == 0;
+                NOTHING
+            });
+        }
         (1, _) => {
             "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE."
         }
