@@ -7,19 +7,39 @@ use crate::scripting::lua::{Frame, Kept, Outcome, Raised, Result, Return, Stack}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Token {
-    /// A scalar, which has been pushed, under the name that errors give it.
-    Scalar(&'static str),
+    /// It has been pushed.
+    Scalar(Scalar),
     Punctuation(u8),
     End,
-    Invalid(&'static str),
+    Invalid(Problem),
 }
 
-const STRING: Token = Token::Scalar("T_STRING");
+#[derive(Clone, Copy, PartialEq)]
+enum Scalar {
+    String,
+    Number,
+    Boolean,
+    Null,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Problem {
+    Token,
+    Number,
+    OpenString,
+    Escape,
+    UnicodeEscape,
+}
+
+const STRING: Token = Token::Scalar(Scalar::String);
 
 impl Token {
     fn name(self) -> &'static str {
         match self {
-            Self::Scalar(name) | Self::Invalid(name) => name,
+            Self::Scalar(Scalar::String) => "T_STRING",
+            Self::Scalar(Scalar::Number) => "T_NUMBER",
+            Self::Scalar(Scalar::Boolean) => "T_BOOLEAN",
+            Self::Scalar(Scalar::Null) => "T_NULL",
             Self::Punctuation(b'{') => "T_OBJ_BEGIN",
             Self::Punctuation(b'}') => "T_OBJ_END",
             Self::Punctuation(b'[') => "T_ARR_BEGIN",
@@ -27,6 +47,11 @@ impl Token {
             Self::Punctuation(b':') => "T_COLON",
             Self::Punctuation(_) => "T_COMMA",
             Self::End => "T_END",
+            Self::Invalid(Problem::Token) => "invalid token",
+            Self::Invalid(Problem::Number) => "invalid number",
+            Self::Invalid(Problem::OpenString) => "unexpected end of string",
+            Self::Invalid(Problem::Escape) => "invalid escape code",
+            Self::Invalid(Problem::UnicodeEscape) => "invalid unicode escape code",
         }
     }
 }
@@ -54,11 +79,13 @@ pub fn decode(lua: &mut Frame) -> Outcome {
 
 /// The grammar.
 impl Parser<'_, '_> {
+    #[cold]
     fn unexpected(&self, found: Token, wanted: &str) -> Raised {
         let (found, at) = (found.name(), self.blamed + 1);
         self.lua.fail(format_args!("Expected {wanted} but found {found} at character {at}"))
     }
 
+    #[inline]
     fn expect(&self, found: Token, wanted: Token, description: &str) -> Result {
         if found == wanted { Ok(()) } else { Err(self.unexpected(found, description)) }
     }
@@ -135,8 +162,11 @@ impl<'f> Parser<'_, 'f> {
         found
     }
 
+    #[inline(always)]
     fn token(&mut self) -> Result<Token> {
-        self.at += self.rest().iter().take_while(|byte| b" \t\n\r".contains(byte)).count();
+        while let [b' ' | b'\t' | b'\n' | b'\r', ..] = self.rest() {
+            self.at += 1;
+        }
         self.blamed = self.at;
         Ok(match *self.rest() {
             [] | [0, ..] => Token::End,
@@ -147,16 +177,17 @@ impl<'f> Parser<'_, 'f> {
             [b'"', ..] => self.string()?,
             [byte @ (b't' | b'f'), ..] if self.eat(b"true") || self.eat(b"false") => {
                 self.lua.push_boolean(byte == b't')?;
-                Token::Scalar("T_BOOLEAN")
+                Token::Scalar(Scalar::Boolean)
             }
             [b'n', ..] if self.eat(b"null") => {
                 self.lua.push_null()?;
-                Token::Scalar("T_NULL")
+                Token::Scalar(Scalar::Null)
             }
             [first, ..] => self.number(first)?,
         })
     }
 
+    #[inline(never)]
     fn number(&mut self, first: u8) -> Result<Token> {
         let rest = self.rest();
         let unsigned = &rest[usize::from(matches!(first, b'-' | b'+'))..];
@@ -168,21 +199,23 @@ impl<'f> Parser<'_, 'f> {
         let read = read_unsigned(unsigned).filter(|_| first != b'.' && (is_standard || lenient));
         let Some((magnitude, len)) = read else {
             let is_number = looks_like_one || (lenient && first == b'+');
-            return Ok(Token::Invalid(if is_number { "invalid number" } else { "invalid token" }));
+            return Ok(Token::Invalid(if is_number { Problem::Number } else { Problem::Token }));
         };
         self.at += rest.len() - unsigned.len() + len;
         self.lua.push_number(if first == b'-' { -magnitude } else { magnitude })?;
-        Ok(Token::Scalar("T_NUMBER"))
+        Ok(Token::Scalar(Scalar::Number))
     }
 
+    #[inline(never)]
     fn string(&mut self) -> Result<Token> {
         self.at += 1;
+        let mut plain = self.plain_text();
+        if self.eat(b"\"") {
+            return self.lua.push_bytes(plain).map(|_| STRING);
+        }
         self.lua.begin_text();
         loop {
-            let rest = self.rest();
-            let plain = &rest[..memchr::memchr3(b'"', b'\\', 0, rest).unwrap_or(rest.len())];
             self.lua.write(plain);
-            self.at += plain.len();
             let problem = match *self.rest() {
                 [b'"', ..] => {
                     self.at += 1;
@@ -190,16 +223,26 @@ impl<'f> Parser<'_, 'f> {
                 }
                 [b'\\', b'u', ..] => self.unicode_escape().err(),
                 [b'\\', ..] => self.escape().err(),
-                _ => Some("unexpected end of string"),
+                _ => Some(Problem::OpenString),
             };
             if let Some(problem) = problem {
                 self.blamed = self.at;
                 return Ok(Token::Invalid(problem));
             }
+            plain = self.plain_text();
         }
     }
 
-    fn escape(&mut self) -> Result<(), &'static str> {
+    /// Takes the part of a string that stands for itself.
+    #[inline]
+    fn plain_text(&mut self) -> &'f [u8] {
+        let rest = self.rest();
+        let len = memchr::memchr3(b'"', b'\\', 0, rest).unwrap_or(rest.len());
+        self.at += len;
+        &rest[..len]
+    }
+
+    fn escape(&mut self) -> Result<(), Problem> {
         self.lua.write(&[match self.rest().get(1) {
             Some(b'b') => 0x08,
             Some(b'f') => 0x0C,
@@ -207,13 +250,13 @@ impl<'f> Parser<'_, 'f> {
             Some(b'r') => b'\r',
             Some(b't') => b'\t',
             Some(&byte @ (b'"' | b'/' | b'\\')) => byte,
-            _ => return Err("invalid escape code"),
+            _ => return Err(Problem::Escape),
         }]);
         self.at += 2;
         Ok(())
     }
 
-    fn unicode_escape(&mut self) -> Result<(), &'static str> {
+    fn unicode_escape(&mut self) -> Result<(), Problem> {
         const LEN: usize = r"\u0000".len();
         let unit = |escape: &[u8]| {
             let append = |sum, digit: &u8| Some(sum << 4 | char::from(*digit).to_digit(16)? as u16);
@@ -221,7 +264,7 @@ impl<'f> Parser<'_, 'f> {
         };
         let units = self.rest().chunks_exact(LEN).map_while(unit);
         let Some(Ok(character)) = char::decode_utf16(units).next() else {
-            return Err("invalid unicode escape code");
+            return Err(Problem::UnicodeEscape);
         };
         self.lua.write(character.encode_utf8(&mut [0; 4]).as_bytes());
         self.at += LEN * character.len_utf16();

@@ -52,10 +52,26 @@ fn write_number(lua: &Stack, options: &Options, number: f64) -> Result {
     Ok(())
 }
 
+#[inline]
+fn first_to_escape(bytes: &[u8]) -> Option<usize> {
+    static IS_ESCAPED: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < table.len() {
+            table[byte] = matches!(byte as u8, 0..0x20 | b'"' | b'/' | b'\\' | 0x7F);
+            byte += 1;
+        }
+        table
+    };
+    let is_escaped = |byte: &u8| IS_ESCAPED[usize::from(*byte)];
+    // One branch for eight bytes.
+    let is_plain = |chunk: &&[u8; 8]| !chunk.iter().fold(false, |any, byte| any | is_escaped(byte));
+    let skipped = 8 * bytes.as_chunks().0.iter().take_while(is_plain).count();
+    bytes[skipped..].iter().position(is_escaped).map(|at| skipped + at)
+}
+
 fn write_string(lua: &Stack, mut bytes: &[u8]) {
-    let needs_escape = |byte: &u8| matches!(byte, 0..0x20 | b'"' | b'/' | b'\\' | 0x7F);
     lua.write(b"\"");
-    while let Some(at) = bytes.iter().position(needs_escape) {
+    while let Some(at) = first_to_escape(bytes) {
         lua.write(&bytes[..at]);
         let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
         match bytes[at] {
@@ -107,7 +123,9 @@ fn array_length(lua: &mut Stack, options: &Options, table: Slot) -> Result<Optio
 fn write_array(lua: &mut Stack, options: &Options, table: Slot, length: i32, depth: i32) -> Result {
     lua.write(b"[");
     for index in 1..=length {
-        lua.write(if index > 1 { b"," } else { b"" });
+        if index > 1 {
+            lua.write(b",");
+        }
         let element = lua.push_element(table, index)?;
         write_value(lua, options, element, depth)?;
         lua.pop();
@@ -117,10 +135,12 @@ fn write_array(lua: &mut Stack, options: &Options, table: Slot, length: i32, dep
 }
 
 fn write_object(lua: &mut Stack, options: &Options, table: Slot, depth: i32) -> Result {
-    let mut separator: &[u8] = b"";
+    let mut is_first = true;
     lua.write(b"{");
     lua.all_pairs(table, |lua, key, value| {
-        lua.write(std::mem::replace(&mut separator, b","));
+        if !std::mem::take(&mut is_first) {
+            lua.write(b",");
+        }
         match lua.get(key) {
             Value::String(name) => write_string(lua, name),
             Value::Number(number) => {
