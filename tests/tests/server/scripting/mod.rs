@@ -3,6 +3,7 @@
 mod busy;
 mod commands;
 mod functions;
+mod garbage;
 mod libraries;
 mod sandbox;
 mod whole;
