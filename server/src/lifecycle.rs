@@ -105,6 +105,10 @@ async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
         if !server.snapshots.is_stop_urgent() {
             server.replication.primary.let_replicas_catch_up().await;
         }
+        // The next start would take an empty snapshot for its data, and empty the replicas.
+        if server.replication.following.status().emptied_until.is_some() {
+            return Ok(());
+        }
         let is_busy = || server.scripting.busy.any();
         tokio::task::spawn_blocking(move || server.snapshots.save_at_stop(is_busy)).await?
     };

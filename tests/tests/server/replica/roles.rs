@@ -154,6 +154,18 @@ fn a_watched_primary_that_comes_back_empty_acts_dead_until_it_is_made_a_replica(
 }
 
 #[test]
+fn a_primary_that_is_stopped_while_it_acts_dead_still_does_after_the_restart() {
+    let node = Node::new();
+    let _replica = crash(&node, true);
+    let mut stopped = node.start(&[]);
+    let mut operator = stopped.client();
+    operator.send("SHUTDOWN SAVE");
+    assert!(stopped.wait().status.success());
+    let restarted = node.start(&[]);
+    assert!(reply_to(&mut restarted.client(), "PSYNC ? -1").contains("NODATA"));
+}
+
+#[test]
 fn an_empty_primary_is_copied_once_its_time_is_up_or_if_no_sentinel_watched() {
     for (is_watched, seconds) in [(true, "1"), (false, "1000")] {
         let node = Node::new();
