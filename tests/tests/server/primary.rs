@@ -199,6 +199,33 @@ fn a_replica_that_is_ahead_of_the_file_that_a_crash_left_gets_a_copy() {
 }
 
 #[test]
+fn wait_covers_what_a_client_took_while_it_was_blocked() {
+    let server = Server::start(&NO_PINGS);
+    let (mut consumer, mut producer) = (server.client(), server.client());
+    let (mut replica, _) = Replica::copy(&server);
+    consumer.check("WAIT 1 0", ":1\r\n");
+    consumer.send("BLMOVE jobs taken LEFT LEFT 0");
+    wait_until("it blocks", || producer.info_number("blocked_clients") == 1);
+    producer.check("RPUSH jobs a", ":1\r\n");
+    consumer.expect("$1\r\na\r\n");
+    consumer.check("WAIT 1 20", ":0\r\n");
+    while replica.next() != "EXEC" {}
+    replica.expect(&["REPLCONF GETACK *"]);
+    replica.ack();
+    consumer.check("WAIT 1 0", ":1\r\n");
+}
+
+#[test]
+fn wait_ends_when_the_server_becomes_a_replica() {
+    let (server, successor) = (Server::start(&[]), Server::start(&[]));
+    let (mut client, mut operator) = (server.client(), server.client());
+    client.send("WAIT 1 0");
+    wait_until("it blocks", || operator.info_number("blocked_clients") == 1);
+    operator.check(["REPLICAOF", "127.0.0.1", &successor.port().to_string()], OK);
+    client.expect(":0\r\n");
+}
+
+#[test]
 fn wait_counts_only_replicas_that_have_applied_the_clients_writes() {
     let server = Server::start(&NO_PINGS);
     let (mut client, mut other) = (server.client(), server.client());

@@ -97,7 +97,7 @@ fn wait(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     }
     let (primary, replicas) = (&replication.primary, args.integer()?.try_into().unwrap_or(0));
     let timeout = parse_timeout(cx, &mut args)?;
-    // The log may have started afresh since the client wrote.
+    // Its offset may be unknown, or the log may have started afresh since the client wrote.
     let offset = cx.logged_to().min(primary.log().end().offset);
     let count = primary.count_applied(offset);
     match (count < replicas).then(|| cx.suspend(&args, reply)).flatten() {

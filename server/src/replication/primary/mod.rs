@@ -207,8 +207,9 @@ impl Primary {
         self.followers.read().iter().filter(|it| it.has_applied(offset)).count()
     }
 
-    fn settle_waits(&self) -> Option<Instant> {
-        self.waits.settle(|offset| self.count_applied(offset))
+    /// A replica ends every `WAIT`, since the offsets may come to stand for another's writes.
+    pub(super) fn settle_waits(&self) -> Option<Instant> {
+        self.waits.settle(self.lineage.is_replica(), |offset| self.count_applied(offset))
     }
 
     fn add_wait(&self, wait: Wait) {

@@ -31,12 +31,13 @@ impl Waits {
 
     /// Answers those that are satisfied or out of time, and gives the next deadline. `count` tells
     /// how many replicas have applied an offset.
-    pub fn settle(&self, count: impl Fn(u64) -> usize) -> Option<Instant> {
+    pub fn settle(&self, ends_all: bool, count: impl Fn(u64) -> usize) -> Option<Instant> {
         let (mut waits, now) = (self.0.lock(), Instant::now());
         waits.retain(|wait| {
             let Some(waiter) = wait.waiter.upgrade() else { return false };
             let count = count(wait.offset);
-            let is_over = count >= wait.replicas || wait.deadline.is_some_and(|at| at <= now);
+            let is_late = ends_all || wait.deadline.is_some_and(|at| at <= now);
+            let is_over = is_late || count >= wait.replicas;
             if is_over {
                 waiter.answer_with(|reply| reply.count(count));
             }

@@ -51,6 +51,7 @@ fn replicaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         server.replication.primary.disconnect_replicas();
     }
     role::follow(server, term, primary, None);
+    server.replication.primary.settle_waits();
     reply.ok();
     Ok(())
 }
