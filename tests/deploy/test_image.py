@@ -60,7 +60,7 @@ def test_workers_and_maxmemory_follow_the_limits(podman):
     podman.start([f"--memory={LIMIT}", "--cpus=1"], LOOPBACK)
     wait_until_ready()
     info = connect().info()
-    assert (info["threads"], info["maxmemory"]) == (1, LIMIT * 65 // 100)
+    assert (info["threads"], info["maxmemory"]) == (1, LIMIT * 70 // 100)
 
 
 def test_it_resolves_names(podman):

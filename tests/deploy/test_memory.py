@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import random
+import resource
 import socket
 import threading
 import time
@@ -27,6 +28,7 @@ return found"""
 WRITE_ARGUMENTS = """
 for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i]) end
 return redis.call('EXISTS', unpack(KEYS))"""
+HOLD_ALL_KEYS = "redis.call('DBSIZE') for i = 1, 2e8 do end"
 FILL_LUA = "local t = {} for i = 1, 1e9 do t[i] = string.rep('x', 1e4) .. i end"
 
 
@@ -216,6 +218,24 @@ def test_scripts_and_transactions_are_whole_in_a_full_cache(start):
 
     jobs = [lambda number=number: run_scripts(number) for number in range(8)]
     assert together(*jobs) == [[1000] * 5] * 8
+
+
+def test_two_thousand_pipelines_that_queue_behind_a_script_are_all_served(start):
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    client = start("allkeys-lru")
+    client.config_set("busy-reply-threshold", 1000 * PATIENCE_SECONDS)
+    pipeline = b"".join(encode("SET", key, value_of(key)) for key in fill(client)[:32])
+    with contextlib.ExitStack() as stack:
+        scripter, *writers = [stack.enter_context(dial()) for _ in range(2000)]
+        wait_until("all are accepted", lambda: client.info()["connected_clients"] > 2000)
+        scripter.sendall(encode("EVAL", HOLD_ALL_KEYS, 0))
+        for writer in writers:
+            writer.sendall(pipeline)
+        for writer in writers:
+            with writer.makefile("rb") as replies:
+                assert replies.read(5 * 32) == b"+OK\r\n" * 32
+        assert scripter.recv(100) == b"$-1\r\n"
 
 
 def refusable(job):

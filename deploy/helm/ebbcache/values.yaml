@@ -43,7 +43,7 @@ tls:
 # Where a pod's first address is IPv6, the probes need metrics-bind: "::".
 settings: {}
 
-# The limits decide the number of workers, and maxmemory, which is 65% of the memory.
+# The limits decide the number of workers, and maxmemory, which is 70% of the memory.
 resources:
   limits:
     cpu: 1

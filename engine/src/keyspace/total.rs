@@ -11,17 +11,25 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize};
 use crossbeam::utils::CachePadded;
 
 use super::Keyspace;
+use crate::memory::slack_bytes;
 
 pub(super) struct Total {
     capacity: AtomicUsize,
     /// Signed, since one thread may take bytes off before another has added them.
     held: Arc<CachePadded<AtomicIsize>>,
     unaccounted: AtomicUsize,
+    /// The pool's slack when `unaccounted` was found.
+    measured_slack: AtomicUsize,
 }
 
 impl Default for Total {
     fn default() -> Self {
-        Self { capacity: usize::MAX.into(), held: Arc::default(), unaccounted: 0.into() }
+        Self {
+            capacity: usize::MAX.into(),
+            held: Arc::default(),
+            unaccounted: 0.into(),
+            measured_slack: 0.into(),
+        }
     }
 }
 
@@ -80,6 +88,12 @@ impl Keyspace {
         self.committed_memory() + self.total.held() + self.total.unaccounted.load(Relaxed)
     }
 
+    /// What data has freed since the last measurement, and is resident all the same. The total
+    /// leaves it out, since new data can use it, but nothing else can.
+    pub fn unmeasured_slack(&self) -> usize {
+        slack_bytes().saturating_sub(self.total.measured_slack.load(Relaxed))
+    }
+
     /// How many more bytes the process can survive, for any purpose.
     pub fn headroom(&self) -> usize {
         self.capacity().saturating_sub(self.total_memory())
@@ -114,6 +128,7 @@ impl Keyspace {
     /// Told now and then what the process really has resident. What is held may not have been
     /// touched yet, so the estimate of the rest moves only as far as the measurement forces it to.
     pub fn note_resident(&self, bytes: usize) {
+        self.total.measured_slack.store(slack_bytes(), Relaxed);
         let most = bytes.saturating_sub(self.committed_memory());
         let least = most.saturating_sub(self.total.held());
         let unaccounted = &self.total.unaccounted;

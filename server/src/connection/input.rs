@@ -21,12 +21,18 @@ const LARGE_REQUEST_MIN: usize = 512;
 const READ_ROOM_MIN: usize = BUFFER_BYTES / 4;
 /// Reading this much into fresh pages takes a few tenths of a millisecond.
 pub const READ_BYTES_MAX: usize = 512 << 10;
+/// A request of up to this size never waits for memory.
+const SMALL_REQUEST_MAX: usize = 16 << 10;
+/// While memory is scarce, small requests are read this much at a time.
+const SPARING_READ_BYTES: usize = 2 << 10;
 const STAND_IN: &[u8] = b"$0\r\n";
 
 #[derive(Default)]
 pub struct Input {
     buffer: Vec<u8>,
     start: usize,
+    /// The capacity of the buffer that it was last lent.
+    lent_bytes: usize,
     /// No request is complete until this many bytes are in the buffer.
     pub wanted: usize,
     /// Those of the first request, each with the offset of the argument that stands in for it.
@@ -70,6 +76,11 @@ impl Input {
     }
 
     #[inline]
+    fn is_small(&self) -> bool {
+        self.bytes().len().max(self.wanted) <= SMALL_REQUEST_MAX
+    }
+
+    #[inline]
     pub fn consume(&mut self, len: usize) {
         self.start += len;
         if len > 0 && self.upload_bytes > 0 {
@@ -93,10 +104,12 @@ impl Input {
     pub fn poll_read(
         &mut self,
         stream: &mut (impl AsyncRead + Unpin),
+        is_sparing: bool,
         task: &mut Context,
     ) -> Poll<io::Result<usize>> {
+        let most = if is_sparing && self.is_small() { SPARING_READ_BYTES } else { READ_BYTES_MAX };
         let Some((_, upload)) = self.uploads.last_mut().filter(|_| self.unfilled > 0) else {
-            return pin!(stream.take(READ_BYTES_MAX as u64).read_buf(&mut self.buffer)).poll(task);
+            return pin!(stream.take(most as u64).read_buf(&mut self.buffer)).poll(task);
         };
         let start = upload.bytes().len() - self.unfilled;
         let room = &mut upload.bytes_mut()[start..][..self.unfilled.min(READ_BYTES_MAX)];
@@ -114,6 +127,7 @@ impl Input {
         }
         if self.buffer.capacity() < BUFFER_BYTES {
             let mut buffer = buffers::take();
+            self.lent_bytes = buffer.capacity();
             buffer.extend_from_slice(self.bytes());
             (self.buffer, self.start) = (buffer, 0);
         }
@@ -150,9 +164,18 @@ impl Input {
     /// Gives the buffer back to the worker if little is in it.
     #[inline]
     pub fn rest(&mut self) {
-        if self.bytes().len() <= COPIED_OUT_MAX && self.buffer.capacity() >= BUFFER_BYTES {
+        let is_little =
+            self.bytes().len() <= COPIED_OUT_MAX || (self.lent_excess() > 0 && self.is_small());
+        if is_little && self.buffer.capacity() >= BUFFER_BYTES {
             buffers::shrink(&mut self.buffer, std::mem::take(&mut self.start));
         }
+    }
+
+    /// How much larger than usual its buffer is, only because another client had stretched it.
+    #[inline]
+    pub fn lent_excess(&self) -> usize {
+        let is_as_lent = self.buffer.capacity() == self.lent_bytes;
+        if is_as_lent { self.lent_bytes.saturating_sub(BUFFER_BYTES) } else { 0 }
     }
 
     #[inline]

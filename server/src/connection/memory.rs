@@ -23,27 +23,47 @@ fn word_list_bytes(state: &State) -> usize {
     state.parser.arguments_seen().saturating_sub(SPARE_WORDS_MAX) * size_of::<&[u8]>()
 }
 
+/// Gives the connection's charge. If it holds less than `uncharged`, that is noted as petty instead.
 #[inline]
-fn charge_for(state: &State, uncharged: usize) -> usize {
-    let held = state.input.held_bytes()
+fn assess(state: &State, uncharged: usize) -> usize {
+    let passing = state.input.held_bytes()
         + word_list_bytes(state)
         + state.output.held_bytes()
         + state.session.held_bytes()
-        + state.blocked_bytes
-        + state.client.holdings.name_bytes();
-    if held < uncharged { 0 } else { held - held % CHARGE_STEP }
+        + state.blocked_bytes;
+    // Names stay for good, so they are left to the measurement, or memory would stay scarce.
+    let held = passing + state.client.holdings.name_bytes();
+    let (petty, charge) =
+        if held < uncharged { (passing, 0) } else { (0, held - held % CHARGE_STEP) };
+    state.client.account().note_petty(petty);
+    charge
+}
+
+/// While memory is scarce, a connection keeps what it has uncharged, but is charged for any more.
+#[inline]
+fn assess_while_busy(state: &State) -> usize {
+    let holdings = &state.client.holdings;
+    let uncharged = match state.client.server.client_memory.is_scarce() {
+        true => CHARGE_STEP.max(holdings.petty_bytes() + holdings.name_bytes() + 1),
+        false => UNCHARGED_WHILE_BUSY + state.input.lent_excess(),
+    };
+    assess(state, uncharged)
 }
 
 /// For a connection that has more to do after the worker's other clients.
 #[inline]
-pub fn charge_while_busy(state: &State) {
-    state.client.account().charge(charge_for(state, UNCHARGED_WHILE_BUSY));
+pub fn charge_while_busy(state: &mut State) {
+    if state.client.server.client_memory.is_scarce() {
+        state.input.shrink();
+        state.output.shrink();
+    }
+    state.client.account().charge(assess_while_busy(state));
 }
 
 /// For a connection that is about to wait.
 #[inline]
 pub fn charge_at_rest(state: &State) {
-    let (account, held) = (state.client.account(), charge_for(state, CHARGE_STEP));
+    let (account, held) = (state.client.account(), assess(state, CHARGE_STEP));
     if account.has_asked() {
         account.settle(held, state.input.len() > 0 || state.session.queued().is_some());
     }
@@ -60,7 +80,7 @@ pub fn settle_batch(state: &mut State) {
             state.input.shrink();
         }
         state.output.keep_within(state.session.reply_budget);
-        let held = charge_for(state, UNCHARGED_WHILE_BUSY);
+        let held = assess_while_busy(state);
         state.client.account().settle(held, state.session.queued().is_some());
     }
 }
@@ -111,7 +131,7 @@ fn ask_for_room(state: &mut State, growth: usize) -> bool {
             return true;
         }
     };
-    charge_while_busy(state);
+    state.client.account().charge(assess(state, CHARGE_STEP));
     match state.client.account().ask(Ask { purpose: Purpose::Input, bytes }, true) {
         Grant::Given => {}
         Grant::Later => return false,
@@ -124,7 +144,7 @@ fn ask_for_room(state: &mut State, growth: usize) -> bool {
         Some(argument) => state.input.start_upload(&state.client.server.engine, &argument),
         None => state.input.grow(growth),
     }
-    state.client.account().settle(charge_for(state, CHARGE_STEP), true);
+    state.client.account().settle(assess(state, CHARGE_STEP), true);
     true
 }
 

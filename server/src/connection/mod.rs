@@ -17,11 +17,11 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use ebbcache_engine::dispatch::{Blocked, Stop};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Sleep, sleep, timeout};
 
 use crate::client::memory::must_pause;
@@ -182,14 +182,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     #[inline]
-    fn take_turn(&self, state: &mut State) -> (Stop, bool) {
-        match &self.waiting {
-            // A long wait goes through admission again, which may now answer `BUSY`.
-            Waiting::Retrying(retry) if !state.session.is_its_turn() && retry.is_eager() => {
-                (Stop::Retry, false)
-            }
-            _ => run_turn(state),
+    fn take_turn(&mut self, state: &mut State) -> (Stop, bool) {
+        if let Waiting::Retrying(retry) = &mut self.waiting
+            && !state.session.is_its_turn()
+            && !retry.is_review_due()
+        {
+            return (Stop::Retry, false);
         }
+        run_turn(state)
     }
 
     fn can_run(&self, state: &State) -> bool {
@@ -210,7 +210,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         if !memory::make_room_to_read(state, may_ask) {
             return Ok(false);
         }
-        let Poll::Ready(len) = state.input.poll_read(&mut self.stream, task)? else {
+        let is_sparing = state.client.server.client_memory.is_scarce();
+        let Poll::Ready(len) = state.input.poll_read(&mut self.stream, is_sparing, task)? else {
             return Ok(false);
         };
         self.input_ended = len == 0;
@@ -336,7 +337,19 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         if (has_unread || dismissed)
             && matches!(timeout(LINGER, self.stream.shutdown()).await, Ok(Ok(())))
         {
-            _ = timeout(LINGER, tokio::io::copy(&mut self.stream, &mut tokio::io::sink())).await;
+            _ = timeout(LINGER, poll_fn(|task| self.discard_input(task))).await;
+        }
+    }
+
+    /// Until its end. It keeps no buffer, since thousands of connections may be closing at once.
+    fn discard_input(&mut self, task: &mut Context) -> Poll<io::Result<()>> {
+        let mut room = [0; 8 << 10];
+        loop {
+            let mut room = ReadBuf::new(&mut room);
+            ready!(Pin::new(&mut self.stream).poll_read(task, &mut room))?;
+            if room.filled().is_empty() {
+                return Poll::Ready(Ok(()));
+            }
         }
     }
 }

@@ -123,7 +123,7 @@ settings! {
         /// The memory that data may take; 0 for no limit.
         pub maxmemory_percent: Option<u8> = machine.default_percent()
             => live("maxmemory", MaxMemory)
-                .default_rule("0, or 65% under a cgroup memory limit")
+                .default_rule("0, or 70% of a cgroup memory limit (65% below 128 MiB)")
                 .of_whole();
         /// The memory that all clients together may hold; 0 for whatever the process has left.
         pub maxmemory_clients: ClientBudget = ClientBudget::Bytes(machine.default_client_bytes())

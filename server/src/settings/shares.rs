@@ -5,13 +5,16 @@
 use super::{MachineMemory, Settings, THREADS_MAX};
 
 /// Percentages of a cgroup's limit.
-const DATA: u8 = 65;
+const DATA: u8 = 70;
+const DATA_WHEN_CRAMPED: u8 = 65;
 const LUA: u8 = 8;
 const TRACKING: u8 = 3;
 /// Percentages of physical memory, where no cgroup sets a limit.
 const CLIENTS_UNCONFINED: u8 = 25;
 const LUA_UNCONFINED: u8 = 25;
 
+/// Under this limit, the fixed parts of the margin and the reserve leave less for data.
+const CRAMPED_BELOW: u64 = 128 << 20;
 /// Of a cgroup's limit. A worker's own stack, heap and spare buffers are a few percent of this.
 const BYTES_PER_THREAD: u64 = 32 << 20;
 const LUA_BYTES_MIN: usize = 1 << 20;
@@ -62,7 +65,8 @@ impl MachineMemory {
     }
 
     pub(super) fn default_percent(self) -> Option<u8> {
-        self.cgroup_limit_bytes.map(|_| DATA)
+        self.cgroup_limit_bytes
+            .map(|limit| if limit < CRAMPED_BELOW { DATA_WHEN_CRAMPED } else { DATA })
     }
 
     pub(super) fn default_data_bytes(self) -> usize {

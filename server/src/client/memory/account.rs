@@ -1,7 +1,10 @@
 //! One client's dealings with the pool. All but `charge_mail` are for the client's own thread.
 //!
-//! While a client holds little, its charges stay at 0 and nothing here writes to shared memory.
+//! While a client holds little, its charges stay at 0, and it is never closed for its memory.
+//! Thousands of such *petty* amounts would fill a container, so each worker adds them up, and tells
+//! the pool when the sum has moved by a step.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,8 +19,13 @@ use crate::client::{Client, ClientFlags};
 
 /// Names that cost less than this in all are charged only after they have been added.
 const UNASKED_NAME_BYTES: usize = 16 << 10;
+const PETTY_STEP: usize = 128 << 10;
 const TOO_MANY_NAMES: CommandError =
     CommandError::new("OOM the names would take more memory than clients may hold");
+
+thread_local! {
+    static UNTOLD_PETTY_BYTES: Cell<isize> = const { Cell::new(0) };
+}
 
 pub struct Account<'c> {
     client: &'c Client,
@@ -49,6 +57,20 @@ impl<'c> Account<'c> {
         let bytes = if self.is_exempt() { 0 } else { bytes };
         if bytes != self.holdings.own.load(Relaxed) {
             self.change_charge(bytes);
+        }
+    }
+
+    /// Says what the connection holds without being charged for it.
+    #[inline]
+    pub fn note_petty(&self, bytes: usize) {
+        let before = self.holdings.petty_bytes();
+        if bytes == before {
+            return;
+        }
+        self.holdings.petty.store(bytes, Relaxed);
+        UNTOLD_PETTY_BYTES.set(UNTOLD_PETTY_BYTES.get() + bytes.wrapping_sub(before).cast_signed());
+        if UNTOLD_PETTY_BYTES.get().unsigned_abs() >= PETTY_STEP {
+            self.memory.add_petty(UNTOLD_PETTY_BYTES.take());
         }
     }
 
@@ -223,6 +245,7 @@ impl<'c> Account<'c> {
     pub fn close(&self) {
         self.client.discard_mail();
         self.charge(0);
+        self.note_petty(0);
         self.leave_line();
         if self.has_asked() {
             self.settle(0, false);

@@ -30,6 +30,8 @@ pub(super) enum Fate {
 pub struct Holdings {
     /// What its connection holds.
     pub(super) own: AtomicUsize,
+    /// What its connection holds while that is too little to be charged for.
+    pub(super) petty: AtomicUsize,
     pub(super) mail: AtomicUsize,
     /// Given to the request under way, and not yet part of `own`.
     pub(super) promised: AtomicUsize,
@@ -54,6 +56,11 @@ pub struct Holdings {
 impl Holdings {
     pub fn charged(&self) -> usize {
         self.own.load(Relaxed) + self.mail.load(Relaxed) + self.promised.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn petty_bytes(&self) -> usize {
+        self.petty.load(Relaxed)
     }
 
     #[inline]

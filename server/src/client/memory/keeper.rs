@@ -9,6 +9,7 @@ use super::closing;
 use super::line::First;
 use crate::client::Client;
 use crate::server::Server;
+use crate::worker::buffers::BUFFER_BYTES;
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// A client has stalled if it sends and reads less than `PROGRESS_BYTES` in this time.
@@ -93,8 +94,13 @@ fn tend_line(server: &Server, wait: Option<Wait>) -> Option<Wait> {
     })?;
     // A waiter's socket is not read, so it would not notice. Those who give up and come back
     // would pile up, each with a buffer, until nothing large could fit.
-    let waiters = waiting.into_iter().filter_map(|id| server.clients.find(id.cast_signed()));
-    waiters.filter(|client| closing::has_hung_up(client)).for_each(|client| client.kill());
+    let mut suspects: Vec<_> =
+        waiting.into_iter().filter_map(|id| server.clients.find(id.cast_signed())).collect();
+    if memory.is_scarce() {
+        // Nor is the socket of one that waits for a lock.
+        suspects.extend(server.clients.matching(|it| it.holdings.charged() >= BUFFER_BYTES));
+    }
+    suspects.iter().filter(|client| closing::has_hung_up(client)).for_each(|client| client.kill());
     Some(match wait.filter(|wait| wait.ticket == first.ticket) {
         None => Wait::new(server, first.ticket, Instant::now()),
         Some(wait) if wait.marked.elapsed() < PATIENCE => wait,

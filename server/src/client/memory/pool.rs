@@ -35,6 +35,7 @@ const KERNEL_BYTES_PER_CONNECTION: usize = 4 << 10;
 struct Outlook {
     unasked_reply_bytes: AtomicUsize,
     is_tight: AtomicBool,
+    is_scarce: AtomicBool,
     /// Whether clients hold enough for closing some to be of any use.
     is_watched: AtomicBool,
 }
@@ -45,6 +46,8 @@ pub struct ClientMemory {
     /// The sum of all clients' charges, apart from changes under way.
     held: CachePadded<Held>,
     work: Held,
+    /// The sum of what is too little to charge to a client.
+    petty: Held,
     budget: AtomicUsize,
     maxmemory: AtomicUsize,
     spare_buffer_bytes: AtomicUsize,
@@ -71,6 +74,7 @@ impl ClientMemory {
             outlook: CachePadded::default(),
             held: engine.keyspace.new_held().into(),
             work: engine.keyspace.new_held(),
+            petty: engine.keyspace.new_held(),
             budget: 0.into(),
             maxmemory: 0.into(),
             spare_buffer_bytes: 0.into(),
@@ -119,7 +123,8 @@ impl ClientMemory {
 
     /// The most that clients may hold as things stand.
     pub fn room(&self) -> usize {
-        self.room_beside(self.keyspace().total_memory().saturating_sub(self.total()))
+        let all = self.keyspace().total_memory() + self.keyspace().unmeasured_slack();
+        self.room_beside(all.saturating_sub(self.total()))
     }
 
     fn room_beside(&self, others: usize) -> usize {
@@ -161,6 +166,12 @@ impl ClientMemory {
         self.outlook.is_tight.load(Relaxed)
     }
 
+    /// Whether even a buffer for each connection is too much. Memory is tight then, too.
+    #[inline]
+    pub fn is_scarce(&self) -> bool {
+        self.outlook.is_scarce.load(Relaxed)
+    }
+
     #[inline]
     pub(super) fn is_watched(&self) -> bool {
         self.outlook.is_watched.load(Relaxed)
@@ -168,10 +179,13 @@ impl ClientMemory {
 
     fn update_outlook(&self) {
         let (total, room) = (self.total(), self.room());
-        let is_tight = total > room / 4 || self.has_waiters();
+        let petty = self.petty.bytes();
+        let is_scarce = petty > self.room_min
+            || (total + petty > self.room_min && self.keyspace().headroom() < self.reserve / 2);
+        let is_tight = total > room / 4 || self.has_waiters() || is_scarce;
         let is_watched = total > self.room_min.min(self.budget.load(Relaxed));
         // Rounded, so that it seldom changes. An eighth allows for data that has grown since.
-        let share = match self.has_waiters() {
+        let share = match self.has_waiters() || is_scarce {
             true => 0,
             false => room.saturating_sub(total) / (8 * self.workers),
         };
@@ -182,11 +196,12 @@ impl ClientMemory {
             self.spare_buffer_bytes.load(Relaxed)
         });
         let unasked = 1 << share.max(UNASKED_REPLY_MIN).ilog2();
-        if (unasked, is_tight, is_watched)
-            != (self.unasked_reply_bytes(), self.is_tight(), self.is_watched())
+        if (unasked, is_tight, is_scarce, is_watched)
+            != (self.unasked_reply_bytes(), self.is_tight(), self.is_scarce(), self.is_watched())
         {
             self.outlook.unasked_reply_bytes.store(unasked, Relaxed);
             self.outlook.is_tight.store(is_tight, Relaxed);
+            self.outlook.is_scarce.store(is_scarce, Relaxed);
             self.outlook.is_watched.store(is_watched, Relaxed);
         }
     }
@@ -199,6 +214,12 @@ impl ClientMemory {
             account.add(bytes.wrapping_sub(before).cast_signed());
         }
         bytes < before
+    }
+
+    #[cold]
+    pub(super) fn add_petty(&self, bytes: isize) {
+        self.petty.add(bytes);
+        self.note_change(bytes < 0);
     }
 
     /// Follows `set`, outside `with_line`.

@@ -91,3 +91,11 @@ fn the_default_number_of_workers_fits_the_memory_limit() {
     assert_eq!([16, 128, 512, 4096].map(|limit| threads(Some(limit), 16)), [1, 4, 16, 16]);
     assert_eq!([16, 1000].map(|cores| threads(None, cores)), [16, 256]);
 }
+
+#[test]
+fn data_gets_a_smaller_share_of_a_cramped_container() {
+    let percents = [127, 128].map(|mebibytes: u64| {
+        MachineMemory { cgroup_limit_bytes: Some(mebibytes << 20), ..BARE_METAL }.default_percent()
+    });
+    assert_eq!(percents, [Some(65), Some(70)]);
+}
