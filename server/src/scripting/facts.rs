@@ -60,6 +60,10 @@ impl Facts {
         self.risks.contains(Risks::OTHER_KEYS)
     }
 
+    pub fn allows_stale(self) -> bool {
+        self.flags.is_some_and(|flags| flags.contains(Flags::ALLOW_STALE))
+    }
+
     pub fn effect(self) -> Effect {
         match self.flags {
             Some(flags) if flags.contains(Flags::NO_WRITES) => Effect::None,

@@ -38,5 +38,5 @@ mod state;
 mod task;
 
 pub use changes::adopt_library;
-pub use commands::effect_of;
+pub use commands::{allows_stale, effect_of};
 pub use state::Scripting;

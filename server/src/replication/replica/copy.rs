@@ -13,7 +13,7 @@ use ebbcache_protocol::number::parse_i64;
 
 use super::apply::Applier;
 use super::following::Link;
-use super::wire::{Fault, Wire, printable};
+use super::wire::{Fault, Wire, printable, until_dismissed};
 use crate::replication::lineage::Id;
 use crate::scripting::adopt_library;
 use crate::server::Server;
@@ -30,7 +30,7 @@ pub async fn take(
     (id, offset): (Id, u64),
 ) -> Result<(), Fault> {
     let (replication, keyspace) = (&server.replication, &server.engine.keyspace);
-    let file = receive(server, wire, applier.term()).await?;
+    let file = until_dismissed(applier.client(), receive(server, wire, applier.term())).await?;
     let bytes = file.metadata()?.len();
     let file = match keyspace.census().shards.iter().any(|shard| shard.keys() > 0) {
         true => while_alive(wire, move || open(server, &file)?.check().map(|()| file)).await?,
@@ -60,6 +60,7 @@ pub async fn take(
         Ok(()) => {
             keyspace.log().restart_at(Position { offset, database });
             replication.lineage.adopt(id);
+            replication.following.change(|status| status.has_diverged = false);
         }
         // If that fails the server is stopping, and must not save the half that it has.
         Err(_) => applier.drop_all()?,

@@ -14,6 +14,7 @@ use super::own_keys::OwnKeys;
 use crate::client::{Client, ClientFlags, Roster};
 use crate::replication::lineage::{Lineage, Role};
 use crate::replication::settings::Address;
+use crate::scripting::allows_stale;
 use crate::settings::CurrentSettings;
 
 const READ_ONLY: CommandError =
@@ -55,6 +56,8 @@ pub struct Status {
     /// `None` on a primary.
     pub primary: Option<Address>,
     pub link: Link,
+    /// From a halt until a new copy or a promotion. The keys are not served meanwhile.
+    pub has_diverged: bool,
     /// When the link was last up, if it has been and is not now.
     pub down_since: Option<Instant>,
     pub last_heard: Option<Instant>,
@@ -116,7 +119,7 @@ impl Following {
         let is_replica = status.primary.is_some();
         let is_linked = status.link == Link::Up;
         self.lineage.set_role(if is_replica { Role::Replica { is_linked } } else { Role::Primary });
-        let is_out = matches!(status.link, Link::Halted(_))
+        let is_out = status.has_diverged
             || status.emptied_until.is_some()
             || (is_replica && !is_linked && !settings.serves_stale_data);
         self.clients.set_on_all(ClientFlags::OUT_OF_SERVICE, is_out);
@@ -145,7 +148,7 @@ impl Following {
         if client.is(ClientFlags::READ_ONLY) && call.begins_writing(client) {
             return Some(READ_ONLY);
         }
-        let is_out = client.is(ClientFlags::OUT_OF_SERVICE) && !call.command.is(Flags::STALE);
+        let is_out = client.is(ClientFlags::OUT_OF_SERVICE) && !runs_without_data(client, call);
         (is_out && !call.follows_write()).then(|| self.why_out_of_service())
     }
 
@@ -154,6 +157,9 @@ impl Following {
         match &*self.status.lock() {
             Status { link: Link::Halted(cause), .. } => {
                 CommandError::text(format!("MASTERDOWN this replica has stopped: {cause}"))
+            }
+            Status { has_diverged: true, .. } => {
+                CommandError::new("MASTERDOWN this replica has stopped, and waits for a new copy")
             }
             Status { emptied_until: Some(_), .. } => EMPTIED,
             _ => STALE,
@@ -171,6 +177,12 @@ impl Following {
         let has_copy = self.lineage.history().is_shared && status.link != Link::Loading;
         status.emptied_until.is_none() && (status.primary.is_none() || has_copy)
     }
+}
+
+#[cold]
+fn runs_without_data(client: &Client, call: &Call) -> bool {
+    let is_script = call.command.is(Flags::RUNS_SCRIPT);
+    call.command.is(Flags::STALE) && (!is_script || allows_stale(client.server, call))
 }
 
 pub(super) struct Term<'a> {

@@ -4,10 +4,8 @@
 //! reading, and a change of role cancels whatever it is waiting for.
 
 use std::convert::Infallible;
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use ebbcache_engine::dispatch::Worker;
@@ -17,9 +15,8 @@ use tokio::time::sleep;
 use super::apply::Applier;
 use super::following::{Failover, Link, Status};
 use super::handshake::{self, Start};
-use super::wire::{Fault, Wire};
+use super::wire::{Fault, Wire, until_dismissed};
 use super::{copy, failover, role};
-use crate::client::{Client, ClientFlags};
 use crate::replication::settings::Address;
 use crate::server::Server;
 
@@ -99,7 +96,9 @@ async fn follow(server: &'static Server, term: u64, worker: &mut Worker, primary
                 );
                 replication.lineage.forget();
                 replication.primary.disconnect_replicas();
-                return replication.following.change(|status| status.link = Link::Halted(cause));
+                return replication.following.change(|status| {
+                    (status.link, status.has_diverged) = (Link::Halted(cause), true)
+                });
             }
             // An earlier attempt has made it one, and its answer was lost.
             Fault::Refused(cause)
@@ -178,22 +177,8 @@ impl Attempt<'_> {
         let offset = server.engine.keyspace.log().end().offset;
         tracing::info!("following the primary {host}:{port} from offset {offset}");
         let client = Arc::clone(applier.client());
-        tokio::select! {
-            outcome = stream(server, &mut wire, &mut applier) => outcome,
-            () = dismissed(&client) => Err(Fault::Broken("the connection was closed here".into())),
-        }
+        until_dismissed(&client, stream(server, &mut wire, &mut applier)).await
     }
-}
-
-/// By `CLIENT KILL`, or for a stop.
-async fn dismissed(client: &Client) {
-    poll_fn(|task| {
-        client.mailbox.attach(task.waker());
-        client.mailbox.answer();
-        let is_dismissed = client.is(ClientFlags::KILLED | ClientFlags::DRAINING);
-        if is_dismissed { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
 }
 
 async fn stream(
@@ -213,9 +198,10 @@ async fn stream(
         }
         let Some(input) = applier.input() else {
             if now - *short_since.get_or_insert(now) > MEMORY_PATIENCE {
-                return Err(Fault::Fatal(
-                    "the primary's data needs more memory than there is".into(),
-                ));
+                // Below its limit it is clients that hold the memory, and they will let go.
+                let is_full = keyspace.used_memory() > keyspace.config().maxmemory;
+                let cause = "there is no memory for the primary's changes".into();
+                return Err(if is_full { Fault::Fatal(cause) } else { Fault::Broken(cause) });
             }
             sleep(MEMORY_PAUSE).await;
             wire.listen_again();

@@ -72,6 +72,7 @@ fn assume(server: &Server, term: Term, primary: Primary, failover: Option<Failov
     }
     let is_failing_over = failover.is_some();
     replication.following.change(|status| {
+        status.has_diverged &= primary.is_some();
         (status.primary, status.failover) = (primary, failover);
         (status.link, status.down_since, status.emptied_until) = (Link::Down, None, None);
     });

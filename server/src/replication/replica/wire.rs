@@ -1,18 +1,20 @@
 //! The connection to the primary, and why it may end.
 
+use std::future::poll_fn;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use ebbcache_protocol::encode_request;
 use rustls::pki_types::ServerName;
-use std::os::fd::AsRawFd;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use crate::client::Endpoints;
+use crate::client::{Client, ClientFlags, Endpoints};
 use crate::replication::settings::Address;
 use crate::server::Server;
 
@@ -41,6 +43,23 @@ impl From<io::Error> for Fault {
 pub fn printable(bytes: &[u8]) -> String {
     let shown = bytes.iter().take(CAUSE_BYTES_MAX);
     shown.map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '?' }).collect()
+}
+
+/// Gives up `work` once the link is closed by `CLIENT KILL`, or for a stop.
+pub async fn until_dismissed<T>(
+    client: &Client,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    let dismissed = poll_fn(|task| {
+        client.mailbox.attach(task.waker());
+        client.mailbox.answer();
+        let is_dismissed = client.is(ClientFlags::KILLED | ClientFlags::DRAINING);
+        if is_dismissed { Poll::Ready(()) } else { Poll::Pending }
+    });
+    tokio::select! {
+        outcome = work => outcome,
+        () = dismissed => Err(Fault::Broken("the connection was closed here".into())),
+    }
 }
 
 trait Stream: AsyncRead + AsyncWrite + Unpin {}

@@ -131,6 +131,7 @@ fn a_command_that_is_unknown_forbidden_or_failing_stops_the_replica_until_it_is_
         assert!(refusal.contains("MASTERDOWN") && refusal.contains(cause), "{refusal}");
         assert!(!refusal.contains("secret") && client.text("INFO keyspace").contains("keys=1,"));
         client.check(follow.as_str(), OK);
+        assert!(reply_to(&mut client, "GET k").contains("waits for a new copy"));
     }
     assert_eq!(Link::accept(&listener).1, "PSYNC ? -1");
     assert_eq!(client.info_number("maxmemory"), start(&[]).client().info_number("maxmemory"));

@@ -133,6 +133,8 @@ fn a_replica_logs_in_over_tls_and_announces_what_it_is_told_to() {
     let mut reader = replica.client();
     wait_until("the login fails", || replica.log().contains("WRONGPASS"));
     assert!(reply_to(&mut reader, "GET k").contains("MASTERDOWN"));
+    assert!(reply_to(&mut reader, "EVAL 'return 1' 0").contains("MASTERDOWN"));
+    reader.check(["EVAL", "#!lua flags=allow-stale,no-writes\nreturn 1", "0"], ":1\r\n");
     assert_eq!(reader.info_number("slave_priority"), 0);
 
     reader.check("CONFIG SET masterauth secret", OK);
