@@ -525,6 +525,12 @@ impl Database {
         self.table.resize(spare, &Keys(&self.arena));
     }
 
+    /// See `Table::skim`.
+    #[inline]
+    pub fn skim(&self, position: u32, count: usize, visit: impl FnMut(Handle)) -> Option<u32> {
+        self.table.skim(position, count, &Keys(&self.arena), visit)
+    }
+
     /// See `Table::scan`.
     pub fn scan(&self, position: u32, count: usize, visit: impl FnMut(Handle)) -> Option<u32> {
         self.table.scan(position, count, &Keys(&self.arena), visit)

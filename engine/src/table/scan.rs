@@ -30,6 +30,32 @@ impl Table {
         })
     }
 
+    /// As `scan`, but bucket by bucket, which spares hashing and takes a fraction of the time.
+    /// An entry that moves between two steps may be missed or met twice.
+    #[inline]
+    pub fn skim(
+        &self,
+        position: u32,
+        count: usize,
+        records: &impl Records,
+        visit: impl FnMut(Handle),
+    ) -> Option<u32> {
+        let segment = self.segment(position)?;
+        if segment.is_scattered() {
+            return self.scan(position, count, records, visit);
+        }
+        let (mut gathered, mut len) = ([bytemuck::Zeroable::zeroed(); GATHERED + SLOTS], 0);
+        let mut next = segment.home(position);
+        while len < count.min(GATHERED)
+            && let Some(bucket) = segment.buckets().get(next)
+        {
+            (len, next) = (len + bucket.gather(&mut gathered[len..]), next + 1);
+        }
+        gathered[..len].iter().for_each(|&record| records.prefetch(record));
+        gathered[..len].iter().copied().for_each(visit);
+        segment.first_position(next).try_into().ok()
+    }
+
     /// Visits about `count` entries from `position` on, and returns where to go on, unless that
     /// is the end. An entry that stays in the table is visited exactly once by a whole scan.
     pub fn scan(

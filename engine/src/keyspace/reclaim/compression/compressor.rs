@@ -17,7 +17,7 @@ use crate::keyspace::reclaim::compaction::Compactor;
 use crate::stats::Count;
 
 /// Housekeeping rests until about this fraction of the limit has been written.
-const BACKLOG_DIVISOR: usize = 256;
+const BACKLOG_DIVISOR: usize = 128;
 /// A writer frees this fraction of the limit beyond its need, so that the next ones need not.
 const SURPLUS_DIVISOR: usize = 1024;
 const WRITER_SLICE_NANOS: u64 = 500_000;

@@ -3,8 +3,9 @@
 //! A value that has not been used since it was written always goes. Those that have been used stay
 //! until they fill most of the plain share, and then the ones that have been idle longest go.
 
-/// The part of the plain bytes that used values may have.
-const USED_SHARE_MAX: f32 = 0.8;
+/// The part of the plain bytes that used values may have. The fewer the others, the longer the
+/// search for them.
+const USED_SHARE_MAX: f32 = 0.67;
 /// What is left of an observation's weight after the next one.
 const FADING: f32 = 0.99;
 /// The steps of the threshold, which balance when one value in eight lies above it.

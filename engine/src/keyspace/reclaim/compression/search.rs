@@ -31,7 +31,7 @@ impl Search<'_, '_> {
             let rank = (total > 0).then(|| db.local.rng.random_range(0..total))?;
             let overview = db.guard.shard(kit.next_shard).databases.last_overview();
             let (number, database) = overview.holder_of(rank, |it| it.untried_bytes);
-            let next = database.scan(database.forms.search_from, STEP_KEYS, |handle| {
+            let next = database.skim(database.forms.search_from, STEP_KEYS, |handle| {
                 let record = database.record(handle);
                 let bytes = database.untried_bytes(record);
                 kit.looked_in_vain += 1;
