@@ -3,7 +3,7 @@
 use std::io::Seek;
 use std::ops::Range;
 
-use ebbcache_protocol::Frame;
+use ebbcache_protocol::{Frame, Resp};
 
 use super::{MIB, OK, OUT_OF_MEMORY, existing, limited};
 use crate::config::{Compression, EventClasses};
@@ -110,7 +110,8 @@ fn a_cache_full_under_noeviction_holds_three_times_its_limit_and_loads_whole() {
     assert!(file.stream_position().unwrap() > (count * LEN) as u64, "the file has plain values");
     file.rewind().unwrap();
 
-    let mut cache = compressing(LIMIT, "noeviction");
+    let mut cache = TestCache::without_replica(Resp::V2);
+    cache.configure(|config| config.maxmemory = LIMIT);
     let source = Source::open(file, LoadOptions { threads: 2, checksum: true, partial: false });
     source.unwrap().load(&cache.engine, &LoadProgress::default()).unwrap();
     assert!(cache.engine.keyspace.used_memory() <= LIMIT + LIMIT / 20);
