@@ -123,9 +123,14 @@ impl Filler<'_, '_> {
         }
     }
 
+    /// `finish` must follow.
+    pub fn begin(&mut self) {
+        Compressor { db: self.db }.begin_load();
+    }
+
     /// Follows a load, whether or not it succeeded.
     pub fn finish(&mut self) {
-        Compressor { db: self.db }.stop_squeezing();
+        Compressor { db: self.db }.end_load();
         self.trim_tables();
     }
 

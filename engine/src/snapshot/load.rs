@@ -148,6 +148,8 @@ impl Source {
             lacking: Mutex::default(),
             sizes: Mutex::default(),
         };
+        let mut overseer = Worker::new(Arc::clone(engine));
+        overseer.driver(&Unobserved).filler().begin();
         let outcome = on_threads(options.threads, || {
             let mut worker = Worker::new(Arc::clone(engine));
             let mut loader = Loader {
@@ -165,7 +167,7 @@ impl Source {
             });
             outcome.inspect_err(|_| has_failed.store(true, Relaxed))
         });
-        Worker::new(Arc::clone(engine)).driver(&Unobserved).filler().finish();
+        overseer.driver(&Unobserved).filler().finish();
         outcome?;
         let lacking = std::mem::take(&mut *load.lacking.lock());
         if let keys @ 1.. = lacking.keys() {

@@ -288,8 +288,12 @@ impl Compressor<'_, '_> {
         }
     }
 
-    pub fn stop_squeezing(&mut self) {
-        self.db.keyspace.workshop.stop_squeezing(&self.db.keyspace.budget);
+    pub fn begin_load(&mut self) {
+        self.db.keyspace.workshop.is_loading.store(true, Relaxed);
+    }
+
+    pub fn end_load(&mut self) {
+        self.db.keyspace.workshop.end_load(&self.db.keyspace.budget);
     }
 
     /// Follows each batch of commands.

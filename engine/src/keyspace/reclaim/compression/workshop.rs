@@ -55,6 +55,8 @@ pub struct Workshop {
     pub(super) review: AtomicU64,
     pub(super) ended_round: AtomicU64,
     pub(super) idle_round_at: AtomicU64,
+    /// A load compresses and evicts for itself, and housekeeping must not evict ahead of it.
+    pub(super) is_loading: AtomicBool,
     /// While a load makes every value as small as it can, in order to fit.
     pub(super) is_squeezing: AtomicBool,
     /// The `maxmemory` under which housekeeping last had no more to offer, or 0 while it has.
@@ -79,7 +81,9 @@ impl Workshop {
 
     /// Whether housekeeping should leave memory that is over the limit to compression for now.
     pub fn is_gaining(&self, config: &Config) -> bool {
-        self.is_on(config, config.maxmemory) && self.stalled_under.load(Relaxed) != config.maxmemory
+        self.is_on(config, config.maxmemory)
+            && (self.is_loading.load(Relaxed)
+                || self.stalled_under.load(Relaxed) != config.maxmemory)
     }
 
     pub fn figures(&self) -> CompressionFigures {
@@ -182,7 +186,8 @@ impl Workshop {
         is_idle
     }
 
-    pub(super) fn stop_squeezing(&self, budget: &Budget) {
+    pub(super) fn end_load(&self, budget: &Budget) {
+        self.is_loading.store(false, Relaxed);
         let mut shared = self.shared.lock();
         if self.is_squeezing.swap(false, Relaxed) {
             shared.drop_kits();
