@@ -319,11 +319,8 @@ impl Host for LinkHost {
 
     fn failed(&self, command: Option<&Command>, error: &CommandError) {
         let (name, error) = (command.map_or("a command", |it| it.name), error.as_bytes());
-        // The error for an unknown command goes on to quote its arguments.
-        let end = memchr::memmem::find(error, b", with args").unwrap_or(error.len());
-        self.failure.get_or_init(|| {
-            format!("{name} from the primary failed: {}", printable(&error[..end]))
-        });
+        self.failure
+            .get_or_init(|| format!("{name} from the primary failed: {}", printable(error)));
     }
 
     #[inline]

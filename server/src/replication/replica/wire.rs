@@ -41,7 +41,9 @@ impl From<io::Error> for Fault {
 
 /// The primary's bytes, made fit for a log, a reply and `INFO`.
 pub fn printable(bytes: &[u8]) -> String {
-    let shown = bytes.iter().take(CAUSE_BYTES_MAX);
+    // The error for an unknown command goes on to quote its arguments, such as a password.
+    let end = memchr::memmem::find(bytes, b", with args").unwrap_or(bytes.len());
+    let shown = bytes[..end].iter().take(CAUSE_BYTES_MAX);
     shown.map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '?' }).collect()
 }
 
