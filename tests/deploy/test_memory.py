@@ -310,6 +310,8 @@ def test_no_mix_of_data_clients_scripts_and_tracking_ends_it(start, policy):
     together(change_data, repeat(ask_small), *map(repeat, map(refusable, pressing)), *rude)
     wait_until("clients hold nothing", lambda: client.info()["mem_clients_charged"] < MB)
     wait_until("the save has ended", lambda: not client.info()["rdb_bgsave_in_progress"])
+    # The last large writes may have made room for values that they only replaced.
+    write_strings("after", 30_000)
     assert client.info()["used_memory"] > 0.9 * client.info()["maxmemory"]
     check_mget(keys)
 
