@@ -45,11 +45,14 @@ class Member:
 
     def start(self) -> None:
         self.data.mkdir(exist_ok=True)
+        self.find_role()
+        self.restart()
+
+    def find_role(self) -> None:
         for container in self.containers[:-1]:
             self.host.start(container.command, container.variables, self.data)
             wait_until("the role is found", lambda: self.host.programs[-1].poll() is not None)
             assert self.host.programs.pop().returncode == 0
-        self.restart()
 
     def restart(self) -> None:
         """As after a crash: only the last container runs again."""

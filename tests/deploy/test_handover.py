@@ -68,7 +68,8 @@ def test_a_migration_without_failover_loses_no_write(start_pair):
     start_pair("redis")
     counter = Counter(client(OLD))
     client(OLD).client_pause(60_000, all=False)
-    wait_for(NEW, slave_repl_offset=client(OLD).info()["master_repl_offset"])
+    end = client(OLD).info()["master_repl_offset"]
+    wait_until("it has every write", lambda: client(NEW).info()["slave_repl_offset"] >= end)
     client(NEW).replicaof("NO", "ONE")
     client(OLD).shutdown(nosave=True)
     assert int(client(NEW).get("count")) == counter.last()
@@ -87,6 +88,14 @@ def test_an_upgrade_restarts_each_server_while_it_is_the_replica(start_pair, sta
     assert client(NEW).info()["sync_full"] == 0
     hand_over(NEW, OLD)
     assert client(OLD).get("meanwhile") == "1"
+
+
+def test_a_user_for_replicas_needs_only_two_commands(start):
+    start("ebbcache", OLD)
+    client(OLD).execute_command("ACL", "SETUSER", "copier", "on", ">pw", "+psync", "+replconf")
+    login = ["--masteruser", "copier", "--masterauth", "pw"]
+    start("ebbcache", NEW, "--replicaof", "127.0.0.1", OLD, *login)
+    wait_for(NEW, master_link_status="up")
 
 
 def test_a_dead_primary_returns_as_a_replica_of_the_one_promoted_by_hand(start_pair, start):

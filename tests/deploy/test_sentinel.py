@@ -93,3 +93,32 @@ def test_a_primary_that_is_cut_off_stops_writing_and_later_follows_its_successor
     for host in minority:
         host.move_to("main")
     assert group.settle() is second and group.keys() == [["before", "during"]] * 3
+
+
+def test_a_stack_that_stops_whole_comes_back_with_its_primary_and_its_keys(group_under):
+    group = group_under("redis")
+    group.add_compose()
+    group.start()
+    first = group.settle()
+    group.confirm(first, "kept")
+    first.find_role()
+    assert group.settle() is first, "asking for the role of a running primary moved it"
+    first.remove()
+    first.start()
+    second = group.settle()
+
+    replicas = [it for it in group.nodes if it is not second]
+    for member in group.sentinels + replicas:
+        member.stop()
+    group.connect(second).set("last", 1)
+    second.stop()
+    for member in [*group.sentinels, second]:
+        member.start()
+    wait_until("it serves", lambda: group.connect(second).exists("last"), redis.RedisError)
+    for node in replicas:
+        node.start()
+    assert group.settle() is second and group.keys() == [["kept", "last"]] * 3
+
+    sentinels = [(it.host.address, 26379) for it in group.sentinels]
+    asker = redis.Sentinel(sentinels, sentinel_kwargs={"password": PASSWORD})
+    assert asker.master_for(NAME, password=PASSWORD).delete("last") == 1

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use ebbcache_tests::{Contents, Frame, Launch, Product, Server, contents_of, wait_until};
 use tempfile::TempDir;
 
+#[cfg(feature = "peers")]
 const OK: &str = "+OK\r\n";
 const KEYS: &[&str] = &["keys.txt"];
 const KEYS_AND_FIELD_DEADLINES: &[&str] = &["keys.txt", "field-deadlines.txt"];
