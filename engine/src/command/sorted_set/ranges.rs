@@ -11,6 +11,7 @@ use crate::value::sorted_set::{Scored, SortedSet};
 
 /// The arguments of `ZRANGE` and its relatives, after the key.
 struct Query<'a> {
+    by: By,
     interval: Interval<'a>,
     direction: Direction,
     skip: usize,
@@ -61,7 +62,7 @@ impl<'a> Query<'a> {
         let unsigned = |number: i64| number.try_into().unwrap_or(usize::MAX);
         let skip = if by == By::Rank { 0 } else { unsigned(offset) };
         let interval = Interval::parse(by, from, to, direction)?;
-        Ok(Self { interval, direction, skip, count: unsigned(limit), with_scores })
+        Ok(Self { by, interval, direction, skip, count: unsigned(limit), with_scores })
     }
 
     #[inline]
@@ -106,6 +107,10 @@ pub fn zrevrangebylex(cx: &mut Context, args: Args, reply: &mut Reply) -> Result
 pub fn zrangestore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (destination, source) = (args.bytes()?, args.bytes()?);
     let query = Query::parse(args, Form::Storing)?;
+    if query.by == By::Name {
+        // Among unequal scores, each server has its own idea of such a range.
+        cx.record_results();
+    }
     cx.get::<SortedSet>(source)?;
     store(cx, destination, "zrangestore", reply, |db| {
         let Some(entry) = db.again(source) else { return Ok(Vec::new()) };
@@ -138,9 +143,15 @@ fn remove(cx: &mut Context, args: Args, reply: &mut Reply, by: By, event: &'stat
     let removed = cx.update::<SortedSet, _>(key, Event::sorted_set(event), |set| {
         let ranks = interval.ranks(set.view());
         set.remove_ranks(ranks.clone());
-        Ok(ranks.len())
+        Ok(ranks)
     })?;
-    reply.count(removed.unwrap_or(0));
+    let removed = removed.unwrap_or(0..0);
+    if by == By::Name && !removed.is_empty() && cx.is_recording() {
+        // As in `zrangestore`, names might mean other members elsewhere.
+        let [first, last] = [removed.start, removed.end - 1].map(|rank| rank.to_string());
+        cx.record(&[b"ZREMRANGEBYRANK", key, first.as_bytes(), last.as_bytes()]);
+    }
+    reply.count(removed.len());
     Ok(())
 }
 

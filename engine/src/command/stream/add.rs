@@ -75,7 +75,8 @@ impl<'a> Addition<'a> {
                 break NewId::parse(word.original)?;
             }
         };
-        if sender.is_some() && id != NewId::FromClock {
+        // Redis sends its replicas the ID that it chose, and leaves the option beside it.
+        if sender.is_some() && id != NewId::FromClock && !cx.session.replays {
             return Err(CommandError::new(
                 "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
             ));
@@ -99,8 +100,8 @@ impl<'a> Addition<'a> {
         let (packing, stream) = (editor.packing, editor.stream());
         stream.producers.sweep(now);
         let sent = self.sender.as_ref().map(|it| (it.producer, it.message_name(self.fields)));
-        if let Some(id) = sent.as_ref().and_then(|(by, name)| stream.producers.find(by, name, now))
-        {
+        let unjudged = sent.as_ref().filter(|_| self.id == NewId::FromClock);
+        if let Some(id) = unjudged.and_then(|(by, name)| stream.producers.find(by, name, now)) {
             stream.producers.duplicates = stream.producers.duplicates.saturating_add(1);
             return Ok(Added::Duplicate(id));
         }

@@ -284,6 +284,17 @@ fn effects_are_exact_and_in_forms_that_valkey_knows() {
 }
 
 #[test]
+fn a_primary_may_name_the_id_of_an_idempotent_entry() {
+    let mut cache = TestCache::new(Resp::V2);
+    cache.replay();
+    for (id, expected) in [("-1", "-1"), ("-2", "-2"), ("", "-2")] {
+        let id = if id.is_empty() { "*".into() } else { format!("{START_MS}{id}") };
+        let reply = cache.ask(&format!("XADD s IDMP p m {id} a 1"));
+        assert_eq!(reply, Frame::Bulk(format!("{START_MS}{expected}").into()));
+    }
+}
+
+#[test]
 fn an_element_that_just_fills_two_bytes_of_back_length_takes_no_third() {
     let mut cache = TestCache::new(Resp::V2);
     cache.configure(|config| config.rdb_compression = false);

@@ -59,6 +59,7 @@ fn chance_rounding_and_waiting_are_left_out() {
     check_effects(&["RPUSH l x", "BRPOP none l 0"], &["rpop l"]);
     check_effects(&["RPUSH l x", "BRPOPLPUSH l m 0"], &["LMOVE l m RIGHT LEFT"]);
     check_effects(&["ZADD z 1 x", "BZMPOP 0 1 z MAX COUNT 3"], &["zpopmax z 3"]);
+    check_effects(&["ZADD z 0 a 0 b 0 c", "ZREMRANGEBYLEX z (a +"], &["ZREMRANGEBYRANK z 1 2"]);
 }
 
 #[test]
