@@ -10,6 +10,9 @@ use crate::{Client, Contents, Frame, Server, contents_of, text, wait_until};
 const ATTEMPTS: usize = 30;
 const PAUSE: Duration = Duration::from_millis(100);
 
+/// Each server notes these of a stream for itself.
+const LOCAL: [&str; 3] = ["seen-time", "active-time", "iids-duplicates"];
+
 fn replication_fields<const N: usize>(client: &mut Client, names: [&str; N]) -> [String; N] {
     let info = client.text("INFO replication");
     let value = |name| info.lines().find_map(|it| it.strip_prefix(name)?.strip_prefix(':'));
@@ -24,16 +27,19 @@ pub fn is_in_step(primary: &mut Client, replica: &mut Client) -> bool {
 }
 
 /// Waits for the replica to catch up, and names the first difference if there is one.
+/// `ignore` may first remove parts of each fact about a key.
 pub fn compare_copy(
     primary: &Server,
     replica: &Server,
     databases: &[&'static str],
+    ignore: fn(&mut Frame),
 ) -> Result<(), String> {
     let mut clients = (primary.client(), replica.client());
     let mut difference = String::new();
     for _ in 0..ATTEMPTS {
         wait_until("the replica is in step", || is_in_step(&mut clients.0, &mut clients.1));
-        let [original, copy] = [primary, replica].map(|it| replicated_contents(it, databases));
+        let [original, copy] =
+            [primary, replica].map(|it| replicated_contents(it, databases, ignore));
         let mut keys = original.keys().chain(copy.keys());
         let Some(key) = keys.find(|key| original.get(key) != copy.get(key)) else { return Ok(()) };
         let show = |contents: &Contents| contents.get(key).map_or("nothing".into(), |it| plain(it));
@@ -52,9 +58,14 @@ pub fn compare_copy(
 }
 
 /// With the libraries of functions, as if they were a key.
-fn replicated_contents(server: &Server, databases: &[&'static str]) -> Contents {
+fn replicated_contents(
+    server: &Server,
+    databases: &[&'static str],
+    ignore: fn(&mut Frame),
+) -> Contents {
     let mut contents = contents_of(server, databases);
-    contents.values_mut().flatten().for_each(forget_visits);
+    contents.values_mut().flatten().for_each(forget_local);
+    contents.values_mut().flatten().for_each(ignore);
     let libraries = server.client().call("FUNCTION LIST WITHCODE");
     let mut code: Vec<_> = items(&libraries).iter().flat_map(|it| items(it).last()).collect();
     code.sort_by_key(|it| text(it));
@@ -62,13 +73,12 @@ fn replicated_contents(server: &Server, databases: &[&'static str]) -> Contents 
     contents
 }
 
-/// Each server notes by its own clock when it last saw a stream's consumer.
-fn forget_visits(fact: &mut Frame) {
+fn forget_local(fact: &mut Frame) {
     match fact {
-        Frame::Array(items) => items.iter_mut().for_each(forget_visits),
+        Frame::Array(items) => items.iter_mut().for_each(forget_local),
         Frame::Map(fields) => {
-            fields.retain(|(name, _)| !["seen-time", "active-time"].contains(&&*text(name)));
-            fields.iter_mut().for_each(|(_, value)| forget_visits(value));
+            fields.retain(|(name, _)| !LOCAL.contains(&&*text(name)));
+            fields.iter_mut().for_each(|(_, value)| forget_local(value));
         }
         _ => {}
     }

@@ -103,7 +103,9 @@ impl Pair {
     }
 
     pub fn compare_replica(&self) -> Outcome {
-        self.replica.iter().try_for_each(|it| compare_copy(&self.ours.server, it, &["0", "1"]))
+        self.replica
+            .iter()
+            .try_for_each(|it| compare_copy(&self.ours.server, it, &["0", "1"], |_| {}))
     }
 
     /// No data, and new connections: an episode that found a difference may have stopped anywhere.

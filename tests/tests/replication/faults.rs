@@ -91,8 +91,10 @@ fn kill_primary(group: &mut Group) {
     client.check("SET confirmed yes", OK);
     client.check("WAIT 1 0", ":1\r\n");
     group.nodes[1].server.signal(libc::SIGSTOP);
-    client.check("SET unconfirmed maybe", OK);
-    client.check("WAIT 1 20", ":0\r\n");
+    wait_until("a write goes unconfirmed", || {
+        client.check("SET unconfirmed maybe", OK);
+        client.integer("WAIT 1 20") == 0
+    });
     group.nodes[0].kill();
     group.nodes[1].server.signal(libc::SIGCONT);
     group.nodes.swap(0, 1);

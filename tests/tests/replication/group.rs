@@ -3,7 +3,9 @@
 use std::thread;
 use std::time::Duration;
 
-use ebbcache_tests::{Frame, Launch, Port, Product, Server, compare_copy, is_in_step, wait_until};
+use ebbcache_tests::{
+    Frame, Launch, Port, Product, Server, compare_copy, is_in_step, text, wait_until,
+};
 use rand::rngs::SmallRng;
 use tempfile::TempDir;
 
@@ -57,6 +59,8 @@ impl Node {
         });
         self.server = launch.start();
         wait_until("the load ends", || self.server.client().info_number("loading") == 0);
+        // A role that it remembers may outrank the flag.
+        primary.iter().for_each(|port| self.replicate("127.0.0.1", &port.to_string()));
     }
 
     /// Redis refuses the command while it loads a copy.
@@ -120,8 +124,10 @@ impl Group {
 
     pub fn compare(&self) {
         self.catch_up();
+        let is_mixed = self.products() != [Product::Ebbcache; 3];
+        let ignore = if is_mixed { forget_idle_consumers } else { |_: &mut Frame| {} };
         for replica in &self.nodes[1..] {
-            let outcome = compare_copy(&self.nodes[0].server, &replica.server, &["0", "1"]);
+            let outcome = compare_copy(&self.nodes[0].server, &replica.server, &["0", "1"], ignore);
             outcome.unwrap_or_else(|difference| panic!("{difference}"));
         }
     }
@@ -129,5 +135,21 @@ impl Group {
     /// How many the primary has sent since it started.
     pub fn full_copies(&self) -> u64 {
         self.nodes[0].server.client().info_number("sync_full")
+    }
+}
+
+/// A peer as the primary does not always pass on a consumer that has been given no entry.
+fn forget_idle_consumers(fact: &mut Frame) {
+    let is_idle = |consumer: &Frame| {
+        let none_pending = (Frame::Bulk("pel-count".into()), Frame::Integer(0));
+        matches!(consumer, Frame::Map(fields) if fields.contains(&none_pending))
+    };
+    let Frame::Map(fields) = fact else { return };
+    for (name, value) in fields {
+        match (&*text(name), value) {
+            ("groups", Frame::Array(groups)) => groups.iter_mut().for_each(forget_idle_consumers),
+            ("consumers", Frame::Array(consumers)) => consumers.retain(|it| !is_idle(it)),
+            _ => {}
+        }
     }
 }

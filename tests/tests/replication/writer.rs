@@ -79,9 +79,7 @@ impl Writer {
             // These leave the other commands with nothing to work on.
             let is_sweeping = ["flushall", "flushdb", "swapdb", "select"].contains(&request.name());
             let is_beyond = self.has_valkey && BEYOND_VALKEY.iter().any(|it| request.has(it));
-            // It can make or grow a string, which Redis and Valkey do not tell their replicas.
-            let is_untold =
-                self.primary != Product::Ebbcache && request.has("overflow") && request.has("fail");
+            let is_untold = self.primary != Product::Ebbcache && peers_pass_on_badly(&request);
             if !is_beyond && !is_untold && (!is_sweeping || self.rng.random_bool(0.2)) {
                 return request;
             }
@@ -99,4 +97,11 @@ impl Writer {
             Words::of(&["pexpire", &key, &ms])
         }
     }
+}
+
+/// `BITFIELD` can make or grow a string and then fail, which Redis and Valkey do not tell their
+/// replicas. And they pass on a range of names as it came, though among unequal scores it has no
+/// one meaning.
+fn peers_pass_on_badly(request: &Words) -> bool {
+    request.has("fail") || request.has("bylex") || request.name() == "zremrangebylex"
 }
