@@ -17,6 +17,7 @@ pub(super) use trace::{Trace, Values};
 
 pub(super) const REQUESTS_MAX: u64 = 400_000;
 const EQUAL_MEMORY: &str = "miss-ratio/4KB/";
+const HITS: &str = "hit-ratio/kilobytes/";
 /// `maxmemory`, in percent of what all of a trace's keys need.
 const PERCENTS: [f64; 3] = [3.0, 10.0, 50.0];
 /// Below this, a peer's fixed memory leaves little room for data.
@@ -37,7 +38,7 @@ pub(super) fn title_of(path: &Path) -> String {
 }
 
 pub fn names(options: &Options) -> impl Iterator<Item = String> {
-    let groups = [EQUAL_MEMORY].into_iter().chain(MATCHES.map(|(group, ..)| group));
+    let groups = [HITS, EQUAL_MEMORY].into_iter().chain(MATCHES.map(|(group, ..)| group));
     groups.flat_map(|group| options.traces.iter().map(move |it| format!("{group}{}", title_of(it))))
 }
 
@@ -50,6 +51,19 @@ fn traces(rig: &Rig, group: &str) -> impl Iterator<Item = (String, Trace)> {
 }
 
 pub fn run(rig: &Rig, report: &mut Report) {
+    report
+        .open_table("Hits with values of 0.3 to 20 KB that do not compress, and room for a tenth");
+    for (title, trace) in traces(rig, HITS) {
+        let limit = trace.bytes(Values::Kilobytes) / 10.0;
+        let cell = |&product: &Product| {
+            let misses = least_misses(rig, product, limit, (&trace, Values::Kilobytes), |_, _| {})?;
+            Ok(Figure::from(100.0 - misses))
+        };
+        let cells: Vec<_> = rig.options.servers.iter().map(cell).collect();
+        report.row(&format!("{HITS}{title}: {:.0} MiB", limit / MIB), Unit::PERCENT_KEPT, &cells);
+    }
+    report.close_table();
+
     report.open_table("Miss ratio at equal maxmemory; for a peer, the better of LRU and LFU");
     let measure = |(title, trace)| measure_curves(rig, report, title, &trace);
     let mut panels: Vec<_> = traces(rig, EQUAL_MEMORY).map(measure).collect();
@@ -80,22 +94,32 @@ pub fn run(rig: &Rig, report: &mut Report) {
     report.close_table();
 }
 
+/// Under the better of the product's policies. `each` hears of them all.
+fn least_misses(
+    rig: &Rig,
+    product: Product,
+    limit: f64,
+    (trace, values): (&Trace, Values),
+    mut each: impl FnMut(&'static str, f64),
+) -> Result<f64> {
+    policies(product).iter().try_fold(f64::MAX, |least, policy| {
+        let misses = attempt(|| {
+            let server = rig.start_limited(product, limit as u64, policy);
+            trace.replay(&mut server.client(), values)
+        })?;
+        each(policy, misses);
+        Ok(least.min(misses))
+    })
+}
+
 /// Adds a row for each size.
 fn measure_curves(rig: &Rig, report: &mut Report, title: String, trace: &Trace) -> Panel {
     let mut panel = Panel { title, curves: Vec::new() };
     let limits = PERCENTS.map(|percent| trace.bytes(Values::Large) * percent / 100.0);
     for limit in limits.into_iter().filter(|&limit| limit >= LIMIT_MIN) {
         let best_of = |&product: &Product| {
-            let mut best = f64::MAX;
-            for policy in policies(product) {
-                let misses = attempt(|| {
-                    let server = rig.start_limited(product, limit as u64, policy);
-                    trace.replay(&mut server.client(), Values::Large)
-                })?;
-                panel.add(product, policy, (limit, misses));
-                best = best.min(misses);
-            }
-            Ok(Figure::from(best))
+            let plot = |policy, misses| panel.add(product, policy, (limit, misses));
+            least_misses(rig, product, limit, (trace, Values::Large), plot).map(Figure::from)
         };
         let cells: Vec<_> = rig.options.servers.iter().map(best_of).collect();
         let name = format!("{EQUAL_MEMORY}{}: {:.0} MiB", panel.title, limit / MIB);
@@ -107,7 +131,7 @@ fn measure_curves(rig: &Rig, report: &mut Report, title: String, trace: &Trace) 
 /// The percentage of `room` with which ebbcache misses as often as Valkey does with all of it.
 fn share_that_matches(rig: &Rig, trace: &Trace, values: Values, room: f64) -> Result<Figure> {
     const STEPS_MAX: usize = 6;
-    let least_misses = |product, share: f64| {
+    let misses_with = |product, share: f64| {
         policies(product).iter().try_fold(f64::MAX, |least, policy| -> Result<f64> {
             let server = rig.start(product, &["--maxmemory-policy", policy]);
             let mut client = server.client();
@@ -116,11 +140,11 @@ fn share_that_matches(rig: &Rig, trace: &Trace, values: Values, room: f64) -> Re
             Ok(least.min(trace.replay(&mut client, values)?))
         })
     };
-    let goal = least_misses(Product::Valkey, 100.0)?;
-    let (mut share, mut misses) = (50.0, least_misses(Product::Ebbcache, 50.0)?);
+    let goal = misses_with(Product::Valkey, 100.0)?;
+    let (mut share, mut misses) = (50.0, misses_with(Product::Ebbcache, 50.0)?);
     let step = if misses > goal { SQRT_2 } else { SQRT_2.recip() };
     for _ in 0..STEPS_MAX {
-        let next_misses = least_misses(Product::Ebbcache, share * step)?;
+        let next_misses = misses_with(Product::Ebbcache, share * step)?;
         if (next_misses > goal) != (misses > goal) {
             return Ok((share * step.powf((goal - misses) / (next_misses - misses))).into());
         }

@@ -20,18 +20,22 @@ pub enum Values {
     Large,
     /// Spread evenly on a logarithmic scale, whatever a key's popularity.
     Mixed,
+    /// As `Mixed`, within what an ordinary application stores.
+    Kilobytes,
     Small,
 }
 
 impl Values {
     fn len_of(self, key: usize) -> usize {
+        let between = |least: usize, most: usize| {
+            let place: f64 = SmallRng::seed_from_u64(key as u64).random();
+            (least as f64 * (most as f64 / least as f64).powf(place)) as usize
+        };
         match self {
             Self::Large => 4000,
             Self::Small => SMALLEST,
-            Self::Mixed => {
-                let place: f64 = SmallRng::seed_from_u64(key as u64).random();
-                (SMALLEST as f64 * ((LARGEST / SMALLEST) as f64).powf(place)) as usize
-            }
+            Self::Mixed => between(SMALLEST, LARGEST),
+            Self::Kilobytes => between(300, 20_000),
         }
     }
 }
