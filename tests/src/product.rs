@@ -68,9 +68,15 @@ fn build() -> PathBuf {
     let profile_dir = program.parent().filter(|dir| dir.ends_with("deps")).and_then(Path::parent);
     let profile_dir = profile_dir.expect("outside cargo's target folder, set EBBCACHE_BIN");
     let profile = profile_dir.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
+    // Asking for the workspace's examples, though it has none, gives the libraries the features that
+    // they have under `cargo test`, so none is built twice. Other profiles build what is shipped.
+    let scope =
+        if profile == "dev" { ["--workspace", "--examples"] } else { ["--package", "ebbcache"] };
     run(cargo()
         .current_dir(CRATE_DIR)
-        .args(["build", "--quiet", "--package", "ebbcache", "--bin", "ebbcache", "--profile"])
+        .args(["build", "--quiet", "--bin", "ebbcache"])
+        .args(scope)
+        .arg("--profile")
         .arg(profile)
         .arg("--target-dir")
         .arg(profile_dir.parent().expect("a profile's folder lies in the target folder")));
