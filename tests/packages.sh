@@ -45,15 +45,8 @@ cat >.cargo/config.toml <<'END'
 [patch.crates-io]
 ebbcache-engine.path = "ebbcache-engine"
 ebbcache-protocol.path = "ebbcache-protocol"
-
-[profile.dev]
-panic = "abort"
-debug = "line-tables-only"
-
-[profile.dev.package]
-"*" = { opt-level = 1, debug = false }
-ebbcache-engine.opt-level = 0
 END
+sed -n '/^\[profile.dev\]/,$p' "$root/Cargo.toml" >>.cargo/config.toml
 cargo update --quiet --manifest-path ebbcache/Cargo.toml ebbcache-engine ebbcache-protocol
 cargo install --quiet --locked --debug --target-dir "$target" --root crates --path ebbcache
 try crates
