@@ -249,7 +249,6 @@ impl Documents {
         Self { words: (0..80).map(word).collect(), rng }
     }
 
-    #[expect(clippy::should_implement_trait, reason = "it takes a length, and never ends")]
     pub fn next(&mut self, len: usize) -> Vec<u8> {
         let (mut document, mut names) = (String::new(), self.words.iter().cycle());
         while document.len() < len {

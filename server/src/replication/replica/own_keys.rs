@@ -17,9 +17,11 @@ const STEP_KEYS: usize = 1000;
 /// Each round goes on while over this fraction of a step's keys could be forgotten.
 const YIELD_DIVISOR: usize = 10;
 
-/// Each with its database.
+/// A database and a name.
+type Key = (usize, Box<[u8]>);
+
 #[derive(Default)]
-pub struct OwnKeys(Mutex<IndexSet<(usize, Box<[u8]>), ahash::RandomState>>);
+pub struct OwnKeys(Mutex<IndexSet<Key, ahash::RandomState>>);
 
 impl OwnKeys {
     /// Follows a write, while its shards are held.
@@ -37,20 +39,27 @@ impl OwnKeys {
     pub async fn expire(&self, engine: &Arc<Engine>, observer: &dyn Observer) {
         let (mut worker, mut next) = (None, 0);
         loop {
-            let mut keys = self.0.lock();
-            let before = keys.len();
-            for _ in 0..before.min(STEP_KEYS) {
-                next %= keys.len();
-                let (database, key) = &keys[next];
+            let forgotten = self.step(&mut next, |database, key| {
                 let worker = worker.get_or_insert_with(|| Worker::new(Arc::clone(engine)));
-                match worker.expire_own_key(observer, *database, key) {
-                    true => next += 1,
-                    false => _ = keys.swap_remove_index(next),
-                }
-            }
-            let is_behind = before - keys.len() > STEP_KEYS / YIELD_DIVISOR;
-            drop(keys);
+                worker.expire_own_key(observer, database, key)
+            });
+            let is_behind = forgotten > STEP_KEYS / YIELD_DIVISOR;
             tokio::time::sleep(if is_behind { Duration::ZERO } else { PERIOD }).await;
         }
+    }
+
+    /// Looks at some keys from `next` on, and says how many it has forgotten.
+    fn step(&self, next: &mut usize, mut is_kept: impl FnMut(usize, &[u8]) -> bool) -> usize {
+        let mut keys = self.0.lock();
+        let before = keys.len();
+        for _ in 0..before.min(STEP_KEYS) {
+            *next %= keys.len();
+            let (database, key) = &keys[*next];
+            match is_kept(*database, key) {
+                true => *next += 1,
+                false => _ = keys.swap_remove_index(*next),
+            }
+        }
+        before - keys.len()
     }
 }

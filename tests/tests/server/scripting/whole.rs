@@ -10,8 +10,7 @@ const WRITE_AND_COUNT: &str = "local value, count = string.rep('v', 1000), 0
 
 #[track_caller]
 fn write_whole(client: &mut Client, prefix: &str, keys: usize) {
-    client
-        .check(["EVAL", WRITE_AND_COUNT, "0", prefix, &keys.to_string()], &format!(":{keys}\r\n"));
+    client.check(["EVAL", WRITE_AND_COUNT, "0", prefix, &keys.to_string()], format!(":{keys}\r\n"));
 }
 
 fn start(policy: &str) -> Server {

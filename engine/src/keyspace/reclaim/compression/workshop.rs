@@ -33,6 +33,7 @@ pub struct CompressionFigures {
 #[derive(Default)]
 struct Shared {
     library: Library,
+    #[expect(clippy::vec_box, reason = "a kit is lent out and handed back without being copied")]
     kits: Vec<Box<Kit>>,
     kits_out: usize,
     kit_bytes: usize,

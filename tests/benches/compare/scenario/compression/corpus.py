@@ -22,16 +22,12 @@ SECTION_BYTES = range(200, 20_000)
 
 
 def run(command: str, folder: Path) -> bytes:
-    return subprocess.run(
-        command.split(), cwd=folder, check=True, stdout=subprocess.PIPE
-    ).stdout
+    return subprocess.run(command.split(), cwd=folder, check=True, stdout=subprocess.PIPE).stdout
 
 
 def index_entries(scratch: Path) -> list[dict[str, str]]:
     stanzas = run("apt-cache dumpavail", scratch).decode().strip().split("\n\n")
-    return [
-        dict(re.findall(r"^(\S+): (.*)$", stanza, re.MULTILINE)) for stanza in stanzas
-    ]
+    return [dict(re.findall(r"^(\S+): (.*)$", stanza, re.MULTILINE)) for stanza in stanzas]
 
 
 def html_sections(scratch: Path) -> list[bytes]:
@@ -39,20 +35,12 @@ def html_sections(scratch: Path) -> list[bytes]:
     [package] = scratch.glob("*.deb")
     run(f"dpkg-deb --extract {package.name} doc", scratch)
     pages = [page.read_bytes() for page in sorted(scratch.glob("doc/**/*.html"))]
-    parts = (
-        part
-        for page in pages
-        for part in re.split(rb'(?=<section|<dl class="py)', page)
-    )
+    parts = (part for page in pages for part in re.split(rb'(?=<section|<dl class="py)', page))
     return [part for part in parts if len(part) in SECTION_BYTES]
 
 
 def webhook_payloads(scratch: Path) -> list[object]:
-    name = (
-        run("npm pack --silent @octokit/webhooks-examples@7.6.1", scratch)
-        .decode()
-        .strip()
-    )
+    name = run("npm pack --silent @octokit/webhooks-examples@7.6.1", scratch).decode().strip()
     with tarfile.open(scratch / name) as package:
         index = package.extractfile("package/api.github.com/index.json")
         assert index is not None
@@ -68,9 +56,7 @@ def main(folder: Path) -> None:
         scratch = Path(name)
         entries = index_entries(scratch)
         sets = {
-            "summaries": as_json(
-                [{it: e.get(it) for it in SUMMARY_FIELDS} for e in entries]
-            ),
+            "summaries": as_json([{it: e.get(it) for it in SUMMARY_FIELDS} for e in entries]),
             "entries": as_json([*entries]),
             "pickles": [pickle.dumps(entry) for entry in entries],
             "html": html_sections(scratch),
@@ -80,9 +66,7 @@ def main(folder: Path) -> None:
     for title, values in sets.items():
         assert len(values) > 100, f"too few {title}; `apt-get update` may help"
         random.Random(title).shuffle(values)
-        (folder / title).write_bytes(
-            b"".join(len(it).to_bytes(4, "big") + it for it in values)
-        )
+        (folder / title).write_bytes(b"".join(len(it).to_bytes(4, "big") + it for it in values))
 
 
 if __name__ == "__main__":
