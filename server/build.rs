@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-const ADAPTER: &str = "src/scripting/lua/adapter";
+const ADAPTER: &str = "src/scripting/lua/lua.c";
 
 fn main() {
     println!("cargo:rerun-if-changed={ADAPTER}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     let mut build = cc::Build::new();
-    build.file(format!("{ADAPTER}/lua.c")).include(find_sources(&out.join("preprocessed")));
-    // Otherwise Lua's public functions could be replaced at link time, and so cannot be inlined.
-    build.flag("-fvisibility=hidden").warnings(false);
+    build.file(ADAPTER).include(find_sources(&out.join("preprocessed"))).warnings(false);
     if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() {
         build.define("LUA_USE_APICHECK", None).opt_level(1);
     }

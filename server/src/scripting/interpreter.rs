@@ -251,8 +251,6 @@ impl Interpreter {
         let halt = self.lua.take_halt();
         if halt.is_some() || self.lua.used_bytes() > self.live_bytes + garbage_max {
             self.collect_garbage();
-        } else if self.lua.has_much_young_garbage() {
-            self.collect(|lua| lua.collect_young_garbage());
         }
         if self.lua.used_bytes().abs_diff(self.reported_bytes) > REPORT_BYTES {
             self.report(self.lua.used_bytes());
@@ -262,19 +260,15 @@ impl Interpreter {
 
     #[cold]
     pub fn collect_garbage(&mut self) {
-        self.collect(|lua| lua.collect_garbage());
-        self.live_bytes = self.lua.used_bytes();
-        self.report(self.live_bytes);
-    }
-
-    fn collect(&mut self, collect: fn(&mut Frame)) {
         _ = self.lua.enter(Task::Upkeep, |lua| {
             let released = self.lists.release(lua);
-            collect(lua);
+            lua.collect_garbage();
             released
         });
         // Shrinking a table of Lua's own may have asked for memory past the limit.
         self.lua.take_halt();
+        self.live_bytes = self.lua.used_bytes();
+        self.report(self.live_bytes);
     }
 
     /// Whether what it keeps between runs is more than a `1 / divisor` of its limit.

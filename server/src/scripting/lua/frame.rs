@@ -9,7 +9,6 @@ use std::ops::{Deref, DerefMut};
 use mlua_sys as ffi;
 
 use super::heap::Halt;
-use super::layout;
 use super::shared::Shared;
 use super::stack::{Result, Slot, Stack};
 use crate::scripting::run::Run;
@@ -243,11 +242,5 @@ impl Frame<'_> {
     pub fn collect_garbage(&mut self) {
         // SAFETY: the thread is alive, and scripts can make no finalizers.
         unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
-    }
-
-    /// Looks only at what has been made since the last call.
-    pub fn collect_young_garbage(&mut self) {
-        // SAFETY: as above.
-        unsafe { layout::ebbcache_collect_young(self.state) };
     }
 }

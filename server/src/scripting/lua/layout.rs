@@ -9,7 +9,7 @@ use mlua_sys as ffi;
 
 /// Bits of `marked`. The collector must be told of a store into a black table.
 pub const BLACK: u8 = 1 << 2;
-/// Set here, and obeyed in `adapter/lua.c`.
+/// Set here, and obeyed in `lua.c`.
 pub const SEALED: u8 = 1 << 7;
 
 #[derive(Clone, Copy)]
@@ -172,6 +172,4 @@ pub struct Closure<U> {
 
 unsafe extern "C" {
     pub fn ebbcache_try_rawset(state: *mut ffi::lua_State, table: c_int) -> c_int;
-    pub fn ebbcache_young_are_many(state: *mut ffi::lua_State) -> c_int;
-    pub fn ebbcache_collect_young(state: *mut ffi::lua_State);
 }

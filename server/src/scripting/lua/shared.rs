@@ -1,6 +1,6 @@
 //! What Lua's callbacks find through the allocator's pointer.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::Cell;
 use std::ffi::{c_uint, c_void};
 use std::ptr;
 
@@ -11,14 +11,10 @@ use super::heap::Heap;
 /// Fixed, so that every worker and every start goes through a table in the same order.
 static HASHER: ahash::RandomState = ahash::RandomState::with_seeds(1, 2, 3, 4);
 
-/// `ADDITIONS_WORDS` in `additions.h`.
-const ADDITIONS_WORDS: usize = 2048;
-
 #[repr(C)]
 pub(super) struct Shared {
-    /// This and the next are the start and the rest of `Additions` in `additions.h`.
+    /// `lua.c` expects this first.
     hash_long_string: unsafe extern "C" fn(*const u8, usize) -> c_uint,
-    additions: UnsafeCell<[usize; ADDITIONS_WORDS]>,
     pub heap: Heap,
     /// The `Task` that `Lua::enter` was given.
     pub task: Cell<*mut ()>,
@@ -31,8 +27,7 @@ pub(super) struct Shared {
 impl Default for Shared {
     fn default() -> Self {
         let (heap, task, is_in_call, message) = Default::default();
-        let additions = [0; ADDITIONS_WORDS].into();
-        Self { hash_long_string, additions, heap, task, is_in_call, message }
+        Self { hash_long_string, heap, task, is_in_call, message }
     }
 }
 
@@ -63,6 +58,6 @@ impl Shared {
 }
 
 unsafe extern "C" fn hash_long_string(bytes: *const u8, len: usize) -> c_uint {
-    // SAFETY: `strings.c` passes the string that it is about to copy.
+    // SAFETY: `lua.c` passes the string that it is about to copy.
     HASHER.hash_one(unsafe { std::slice::from_raw_parts(bytes, len) }) as c_uint
 }

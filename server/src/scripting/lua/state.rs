@@ -8,7 +8,6 @@ use mlua_sys as ffi;
 
 use super::frame::{Frame, Native, on_instructions};
 use super::heap::Halt;
-use super::layout;
 use super::registry::Kept;
 use super::shared::Shared;
 use super::stack::{Result, Slot};
@@ -91,12 +90,6 @@ impl Lua {
 
     pub fn take_halt(&mut self) -> Option<Halt> {
         self.shared().heap.halt.take()
-    }
-
-    #[inline]
-    pub fn has_much_young_garbage(&self) -> bool {
-        // SAFETY: the state is alive.
-        unsafe { layout::ebbcache_young_are_many(self.state) != 0 }
     }
 
     #[inline]

@@ -3,7 +3,6 @@
 mod busy;
 mod commands;
 mod functions;
-mod garbage;
 mod libraries;
 mod sandbox;
 mod whole;

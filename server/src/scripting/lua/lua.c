@@ -1,9 +1,7 @@
 /* Lua 5.1 as one unit, which lets the compiler inline across its files. They are included
  * unchanged, and macros redirect the few calls that must differ:
  *
- * - A string's hash covers all of it (strings.c).
- * - What a script leaves is freed without a look at older objects (generations.c).
- * - Small blocks are used again at once (blocks.c).
+ * - A string's hash covers all of it. Lua samples 32 bytes, so similar strings share one chain.
  * - A table can be sealed, after which scripts cannot change it.
  * - Whole numbers go to and from text without sprintf and strtod.
  *
@@ -14,7 +12,6 @@
 #define LUA_LIB
 #define LUA_USE_POSIX
 
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -53,17 +50,15 @@ static lua_Number text_to_number(const char *text, char **end) {
 #undef lua_str2number
 #define lua_str2number text_to_number
 
-static void stop_keeping_blocks(lua_State *L);
-#undef luai_userstateclose
-#define luai_userstateclose stop_keeping_blocks
-
 #include "lapi.c"
 #include "lcode.c"
 #include "ldebug.c"
 #include "ldo.c"
 #include "ldump.c"
 #include "lfunc.c"
+#include "lgc.c"
 #include "llex.c"
+#include "lmem.c"
 #include "lobject.c"
 #include "lopcodes.c"
 #include "lparser.c"
@@ -73,10 +68,36 @@ static void stop_keeping_blocks(lua_State *L);
 #include "lundump.c"
 #include "lzio.c"
 
-#include "additions.h"
-#include "blocks.c"
-#include "generations.c"
-#include "strings.c"
+static TString *unused_newlstr(lua_State *L, const char *bytes, size_t len);
+#define luaS_newlstr unused_newlstr
+#include "lstring.c"
+#undef luaS_newlstr
+
+/* Up to this length the hash is the one that Redis has, so that `pairs` and `cjson.encode` go
+ * through names, UUIDs and digests in the same order. It takes a byte at a time. */
+#define SHORT_STRING_MAX 40
+
+/* The first field of `Shared`, to which the allocator's pointer leads. */
+typedef unsigned (*LongHash)(const char *bytes, size_t len);
+
+static unsigned hash_string(lua_State *L, const char *bytes, size_t len) {
+  if (len > SHORT_STRING_MAX) return (*(LongHash *)G(L)->ud)(bytes, len);
+  unsigned hash = len;
+  while (len > 0) hash ^= (hash << 5) + (hash >> 2) + (unsigned char)bytes[--len];
+  return hash;
+}
+
+static TString *luaS_newlstr(lua_State *L, const char *bytes, size_t len) {
+  unsigned hash = hash_string(L, bytes, len);
+  GCObject *link = G(L)->strt.hash[lmod(hash, G(L)->strt.size)];
+  while (link && (link->ts.tsv.hash != hash || link->ts.tsv.len != len ||
+                  memcmp(bytes, getstr(&link->ts), len) != 0))
+    link = link->gch.next;
+  if (!link) return newlstr(L, bytes, len, hash);
+  /* The collector may have been about to sweep it. */
+  if (isdead(G(L), link)) changewhite(link);
+  return &link->ts;
+}
 
 /* The one bit of `marked` that the collector leaves alone. It is `SEALED` in layout.rs. */
 #define SEALED_BIT 7
@@ -94,11 +115,7 @@ static int unsealed_slot(lua_State *L, int slot) {
 
 /* These are all the ways in which a script can change a table. */
 #define luaH_set(L, table, key) luaH_set(L, unsealed(L, table), key)
-/* Most reads are by name, and that way is short enough to inline. */
-#define luaH_get(table, key) \
-  (ttisstring(key) ? luaH_getstr(table, rawtsvalue(key)) : luaH_get(table, key))
 #include "lvm.c"
-#undef luaH_get
 #undef luaH_set
 
 #include "lauxlib.c"
