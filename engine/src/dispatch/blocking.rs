@@ -189,6 +189,8 @@ impl Context<'_> {
                     reply.clear();
                     self.fail_waiter(&waiter, &error, reply);
                 }
+                // Its client may ask at once, on another worker, whether replicas have this.
+                self.db.commit();
             });
         }
         (self.origin, self.serving) = (Origin::Client, false);

@@ -152,11 +152,17 @@ impl<'a> Driver<'a> {
         self.db.guard.held()
     }
 
+    /// Between commands, with the locks still held.
     #[inline]
-    pub fn unlock(&mut self) {
+    pub fn commit(&mut self) {
         if self.db.has_effects {
             self.logged_to = self.db.commit_effects(true);
         }
+    }
+
+    #[inline]
+    pub fn unlock(&mut self) {
+        self.commit();
         self.db.end_changes();
         self.db.guard.release();
     }
