@@ -148,9 +148,10 @@ fn store_result(
     event: &'static str,
 ) -> Result {
     let destination = args.bytes()?;
+    let may_count = args.rest().iter().any(|word| word.eq_ignore_ascii_case(b"count"));
     let formula = Formula::parse(cx, args, operation, Wanted::Stored)?;
-    if matches!(formula.aggregate, Aggregate::Count) {
-        // Valkey lacks it.
+    if may_count {
+        // Valkey refuses that aggregate, even if a later one overrides it.
         cx.record_results();
     }
     store(cx, destination, event, reply, |db| formula.evaluate(db))

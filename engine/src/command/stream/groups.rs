@@ -22,7 +22,9 @@ struct Options {
 
 impl Options {
     fn parse(mut args: Args, allows_creation: bool, cx: &Context) -> Result<Self> {
-        let mut options = Self { replays: cx.session.replays, ..Self::default() };
+        // Redis passes on `XGROUP CREATE` as it came, so that count is yet to be lowered.
+        let replays = cx.session.replays && !allows_creation;
+        let mut options = Self { replays, ..Self::default() };
         while let Some(word) = args.keyword() {
             match &*word {
                 b"mkstream" if allows_creation => options.may_create = true,

@@ -177,6 +177,7 @@ fn a_relay_holds_its_primarys_bytes_alone() {
     log.relay(b"relayed", 0);
     log.set_relay(false);
     cache.ask("DEL local");
-    assert_eq!(drain(&mut reader).unwrap(), b"relayed*2\r\n$3\r\nDEL\r\n$5\r\nlocal\r\n");
-    assert_eq!((reader.offset(), drain(&mut earlier)), (1031, Err(Lost)));
+    let expected = b"relayed*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n*2\r\n$3\r\nDEL\r\n$5\r\nlocal\r\n";
+    assert_eq!(drain(&mut reader).unwrap(), expected);
+    assert_eq!((reader.offset(), drain(&mut earlier)), (1054, Err(Lost)));
 }
