@@ -13,6 +13,7 @@ under_valgrind() {
 }
 under_valgrind --package ebbcache-protocol --test protocol -- reply::
 under_valgrind --package ebbcache-engine --features memcheck --lib -- memory:: table:: threads:: \
+    value::hyperloglog:: compression::tests:: \
     --skip segments_of_unequal_depth # takes minutes
 
 cargo build --locked --package ebbcache --features memcheck
