@@ -21,8 +21,8 @@ use super::system::{self, HUGE_PAGE_BYTES, PAGE_BYTES, whole_pages};
 
 const MAPPING_BYTES: usize = 64 << 20;
 const SPARE_BYTES_MIN: usize = 128 << 10;
-const SPARE_BYTES_MAX: usize = 32 << 20;
-const SPARE_FLOOR_MAX: usize = 8 << 20;
+/// Enough for the uploads of dozens of clients that each store megabytes.
+const SPARE_BYTES_MAX: usize = 64 << 20;
 const SPARE_DIVISOR: usize = 64;
 
 /// The regions taken from last are still filling up, and are left as they are.
@@ -169,7 +169,7 @@ pub fn gap_bytes() -> usize {
 pub fn configure_pool(maxmemory: usize, huge_pages: bool) {
     let limit = if maxmemory == 0 { usize::MAX } else { maxmemory };
     ZONES[VALUES].lock().spare_floor =
-        (limit / SPARE_DIVISOR).clamp(SPARE_BYTES_MIN, SPARE_FLOOR_MAX);
+        (limit / SPARE_DIVISOR).clamp(SPARE_BYTES_MIN, SPARE_BYTES_MAX);
     MAKES_HUGE_PAGES.store(huge_pages, Relaxed);
 }
 
