@@ -124,7 +124,7 @@ impl From<ProtocolError> for Stop {
 impl RequestParser {
     /// Reads the request that starts at `input[0]`. After [`Parsed::Incomplete`], the next call
     /// must give the same request again. Only [`Parsed::Complete`] changes `args`.
-    #[inline]
+    #[inline(always)]
     pub fn parse<'a>(
         &mut self,
         input: &'a [u8],

@@ -69,7 +69,7 @@ impl Context<'_> {
             if let Err(error) = handler(self, args, reply) {
                 std::hint::cold_path();
                 failure = Some(error);
-                command.for_each_key(request, |key, _| self.db.record_after_failure(key));
+                self.record_after_failure(command, request);
             }
             self.db.end_handler(request);
         };
@@ -81,15 +81,33 @@ impl Context<'_> {
             }
             None => run(reply),
         }
-        match failure {
-            None => Ok(()),
-            Some(CommandError::LongReply(bytes)) => {
+        failure.map_or(Ok(()), |error| self.recover(command, request, (start, error), reply))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn record_after_failure(&mut self, command: &Command, request: &[&[u8]]) {
+        command.for_each_key(request, |key, _| self.db.record_after_failure(key));
+    }
+
+    /// Runs the handler again, from `start` in the reply, if it failed only for want of memory.
+    #[cold]
+    #[inline(never)]
+    fn recover(
+        &mut self,
+        command: &Command,
+        request: &&[&[u8]],
+        (start, error): (usize, CommandError),
+        reply: &mut Reply,
+    ) -> Result {
+        match error {
+            CommandError::LongReply(bytes) => {
                 self.run_with_longer_reply(command, request, (start, bytes), reply)
             }
-            Some(CommandError::NeedsWork(bytes)) => {
+            CommandError::NeedsWork(bytes) => {
                 self.run_after_evicting(command, request, (start, bytes), reply)
             }
-            Some(error) => Err(error),
+            error => Err(error),
         }
     }
 

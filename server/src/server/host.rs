@@ -115,6 +115,24 @@ fn note_write(client: &Client, call: &Call, database: usize) {
     }
 }
 
+const OF_SNAPSHOTS: ClientFlags = ClientFlags::LOADING.union(ClientFlags::WRITES_STOPPED);
+const OF_A_REPLICA: ClientFlags = ClientFlags::READ_ONLY.union(ClientFlags::OUT_OF_SERVICE);
+/// The states of the server in which it refuses some commands.
+const SERVER_STATES: ClientFlags =
+    OF_SNAPSHOTS.union(OF_A_REPLICA).union(ClientFlags::TOO_FEW_REPLICAS);
+
+#[inline(never)]
+fn refusal_by_state(client: &Client, call: &Call) -> Option<CommandError> {
+    let replication = &client.server.replication;
+    let has_too_few = client.is(ClientFlags::TOO_FEW_REPLICAS);
+    client
+        .is(OF_SNAPSHOTS)
+        .then(|| Snapshots::refusal(client, call))
+        .flatten()
+        .or_else(|| client.is(OF_A_REPLICA).then(|| replication.following.refusal(client, call))?)
+        .or_else(|| has_too_few.then(|| replication.primary.refusal(client, call))?)
+}
+
 impl Host for Client {
     #[inline(always)]
     fn authorize(&self, call: &Call) -> Result<(), CommandError> {
@@ -127,18 +145,8 @@ impl Host for Client {
         if let Err(refusal) = self.authorize(call) {
             return Admission::Refuse(refusal);
         }
-        if self.is(ClientFlags::LOADING | ClientFlags::WRITES_STOPPED)
-            && let Some(refusal) = Snapshots::refusal(self, call)
-        {
-            return Admission::Refuse(refusal);
-        }
-        if self.is(ClientFlags::READ_ONLY | ClientFlags::OUT_OF_SERVICE)
-            && let Some(refusal) = self.server.replication.following.refusal(self, call)
-        {
-            return Admission::Refuse(refusal);
-        }
-        if self.is(ClientFlags::TOO_FEW_REPLICAS)
-            && let Some(refusal) = self.server.replication.primary.refusal(self, call)
+        if self.is(SERVER_STATES)
+            && let Some(refusal) = refusal_by_state(self, call)
         {
             return Admission::Refuse(refusal);
         }

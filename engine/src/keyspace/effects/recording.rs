@@ -48,6 +48,7 @@ impl Db<'_> {
         self.recording == Recording::Results && self.is_recording()
     }
 
+    #[inline(never)]
     pub(in crate::keyspace) fn push_effect(&mut self, words: &[impl AsRef<[u8]>]) {
         self.local.effects.push(self.index, words);
         self.has_effects = true;
@@ -90,6 +91,7 @@ impl Db<'_> {
     }
 
     /// With the shards that were changed still held. Gives the offset after the effects.
+    #[inline(never)]
     pub(in crate::keyspace) fn commit_effects(&mut self, is_atomic: bool) -> u64 {
         let offset = self.keyspace.log.commit(&mut self.local.effects, is_atomic);
         self.local.effects.clear();

@@ -39,7 +39,7 @@ impl Results<'_> {
     }
 
     /// The key was given a value and a deadline.
-    #[inline]
+    #[inline(never)]
     pub fn stored(&mut self, value: AnyView, deadline: u64) {
         let mut digits = itoa::Buffer::new();
         match value.typed::<ByteString>().map(View::<ByteString>::bytes) {
