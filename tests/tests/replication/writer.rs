@@ -101,7 +101,11 @@ impl Writer {
 
 /// `BITFIELD` can make or grow a string and then fail, which Redis and Valkey do not tell their
 /// replicas. And they pass on a range of names as it came, though among unequal scores it has no
-/// one meaning.
+/// one meaning. Redis's own replicas miss its approximate trim by ID with `ACKED` or `DELREF`.
 fn peers_pass_on_badly(request: &Words) -> bool {
-    request.has("fail") || request.has("bylex") || request.name() == "zremrangebylex"
+    let trims_by_references = request.has("acked") || request.has("delref");
+    request.has("fail")
+        || request.has("bylex")
+        || request.name() == "zremrangebylex"
+        || (trims_by_references && request.has("minid") && request.has("~"))
 }
