@@ -109,8 +109,9 @@ fn contents(cache: &TestCache) -> Vec<(usize, String, Vec<Vec<u8>>)> {
 }
 
 /// A cache whose clock is at `at`, with the file's keys.
+/// A load is not recorded in the log, so no replica could follow it.
 fn loaded(mut file: std::fs::File, at: u64) -> TestCache {
-    let cache = TestCache::new(Resp::V2);
+    let cache = TestCache::without_replica(Resp::V2);
     cache.advance_ms(at - START_MS);
     file.rewind().unwrap();
     let options = LoadOptions { threads: 2, checksum: true, partial: false };
@@ -387,7 +388,7 @@ fn with_nothing_to_evict_a_file_loads_as_far_past_maxmemory_as_the_process_can_h
         let (options, progress) = (options(FieldTtls::Redis), SaveProgress::default());
         save(&source.engine.keyspace, &cut(&source), &options, &file, &progress).unwrap();
         let mut load_within = |capacity| {
-            let mut cache = TestCache::new(Resp::V2);
+            let mut cache = TestCache::without_replica(Resp::V2);
             cache.configure(|config| config.maxmemory = 1 << 20);
             cache.engine.keyspace.set_capacity(capacity);
             file.rewind().unwrap();
