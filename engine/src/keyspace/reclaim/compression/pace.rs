@@ -21,6 +21,9 @@ const NANOS_PER_BYTE: f64 = 8.0;
 /// The most time that a saved byte is worth: several times what it usually takes.
 const WORTH_NANOS_PER_BYTE: f64 = 60.0;
 const SAVED_UP_NANOS_MAX: f64 = 5e6;
+/// Savings must pay for compressing values again with a new dictionary, which saves little itself.
+/// Otherwise that would go on at a trickle, and new values would wait behind it.
+const WORTH_NANOS_MAX: f64 = 250e6;
 /// A slice is half as long as the clients' last turn, within these bounds.
 const SLICE_NANOS_BOUNDS: (u64, u64) = (40_000, 500_000);
 /// A slice that overruns by more than one step was held up by the system, and is not charged for that.
@@ -105,7 +108,7 @@ impl Pace {
         }
         let elapsed = now.saturating_sub(std::mem::replace(&mut self.counted_at, now)) as f64;
         self.spare_nanos = (self.spare_nanos + elapsed * self.share).min(SAVED_UP_NANOS_MAX);
-        self.worth_nanos = (self.worth_nanos + elapsed * TRICKLE_SHARE).min(SAVED_UP_NANOS_MAX);
+        self.worth_nanos = (self.worth_nanos + elapsed * TRICKLE_SHARE).min(WORTH_NANOS_MAX);
     }
 
     /// The length of the slice to work now, or else the time until there may be one.
