@@ -123,7 +123,8 @@ fn hold_all(worker: &mut Worker, database: usize) -> Driver<'_> {
 
 fn stored(driver: &mut Driver, key: &[u8]) -> Stored {
     let entry = driver.entry(key, Lookup::empty())?;
-    let mut contents = Contents::of(entry.value());
+    // A compressed string shows as packed at any length, which no stored value may be.
+    let mut contents = Contents::of(entry.to_value().view());
     if let Contents::Stream { local, .. } = &mut contents {
         local.clear();
     }

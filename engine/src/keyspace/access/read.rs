@@ -76,7 +76,7 @@ impl<'a> Entry<'a> {
         Some(self.db.expand(self.database.compressed(self.record)?))
     }
 
-    pub(super) fn to_value(self) -> Value<'static> {
+    pub(crate) fn to_value(self) -> Value<'static> {
         self.expanded().map_or_else(|| self.value().to_value(), Expanded::into_value)
     }
 
