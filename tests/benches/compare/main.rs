@@ -1,6 +1,6 @@
 //! Runs ebbcache beside Redis and Valkey and prints Markdown tables of their figures.
 //!
-//! `docs/benchmarks.md` gives the method. The workloads are listed in `cpu/workloads.rs`, each
+//! `docs/benchmark-method.md` gives the method. The workloads are listed in `cpu/workloads.rs`, each
 //! command's arguments in `commands/shapes/`, and the scenarios in the files of `scenario/`.
 
 mod cluster;
