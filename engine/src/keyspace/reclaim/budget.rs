@@ -16,7 +16,7 @@ use crate::shard::{Database, Footprint};
 const FREE_IN_PASSING_MAX: usize = 2 << 20;
 /// The pool's slack may take resident memory this fraction over the limit, and a quarter more
 /// while it is being evacuated.
-const SLACK_DIVISOR: usize = 22;
+const SLACK_DIVISOR: usize = 32;
 /// That fraction also covers what a busy server has in its heap, such as a table being rebuilt.
 const WORKING_BYTES: usize = 640 << 10;
 /// Even an empty pool has partly used slabs and spare runs.
