@@ -22,6 +22,7 @@ mod log;
 mod manual;
 mod messaging;
 mod metrics;
+pub mod outgoing;
 mod oversight;
 mod process;
 pub mod replication;

@@ -2,19 +2,14 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use ebbcache_protocol::encode_request;
-use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
 
 use crate::client::{Client, ClientFlags, Endpoints};
+use crate::outgoing::Outgoing;
 use crate::replication::settings::Address;
 use crate::server::Server;
 
@@ -64,13 +59,9 @@ pub async fn until_dismissed<T>(
     }
 }
 
-trait Stream: AsyncRead + AsyncWrite + Unpin {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
-
 pub struct Wire {
     server: &'static Server,
-    stream: Box<dyn Stream>,
+    connection: Outgoing,
     pub endpoints: Endpoints,
     pub fd: i32,
     /// What has been read and not yet taken.
@@ -89,40 +80,27 @@ async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>
 
 impl Wire {
     pub async fn connect(server: &'static Server, primary: &Address) -> io::Result<Self> {
-        let (settings, patience) = (server.settings(), patience(server));
-        let socket = within(patience, TcpStream::connect((&*primary.host, primary.port))).await?;
-        socket.set_nodelay(true)?;
-        let (peer, local, fd) = (socket.peer_addr()?, socket.local_addr()?, socket.as_raw_fd());
-        let stream: Box<dyn Stream> = if settings.replication.uses_tls {
-            let connector =
-                TlsConnector::from(settings.tls_for_primary().map_err(io::Error::other)?);
-            let name = ServerName::try_from(primary.host.clone()).unwrap_or(peer.ip().into());
-            Box::new(within(patience, connector.connect(name, socket)).await?)
-        } else {
-            Box::new(socket)
-        };
-        let endpoints = Endpoints::Tcp { peer, local };
-        Ok(Self { server, stream, endpoints, fd, unread: Vec::new(), last_heard: Instant::now() })
+        let settings = server.settings();
+        let tls = settings.replication.uses_tls.then(|| settings.tls_for_primary());
+        let tls = tls.transpose().map_err(io::Error::other)?;
+        let connecting = Outgoing::connect(&primary.host, primary.port, tls);
+        let connection = within(patience(server), connecting).await?;
+        let (endpoints, fd, last_heard) = (connection.endpoints, connection.fd, Instant::now());
+        Ok(Self { server, connection, endpoints, fd, unread: Vec::new(), last_heard })
     }
 
     pub async fn send(&mut self, words: &[impl AsRef<[u8]>]) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        encode_request(&mut bytes, words);
-        self.send_raw(&bytes).await
+        within(patience(self.server), self.connection.send(words)).await
     }
 
     pub async fn send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
-        within(patience(self.server), async {
-            self.stream.write_all(bytes).await?;
-            self.stream.flush().await
-        })
-        .await
+        within(patience(self.server), self.connection.send_raw(bytes)).await
     }
 
     /// Adds to `buffer`, which has room. Cancelling it loses nothing.
     pub async fn read_into(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
         let left = patience(self.server).saturating_sub(self.last_heard.elapsed());
-        let len = within(left, self.stream.read_buf(buffer)).await?;
+        let len = within(left, self.connection.read_into(buffer)).await?;
         if len == 0 {
             return Err(io::Error::other("the primary closed the connection"));
         }
