@@ -111,7 +111,9 @@ class Group:
             command = words if "command" in spec else self.entrypoint + words
             volumes = {it["mountPath"]: folders[it["name"]] for it in spec["volumeMounts"]}
             containers.append(Container(command, variables).mount(volumes))
-        self.add(f"{name}.{stateful_set['serviceName']}.default.svc", number, containers)
+        self.add(
+            f"{name}.{stateful_set['serviceName']}.default.svc.cluster.local", number, containers
+        )
 
     def add_compose(self) -> None:
         command = ["docker-compose", "--file", DEPLOY / "compose.sentinel.yaml", "config"]

@@ -1,6 +1,9 @@
 """The Helm chart: what it renders and refuses, and real servers started from what it renders."""
 
 import json
+import os
+import re
+import shutil
 
 import pytest
 import redis
@@ -10,10 +13,12 @@ from support import PASSWORD, attempt, connect, make_certificates, run
 
 ON = {"enabled": True}
 SENTINEL = {"replicas": 3, "sentinel": ON}
+LOG = ON | {"appendOnly": True}
 EVERYTHING = {
     "replicas": 3,
     "cluster": ON,
     "persistence": ON,
+    "podSecurityContext": {"runAsUser": 1000680000, "runAsGroup": 1000680001},
     "serviceMonitor": ON,
     "tls": {"existingSecret": "tls", "clientCertificates": True},
 }
@@ -47,6 +52,10 @@ def test_helm_finds_no_fault_and_only_the_secret_has_the_password(values):
         ({"settings": {"cluster-nodes": "a:1"}}, "set by the chart"),
         ({"settings": {"metrics-port": 1}}, "set by the chart"),
         ({"tls": {"clientCertificates": True}}, "needs tls.existingSecret"),
+        ({"persistence": {"appendOnly": True}}, "needs persistence.enabled"),
+        ({"settings": {"appendonly": True}}, "persistence.appendOnly"),
+        ({"persistence": LOG, "settings": {"appenddirname": "x"}}, "set by the chart"),
+        ({"clusterDomain": ".local"}, "clusterDomain"),
     ],
 )
 def test_bad_values_are_refused_with_the_cause(values, cause):
@@ -57,6 +66,72 @@ def test_bad_values_are_refused_with_the_cause(values, cause):
 def test_values_from_before_sentinel_give_the_same_objects():
     """As `helm upgrade --reuse-values` passes them."""
     assert render_all(**EVERYTHING, sentinel=None) == render_all(**EVERYTHING)
+
+
+def stateful_sets(**values):
+    return [it["spec"] for it in render_all(**values) if it["kind"] == "StatefulSet"]
+
+
+@pytest.mark.parametrize("mode", [SENTINEL, {"cluster": ON}])
+def test_every_pod_can_leave_its_user_to_the_platform(mode):
+    def contexts(**values):
+        specs = [it.get("spec", {}) for it in render_all(**mode, **values)]
+        return [it["template"]["spec"]["securityContext"] for it in specs if "template" in it]
+
+    confined = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    nobody = dict.fromkeys(["runAsUser", "runAsGroup", "fsGroup"], 65534)
+    assert contexts() == [confined | nobody] * 2
+    assert contexts(podSecurityContext={"runAsNonRoot": True}) == [confined] * 2
+
+
+@pytest.mark.parametrize("mode", [SENTINEL, {"cluster": ON}])
+def test_every_name_ends_with_a_domain_that_cannot_change(mode):
+    for domain, ending in [("k8s.example", ".svc.k8s.example"), ("", ".svc"), (None, ".svc")]:
+        text = json.dumps(render_all(**mode, clusterDomain=domain))
+        assert set(re.findall(r"\.svc[\w.]*", text)) == {ending}
+        pairs = zip(stateful_sets(**mode), stateful_sets(**mode, clusterDomain=domain), strict=True)
+        assert all(usual["selector"] != other["selector"] for usual, other in pairs)
+
+
+def test_the_job_touches_no_node_whose_name_would_change(podman, tmp_path, capfd):
+    cluster = Cluster(podman, tmp_path, render(cluster=ON, clusterDomain=""))
+    assert not cluster.run_hook(render(cluster=ON), lambda words: words[0] != "get")
+    assert 'clusterDomain cannot change: set it to ""' in capfd.readouterr().err
+
+
+def test_only_volumes_with_a_log_outlive_the_release():
+    for persistence, fate in [(ON, "Delete"), (LOG, "Retain")]:
+        specs = stateful_sets(**SENTINEL, persistence=persistence)
+        fates = [it["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] for it in specs]
+        assert fates == [fate] * 2
+
+
+def test_a_sentinel_is_restarted_once_its_certificate_is_renewed(tmp_path):
+    specs = stateful_sets(**SENTINEL, tls={"existingSecret": "tls"})
+    containers = [it["template"]["spec"]["containers"][0] for it in specs]
+    [sentinel] = [it for it in containers if it["name"] == "sentinel"]
+    make_certificates(tmp_path, host(0))
+    (tmp_path / "redis-sentinel").symlink_to(shutil.which("true"))
+    variables = dict.fromkeys(["SELF", "NODES", "SENTINELS"], host(0)) | {
+        "PATH": f"{tmp_path}:{os.environ['PATH']}",
+        "REDISCLI_AUTH": PASSWORD,
+        "TLS_DIR": str(tmp_path),
+        "CONFIG": str(tmp_path / "sentinel.conf"),
+        "DOWN_AFTER_MS": "1000",
+    }
+    run("sh", CHART / "sentinel.sh", "watch", env=variables)
+    probe = sentinel["livenessProbe"]["exec"]["command"]
+    run(*probe, env=variables)
+    make_certificates(tmp_path, host(0))
+    assert attempt(*probe, env=variables).returncode == 1
+
+
+def test_a_pod_without_a_volume_does_not_save_when_it_stops(podman, tmp_path):
+    cluster = Cluster(podman, tmp_path, render())
+    cluster.start_pods()
+    connect(host(0), password=PASSWORD).set("k", "v")
+    cluster.stop_pod(0)
+    assert not (cluster.files(0, "data") / "dump.rdb").exists()
 
 
 def test_no_service_leads_a_client_to_a_replica_by_chance():
@@ -105,7 +180,8 @@ def test_a_cluster_with_tls_asks_for_certificates_and_can_grow(podman, tmp_path)
     cluster.start_pods()
     assert cluster.run_hook(render(**values | {"replicas": 2}), lambda _: False)
     nodes = connect(host(0), password=PASSWORD, **tls).config_get("cluster-nodes")["cluster-nodes"]
-    assert nodes.split() == [f"ebbcache-{it}.ebbcache-nodes.default.svc:6379" for it in range(2)]
+    suffix = "ebbcache-nodes.default.svc.cluster.local:6379"
+    assert nodes.split() == [f"ebbcache-{it}.{suffix}" for it in range(2)]
     for options in [{}, {"ssl": True, "ssl_ca_certs": tls["ssl_ca_certs"]}]:
         with pytest.raises(redis.RedisError):
             connect(host(0), password=PASSWORD, **options).ping()

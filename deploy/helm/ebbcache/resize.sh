@@ -18,6 +18,12 @@ if [ -z "$saved" ]; then
     echo "cluster.enabled cannot change: install a new release instead" >&2
     exit 1
 fi
+first=$(echo "$saved" | awk '{ print $2 }')
+if [ "$first" != "${NODES%% *}" ]; then
+    domain=$(echo "$first" | cut -d : -f 1 | cut -d . -f 5-)
+    echo "clusterDomain cannot change: set it to \"$domain\", or install a new release" >&2
+    exit 1
+fi
 unfinished=$(kubectl get configmap "$NAME" -o 'jsonpath={.metadata.annotations.resizing}')
 if [ "$present" = "$wanted" ] && [ "$saved" = "cluster-nodes $NODES" ] && [ -z "$unfinished" ]; then
     exit 0

@@ -5,7 +5,8 @@
 #   sentinel.sh watch  writes CONFIG for the Sentinel SELF, and runs that
 #
 # NODES and SENTINELS list the hosts. The password is REDISCLI_AUTH or is in PASSWORD_FILE. With
-# TLS_DIR, everything speaks TLS. DATA_DIR is the server's folder.
+# TLS_DIR, everything speaks TLS. DATA_DIR is the server's folder, and LOG_MANIFEST is the manifest
+# of its append-only file, if it keeps one.
 set -eu
 trap 'exit 1' TERM
 umask 077
@@ -46,7 +47,8 @@ latest() {
     awk 'NR == 1 || $1 > most { most = $1; line = $0 } END { print line }'
 }
 
-has_snapshot() {
+has_data() {
+    [ ! -f "${LOG_MANIFEST-}" ] || return 0
     set -- "$DATA_DIR"/dump.rdb.stale-*
     [ -f "$DATA_DIR/dump.rdb" ] && [ ! -e "$1" ]
 }
@@ -66,7 +68,7 @@ node() {
         set -- $(opinions | latest)
         if [ $# = 0 ]; then
             echo "Waiting for a Sentinel"
-        elif [ "$2" != "$SELF" ] || has_snapshot || ! another_has_data; then
+        elif [ "$2" != "$SELF" ] || has_data || ! another_has_data; then
             break
         elif [ "$(date +%s)" -ge "${give_up:=$(($(date +%s) + FAILOVER_PATIENCE_SECONDS))}" ]; then
             echo "No replica could be promoted, so this node starts empty"
@@ -99,6 +101,8 @@ presumed() {
 }
 
 watch() {
+    # For the chart's liveness probe.
+    [ -z "${TLS_DIR-}" ] || cat "$TLS_DIR"/*.crt >"$CONFIG.certificates"
     # shellcheck disable=SC2046 # an epoch and a host
     set -- $({ opinions && remembered && presumed; } | latest)
     echo "The primary is $2"

@@ -9,6 +9,10 @@ image:
 # Change it with helm upgrade, never with kubectl scale.
 replicas: 1
 
+# The DNS domain of Kubernetes, with which the names of cluster nodes and replicas end. Empty for
+# names that end with .svc. With cluster.enabled or sentinel.enabled it cannot change after the install.
+clusterDomain: cluster.local
+
 cluster:
   # Clients must then be cluster clients. It cannot change after the install.
   enabled: false
@@ -52,8 +56,11 @@ resources:
 # Carries the cache over a pod's replacement. The volume is deleted with the release or its node.
 persistence:
   enabled: false
-  # Room for two snapshots, since a new one is written beside the last.
-  size: 2Gi
+  # Logs every write to the volume, so that a crash loses none. The volume then outlives the release.
+  appendOnly: false
+  # Empty for 2Gi, or 4Gi with appendOnly, which suits the default memory: a new snapshot or log is
+  # written beside the last. It cannot change after the install.
+  size: ""
   # Empty for the cluster's default.
   storageClass: ""
 
@@ -70,6 +77,9 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
+# Empty for user and group 65534. Where the platform chooses those, as OpenShift does, give only
+# runAsNonRoot: true. Unless you set them, fsGroup is runAsGroup and seccompProfile is RuntimeDefault.
+podSecurityContext: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

@@ -18,9 +18,25 @@ labels:
   {{- include "ebbcache.selector" . | nindent 2 }}
 {{- end }}
 
+{{/* What follows a Service's name in DNS. */}}
+{{- define "ebbcache.domain" -}}
+{{ .Release.Namespace }}.svc{{ with .Values.clusterDomain }}.{{ . }}{{ end }}
+{{- end }}
+
 {{/* What follows a pod's name in its address. */}}
 {{- define "ebbcache.addressSuffix" -}}
-.{{ include "ebbcache.name" . }}-nodes.{{ .Release.Namespace }}.svc:6379
+.{{ include "ebbcache.name" . }}-nodes.{{ include "ebbcache.domain" . }}:6379
+{{- end }}
+
+{{/* A selector cannot change, so pods that differ in these never run side by side. */}}
+{{- define "ebbcache.modeLabels" -}}
+ebbcache/cluster: {{ quote .Values.cluster.enabled }}
+{{- if (.Values.sentinel).enabled }}
+ebbcache/sentinel: "true"
+{{- end }}
+{{- if and .Values.clusterDomain (or .Values.cluster.enabled (.Values.sentinel).enabled) }}
+ebbcache/clusterDomain: {{ quote .Values.clusterDomain }}
+{{- end }}
 {{- end }}
 
 {{- define "ebbcache.nodes" -}}
@@ -31,14 +47,12 @@ labels:
 
 {{/* What all pods have in common. */}}
 {{- define "ebbcache.pod" -}}
+{{- $context := deepCopy (.Values.podSecurityContext | default (dict "runAsUser" 65534 "runAsGroup" 65534)) }}
+{{- $usual := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- /* Only this group may read the Secrets. */}}
+{{- with $context.runAsGroup }}{{ $_ := set $usual "fsGroup" . }}{{ end -}}
 enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65534
-  runAsGroup: 65534
-  fsGroup: 65534
-  seccompProfile:
-    type: RuntimeDefault
+securityContext: {{ toJson (mergeOverwrite $usual $context) }}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -84,6 +98,11 @@ podAntiAffinity:
     secretName: {{ quote . }}
     defaultMode: 0440
 {{- end }}
+{{- end }}
+
+{{/* A later release must not serve an old cache's values, but a log holds what nobody else has. */}}
+{{- define "ebbcache.whenDeleted" -}}
+whenDeleted: {{ if .Values.persistence.appendOnly }}Retain{{ else }}Delete{{ end }}
 {{- end }}
 
 {{- define "ebbcache.dataClaim" -}}
@@ -152,7 +171,16 @@ securityContext:
 {{- if and .Values.tls.clientCertificates (not .Values.tls.existingSecret) }}
 {{- fail "tls.clientCertificates needs tls.existingSecret" }}
 {{- end }}
-{{- range $name, $_ := .Values.settings }}
+{{- if and .Values.persistence.appendOnly (not .Values.persistence.enabled) }}
+{{- fail "persistence.appendOnly needs persistence.enabled, or the log would be deleted with its pod" }}
+{{- end }}
+{{- range $name, $value := .Values.settings }}
+{{- if and (eq $name "appendonly") (ne (lower (include "ebbcache.settingValue" $value)) "no") }}
+{{- fail "in place of settings.appendonly, set persistence.enabled and persistence.appendOnly" }}
+{{- end }}
+{{- if and $.Values.persistence.appendOnly (regexMatch "^append(only|dirname|filename)$" $name) }}
+{{- fail (printf "settings.%s is set by the chart" $name) }}
+{{- end }}
 {{- if regexMatch "pass(-file)?$|auth$|^user$" $name }}
 {{- fail (printf "settings.%s would put a password on a command line; use auth" $name) }}
 {{- end }}

@@ -13,7 +13,7 @@ labels:
 {{- define "ebbcache.sentinelScript" -}}
 {{- $name := include "ebbcache.name" .root }}
 {{- $values := .root.Values }}
-{{- $domain := printf "%s.svc" .root.Release.Namespace }}
+{{- $domain := include "ebbcache.domain" .root }}
 {{- $isNode := eq .task "node" -}}
 image: {{ $values.sentinel.image | quote }}
 {{ include "ebbcache.confined" .root }}
@@ -38,6 +38,10 @@ env:
     value: /data
   - name: CONFIG
     value: /etc/ebbcache/role/role.conf
+  {{- if $values.persistence.appendOnly }}
+  - name: LOG_MANIFEST
+    value: /data/appendonlydir/appendonly.aof.manifest
+  {{- end }}
   {{- else }}
   - name: CONFIG
     value: /data/sentinel.conf

@@ -26,14 +26,16 @@ spec:
   # Time to meet the others before the next one is replaced.
   minReadySeconds: 10
   persistentVolumeClaimRetentionPolicy:
-    whenDeleted: Delete
+    {{- include "ebbcache.whenDeleted" . | nindent 4 }}
   selector:
     matchLabels:
       {{- include "ebbcache.sentinelSelector" . | nindent 6 }}
+      {{- include "ebbcache.modeLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
         {{- include "ebbcache.sentinelSelector" . | nindent 8 }}
+        {{- include "ebbcache.modeLabels" . | nindent 8 }}
       annotations:
         {{- include "ebbcache.podAnnotations" . | nindent 8 }}
     spec:
@@ -50,6 +52,12 @@ spec:
           readinessProbe:
             tcpSocket: { port: sentinel }
             periodSeconds: 2
+          {{- if .Values.tls.existingSecret }}
+          # Sentinel reads its certificates once, so renewed ones must restart it.
+          livenessProbe:
+            exec:
+              command: [sh, -c, 'cat "$TLS_DIR"/*.crt | cmp - "$CONFIG.certificates"']
+          {{- end }}
       volumes:
         {{- include "ebbcache.secretVolumes" . | nindent 8 }}
         {{- if not .Values.persistence.enabled }}

@@ -18,23 +18,16 @@ spec:
   # A snapshot must not outlive its node: a later node of the same name would serve old values.
   persistentVolumeClaimRetentionPolicy:
     whenScaled: Delete
-    whenDeleted: Delete
+    {{- include "ebbcache.whenDeleted" . | nindent 4 }}
   selector:
     matchLabels:
       {{- include "ebbcache.selector" . | nindent 6 }}
-      # A selector cannot change, so pods of two modes never run side by side.
-      ebbcache/cluster: {{ quote .Values.cluster.enabled }}
-      {{- if $replicates }}
-      ebbcache/sentinel: "true"
-      {{- end }}
+      {{- include "ebbcache.modeLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
         {{- include "ebbcache.selector" . | nindent 8 }}
-        ebbcache/cluster: {{ quote .Values.cluster.enabled }}
-        {{- if $replicates }}
-        ebbcache/sentinel: "true"
-        {{- end }}
+        {{- include "ebbcache.modeLabels" . | nindent 8 }}
       annotations:
         {{- include "ebbcache.podAnnotations" . | nindent 8 }}
     spec:
@@ -74,6 +67,14 @@ spec:
           env:
             - name: EBBCACHE_REQUIREPASS_FILE
               value: /etc/ebbcache/auth/password
+            {{- if not .Values.persistence.enabled }}
+            # The folder is deleted with the pod. With save "", a restart could load a stale file.
+            - name: EBBCACHE_SHUTDOWN_ON_SIGTERM
+              value: nosave
+            {{- else if .Values.persistence.appendOnly }}
+            - name: EBBCACHE_APPENDONLY
+              value: "yes"
+            {{- end }}
             {{- if .Values.cluster.enabled }}
             - name: POD_NAME
               valueFrom:
@@ -144,5 +145,6 @@ spec:
           emptyDir: {}
         {{- end }}
   {{- if .Values.persistence.enabled }}
-  {{- include "ebbcache.dataClaim" (dict "root" . "size" .Values.persistence.size) | nindent 2 }}
+  {{- $size := .Values.persistence.size | default (ternary "2Gi" "4Gi" (not .Values.persistence.appendOnly)) }}
+  {{- include "ebbcache.dataClaim" (dict "root" . "size" $size) | nindent 2 }}
   {{- end }}
