@@ -210,8 +210,11 @@ fn wait_covers_what_a_client_took_while_it_was_blocked() {
     consumer.expect("$1\r\na\r\n");
     consumer.check("WAIT 1 20", ":0\r\n");
     while replica.next() != "EXEC" {}
-    replica.expect(&["REPLCONF GETACK *"]);
+    // The replica never confirms this, and the consumer need not wait for it.
+    producer.check("SET later 1", OK);
     replica.ack();
+    consumer.check("WAIT 1 0", ":1\r\n");
+    consumer.check("BLPOP jobs 0.001", "*-1\r\n");
     consumer.check("WAIT 1 0", ":1\r\n");
 }
 
@@ -348,14 +351,26 @@ fn a_script_chooses_which_of_its_writes_replicas_get() {
         redis.set_repl(redis.REPL_NONE)
         redis.call('PERSIST', 'timed')
     end";
-    client.call(["EVAL", script, "0", "NONE", "AOF"]);
+    client.call(["EVAL", script, "0", "NONE"]);
     client.call(["EVAL", "redis.call('INCR', 'next')", "0"]);
     replica.expect(&["SELECT 0", "INCR next"]);
-    client.check("EXISTS NONE AOF timed", ":3\r\n");
-    for flag in ["REPLICA", "ALL"] {
+    client.check("EXISTS NONE timed", ":2\r\n");
+    for flag in ["AOF", "REPLICA", "ALL"] {
         client.call(["EVAL", script, "0", "NONE", flag]);
         replica.expect(&["MULTI", &format!("INCR {flag}")]);
         assert!(replica.next().starts_with(&format!("SET timed {flag} PXAT ")));
         replica.expect(&["EXEC"]);
     }
+}
+
+#[test]
+fn a_script_whose_effects_dwarf_the_data_runs_whole_and_its_replica_needs_a_copy() {
+    let server = Server::start(&NO_PINGS);
+    let (mut client, (mut replica, _)) = (server.client(), Replica::copy(&server));
+    let script = "for i = 1, 110 do redis.call('SET', 'k', ARGV[1]) redis.call('INCR', 'n') end";
+    client.check(["EVAL", script, "0", &"v".repeat(1 << 20)], "$-1\r\n");
+    assert_eq!(replica.link.read_until_closed().len(), 0);
+    assert!(!replica.resume(&server));
+    client.check("WAIT 1 20", ":0\r\n");
+    loaded(&Replica::copy(&server).1).0.check("GET n", "$3\r\n110\r\n");
 }

@@ -63,11 +63,7 @@ impl Log {
 
     /// Forgets every byte and goes on from `position`. The readers are lost.
     pub fn restart_at(&self, position: Position) {
-        self.reconfigure(|stream| {
-            stream.discard();
-            stream.end = position;
-            stream.cursors.iter_mut().for_each(|(_, cursor)| cursor.offset = Err(Lost));
-        });
+        self.reconfigure(|stream| stream.restart_at(position));
         self.wake_readers();
     }
 
@@ -157,7 +153,7 @@ impl Log {
     }
 
     fn add_reader(self: &Arc<Self>, stream: &mut Stream, offset: u64, lag_max: u64) -> Reader {
-        let cursor = stream.cursors.insert(Cursor { offset: Ok(offset), lag_max, waker: None });
+        let cursor = stream.cursors.insert(Cursor::new(offset, lag_max));
         Reader { log: Arc::clone(self), cursor, offset, lent: None, copied: Vec::new() }
     }
 }

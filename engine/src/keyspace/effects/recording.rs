@@ -50,7 +50,7 @@ impl Db<'_> {
 
     #[inline(never)]
     pub(in crate::keyspace) fn push_effect(&mut self, words: &[impl AsRef<[u8]>]) {
-        self.local.effects.push(self.index, words);
+        self.local.effects.push(self.keyspace, self.index, words);
         self.has_effects = true;
     }
 
@@ -58,7 +58,8 @@ impl Db<'_> {
     #[inline]
     pub(in crate::keyspace) fn results<'r>(&'r mut self, key: Key<'r>) -> Results<'r> {
         self.has_effects = true;
-        Results { pending: &mut self.local.effects, database: self.index, key: key.bytes }
+        let (keyspace, pending) = (self.keyspace, &mut self.local.effects);
+        Results { keyspace, pending, database: self.index, key: key.bytes }
     }
 
     /// Records the key as an edit of this kind of value has left it.
@@ -77,7 +78,8 @@ impl Db<'_> {
             Some((database.stored(record).view(&expansions), record.deadline()))
         });
         let (pending, names) = (&mut self.local.effects, &self.local.changed_fields);
-        let mut results = Results { pending, database: self.index, key: key.bytes };
+        let mut results =
+            Results { keyspace: self.keyspace, pending, database: self.index, key: key.bytes };
         match left {
             // No names were gathered if recording began during the edit.
             _ if kind == Some(Kind::Hash) && !names.is_empty() => {

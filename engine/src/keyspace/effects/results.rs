@@ -4,6 +4,7 @@
 use smallvec::SmallVec;
 
 use super::pending::Pending;
+use crate::keyspace::Keyspace;
 use crate::rdb::write_payload;
 use crate::value::hash::{Field, Hash};
 use crate::value::string::ByteString;
@@ -14,6 +15,7 @@ const FIELDS_PER_COMMAND: usize = 128;
 
 /// Records results for one key.
 pub struct Results<'a> {
+    pub keyspace: &'a Keyspace,
     pub pending: &'a mut Pending,
     pub database: usize,
     pub key: &'a [u8],
@@ -24,7 +26,7 @@ impl Results<'_> {
     fn push(&mut self, command: &str, runs_of_words: &[&[&[u8]]]) {
         let mut words = SmallVec::<[&[u8]; 8]>::from_slice(&[command.as_bytes(), self.key]);
         runs_of_words.iter().for_each(|run| words.extend_from_slice(run));
-        self.pending.push(self.database, &words);
+        self.pending.push(self.keyspace, self.database, &words);
     }
 
     pub fn deleted(&mut self) {

@@ -1,6 +1,7 @@
 //! The bytes of the log: those that a reader has yet to take, and the backlog.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -23,14 +24,34 @@ pub struct Position {
     pub database: Option<usize>,
 }
 
-/// The reader fell further behind than it may, or the log has started afresh.
+/// The reader fell further behind than it may, or the log has a gap or has started afresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lost;
 
 pub struct Cursor {
     pub offset: Result<u64, Lost>,
-    pub lag_max: u64,
+    lag_max: u64,
+    /// The longest chunk that it has yet to read. That is no lag, so one huge value cuts nobody off.
+    excused: Range<u64>,
     pub waker: Option<Waker>,
+}
+
+impl Cursor {
+    pub fn new(offset: u64, lag_max: u64) -> Self {
+        Self { offset: Ok(offset), lag_max, excused: 0..0, waker: None }
+    }
+
+    /// Loses it if it is too far behind the chunk that has just been sealed.
+    fn judge_lag(&mut self, newest: Range<u64>) {
+        let Ok(offset) = self.offset else { return };
+        let unread = |chunk: &Range<u64>| chunk.end.saturating_sub(chunk.start.max(offset));
+        if unread(&newest) > unread(&self.excused) {
+            self.excused = newest.clone();
+        }
+        if newest.end.saturating_sub(offset) - unread(&self.excused) > self.lag_max {
+            self.offset = Err(Lost);
+        }
+    }
 }
 
 pub struct Chunk {
@@ -88,6 +109,10 @@ impl Stream {
 
     #[inline]
     pub fn commit(&mut self, pending: &mut Pending, is_atomic: bool) {
+        if pending.is_given_up {
+            // No reader has reached the new offset, so none can come back without a snapshot.
+            return self.restart_at(Position { offset: self.end.offset + 1, database: None });
+        }
         if self.end.database.replace(pending.last_database) != Some(pending.first_database) {
             let mut select = Vec::new();
             encode_select(&mut select, pending.first_database);
@@ -109,6 +134,9 @@ impl Stream {
 
     #[inline]
     pub fn append(&mut self, mut bytes: &[u8]) {
+        if bytes.len() > CHUNK_BYTES {
+            return self.append_chunk(bytes.to_vec());
+        }
         loop {
             let (fitting, rest) =
                 bytes.split_at(bytes.len().min(self.tail.capacity() - self.tail.len()));
@@ -143,16 +171,10 @@ impl Stream {
         if bytes.is_empty() {
             return;
         }
-        // The newest chunk does not count, so one huge value cuts nobody off.
-        let newest = if bytes.len() > CHUNK_BYTES { bytes.len() } else { 0 } as u64;
+        let newest = start..start + bytes.len() as u64;
         self.held.add(bytes.capacity().cast_signed());
         self.chunks.push_back(Chunk { start, bytes: Arc::new(bytes) });
-        for (_, cursor) in &mut self.cursors {
-            let lag = |offset| (self.end.offset - newest).saturating_sub(offset);
-            if cursor.offset.is_ok_and(|offset| lag(offset) > cursor.lag_max) {
-                cursor.offset = Err(Lost);
-            }
-        }
+        self.cursors.iter_mut().for_each(|(_, cursor)| cursor.judge_lag(newest.clone()));
         self.trim();
     }
 
@@ -171,7 +193,14 @@ impl Stream {
         }
     }
 
-    pub fn discard(&mut self) {
+    #[cold]
+    pub fn restart_at(&mut self, position: Position) {
+        self.discard();
+        self.end = position;
+        self.cursors.iter_mut().for_each(|(_, cursor)| cursor.offset = Err(Lost));
+    }
+
+    fn discard(&mut self) {
         (self.chunks, self.tail) = Default::default();
         self.held.set(0);
     }

@@ -2,10 +2,12 @@ use std::task::Waker;
 
 use ebbcache_protocol::Resp;
 
+use super::pending::Pending;
 use super::{Lost, Position, Reader};
 use crate::config::{Policy, Ranking};
 use crate::stats::Count;
 use crate::testing::TestCache;
+use crate::value::hash::FIELD_DEADLINE_MAX;
 
 /// Runs the lines, and compares what the last one records.
 #[track_caller]
@@ -68,6 +70,37 @@ fn what_one_peer_lacks_is_said_in_commands_that_both_know() {
     check_effects(&["SET a 1", "SET a 2 IFNE 0"], &["SET a 2"]);
     check_effects(&["MSETEX 2 a 1 b 2"], &["MULTI", "SET a 1", "SET b 2", "EXEC"]);
     check_effects(&["SET a c", "SET b B", "BITOP DIFF d a b"], &["SET d !"]);
+}
+
+#[test]
+fn an_aggregate_that_valkey_lacks_is_left_out_even_if_it_is_overridden() {
+    for aggregates in ["AGGREGATE COUNT", "AGGREGATE COUNT AGGREGATE SUM"] {
+        let mut cache = TestCache::new(Resp::V2);
+        cache.ask("ZADD z 1 a");
+        let line = format!("ZUNIONSTORE d 1 z {aggregates}");
+        let effects = cache.effects_of(|cache| cache.check(&line, ":1\r\n"));
+        assert!(matches!(&effects[..], [only] if only.starts_with("RESTORE d ")), "{effects:?}");
+    }
+}
+
+#[test]
+fn a_new_groups_count_is_lowered_as_the_redis_that_sent_it_has_lowered_it() {
+    let mut primary = TestCache::new(Resp::V2);
+    primary.replay();
+    primary.ask("XADD s 1-1 f v");
+    primary.check("XGROUP CREATE s g 0 ENTRIESREAD 7", "+OK\r\n");
+    let groups = primary.run(&["XINFO", "GROUPS", "s"]).escape_ascii().to_string();
+    assert!(groups.contains(r"entries-read\r\n:1\r"), "{groups}");
+}
+
+#[test]
+fn a_field_deadline_that_only_valkey_allows_becomes_the_latest_possible() {
+    let mut primary = TestCache::new(Resp::V2);
+    primary.replay();
+    primary.check("HSETEX h PXAT 9223372036854775807 FIELDS 2 f v g w", ":1\r\n");
+    primary.check("HPEXPIREAT h 70368744177664 FIELDS 1 g", "*1\r\n:1\r\n");
+    let latest = format!(":{FIELD_DEADLINE_MAX}\r\n");
+    primary.check("HPEXPIRETIME h FIELDS 2 f g", &format!("*2\r\n{latest}{latest}"));
 }
 
 #[test]
@@ -180,4 +213,56 @@ fn a_relay_holds_its_primarys_bytes_alone() {
     let expected = b"relayed*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n*2\r\n$3\r\nDEL\r\n$5\r\nlocal\r\n";
     assert_eq!(drain(&mut reader).unwrap(), expected);
     assert_eq!((reader.offset(), drain(&mut earlier)), (1054, Err(Lost)));
+}
+
+#[test]
+fn one_huge_value_cuts_no_reader_off_even_if_more_follows_before_it_is_read() {
+    for is_relay in [false, true] {
+        let mut cache = TestCache::without_replica(Resp::V2);
+        let log = std::sync::Arc::clone(cache.engine.keyspace.log());
+        log.set_relay(is_relay);
+        let mut reader = log.reader(300_000);
+        let mut write = |len: usize| match is_relay {
+            true => log.relay(&vec![b'x'; len], 0),
+            false => _ = cache.run(&["SET", "key", &"x".repeat(len)]),
+        };
+        [10, 2_000_000, 50_000, 50_000, 100_000].into_iter().for_each(&mut write);
+        assert_eq!(drain(&mut reader).map(|all| all.len() as u64), Ok(log.end().offset));
+        [2_000_000, 2_000_000].into_iter().for_each(write);
+        assert_eq!(drain(&mut reader), Err(Lost));
+    }
+}
+
+#[test]
+fn effects_count_toward_the_total_until_they_are_committed_or_given_up() {
+    let cache = TestCache::without_replica(Resp::V2);
+    let (keyspace, mut pending) = (&cache.engine.keyspace, Pending::default());
+    let (idle, value) = (keyspace.total_memory(), "x".repeat(10_000));
+    keyspace.set_capacity(idle + 3_000_000);
+    for writes in [50, 500] {
+        for _ in 0..writes {
+            pending.push(keyspace, 0, &["SET", "key", &value]);
+            let (counted, len) = (keyspace.total_memory() - idle, pending.bytes.len());
+            assert!(len <= counted.max(64 << 10) && counted <= 1_000_000, "{len} {counted}");
+        }
+        assert_eq!(pending.is_given_up, writes == 500);
+        pending.clear();
+        assert_eq!(keyspace.total_memory(), idle);
+    }
+}
+
+#[test]
+fn effects_that_are_given_up_leave_a_gap_that_no_reader_passes() {
+    let mut cache = TestCache::without_replica(Resp::V2);
+    let log = std::sync::Arc::clone(cache.engine.keyspace.log());
+    log.keep_backlog(Some(1 << 20));
+    let mut reader = log.reader(u64::MAX);
+    cache.ask("MULTI");
+    (0..300).for_each(|_| _ = cache.run(&["SET", "key", &"x".repeat(10_000)]));
+    cache.ask("INCR last");
+    cache.engine.keyspace.set_capacity(cache.engine.keyspace.total_memory() + 4_000_000);
+    assert!(cache.run(&["EXEC"]).ends_with(b"+OK\r\n:1\r\n"));
+    assert_eq!(drain(&mut reader), Err(Lost));
+    assert!(log.reader_at(0, u64::MAX).is_none());
+    assert_eq!(cache.effects_of(|it| _ = it.ask("INCR last")), ["SELECT 0", "INCR last"]);
 }
