@@ -196,7 +196,8 @@ impl TestCache {
     /// The reply to the command that blocked, if it has been served.
     pub fn served(&mut self) -> Option<String> {
         let task = std::task::Context::from_waker(Waker::noop());
-        let Poll::Ready(reply) = self.blocked.as_ref()?.poll(&task) else { return None };
+        let answer = self.blocked.as_ref()?.poll(&task, &mut self.session.logged_to);
+        let Poll::Ready(reply) = answer else { return None };
         self.blocked = None;
         Some(String::from_utf8(reply).expect("tests block on text"))
     }

@@ -1,7 +1,8 @@
 //! A wait for keys, as its client holds it.
 
 use std::sync::Arc;
-use std::task::{self, Poll};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{self, Poll, ready};
 use std::time::Duration;
 
 use super::Engine;
@@ -30,9 +31,13 @@ impl Blocked {
         words.chain(self.interests.iter().map(Interest::held_bytes)).sum()
     }
 
-    /// The encoded reply, once the wait is over.
-    pub fn poll(&self, task: &task::Context) -> Poll<Vec<u8>> {
-        self.waiter.poll(task).map(|reply| if self.silent { Vec::new() } else { reply })
+    /// The encoded reply, once the wait is over. The session's `logged_to` then covers its effects.
+    pub fn poll(&self, task: &task::Context, logged_to: &mut u64) -> Poll<Vec<u8>> {
+        let reply = ready!(self.waiter.poll(task));
+        if let served_at @ 1.. = self.waiter.logged_to.load(Relaxed) {
+            *logged_to = served_at;
+        }
+        Poll::Ready(if self.silent { Vec::new() } else { reply })
     }
 }
 

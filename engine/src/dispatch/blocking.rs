@@ -11,6 +11,7 @@
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ahash::AHashSet;
@@ -191,6 +192,7 @@ impl Context<'_> {
                 }
                 // Its client may ask at once, on another worker, whether replicas have this.
                 self.db.commit();
+                waiter.logged_to.store(self.db.logged_to(), Relaxed);
             });
         }
         (self.origin, self.serving) = (Origin::Client, false);

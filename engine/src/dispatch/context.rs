@@ -66,9 +66,7 @@ impl DerefMut for Context<'_> {
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         self.session.database = self.db.selected();
-        // Whoever serves a waiter records its effects, at an offset that it never learns.
-        let awaits_keys = self.session.blocked.as_ref().is_some_and(|it| !it.interests.is_empty());
-        self.session.logged_to = if awaits_keys { u64::MAX } else { self.logged_to() };
+        self.session.logged_to = self.logged_to();
     }
 }
 

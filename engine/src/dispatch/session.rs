@@ -25,7 +25,7 @@ pub struct Session {
     pub no_touch: bool,
     /// Its commands come from a log of effects: a primary's, or the append-only file.
     pub replays: bool,
-    /// The log's offset after its latest effects, between batches. `u64::MAX` if unknown.
+    /// The log's offset after its latest effects, between batches.
     pub logged_to: u64,
     pub replies: Replies,
     /// Asks for `Host::answered`.

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use ebbcache_protocol::Resp;
@@ -53,6 +53,8 @@ pub struct Waiter {
     pub(crate) awaited: Awaited,
     /// Whether serving it writes to a second key.
     pub(crate) moves: bool,
+    /// The log's offset after the effects of serving it, or 0. It is set before the answer is.
+    pub(crate) logged_to: AtomicU64,
     state: Mutex<WaiterState>,
 }
 
@@ -64,7 +66,8 @@ enum WaiterState {
 
 impl Waiter {
     pub(crate) fn new(request: Vec<Vec<u8>>, version: Resp, awaited: Awaited, moves: bool) -> Self {
-        Self { request, version, awaited, moves, state: Mutex::new(WaiterState::Waiting(None)) }
+        let state = Mutex::new(WaiterState::Waiting(None));
+        Self { request, version, awaited, moves, logged_to: AtomicU64::new(0), state }
     }
 
     /// Whether it can be served while `key` has `value`.

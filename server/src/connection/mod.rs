@@ -236,7 +236,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 if timer.as_mut().is_some_and(|timer| timer.as_mut().poll(task).is_ready()) {
                     blocked.waiter().time_out();
                 }
-                if let Poll::Ready(reply) = blocked.poll(task) {
+                if let Poll::Ready(reply) = blocked.poll(task, &mut state.session.logged_to) {
                     state.output.reply().raw_owned(reply.into());
                     *state.client.waiter.lock() = None;
                     state.blocked_bytes = 0;
