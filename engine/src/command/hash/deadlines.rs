@@ -84,7 +84,7 @@ fn change_deadlines(
 
 pub fn expire(cx: &mut Context, mut args: Args, reply: &mut Reply, form: TimeForm) -> Result {
     let key = args.bytes()?;
-    let options = unless_wrong_type(cx, key, ExpireOptions::parse(args, form, cx.now()))?;
+    let options = unless_wrong_type(cx, key, ExpireOptions::parse(args, form, cx))?;
     change_deadlines(cx, key, options, reply)
 }
 
@@ -111,9 +111,9 @@ pub fn time_left(cx: &mut Context, mut args: Args, reply: &mut Reply, form: Time
 }
 
 pub fn hgetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let (key, now) = (args.bytes()?, cx.now());
+    let key = args.bytes()?;
     let AccessOptions { deadline, fields, .. } =
-        unless_wrong_type(cx, key, AccessOptions::parse(args, Verb::Get, now))?;
+        unless_wrong_type(cx, key, AccessOptions::parse(args, Verb::Get, cx))?;
     let (reply_limit, now) = (cx.reply_limit(), cx.expiry_time());
     let mut size_check = Ok(());
     reply.array(fields.len());
@@ -149,9 +149,8 @@ pub(super) fn check_values_fit(hash: &Editor<Hash>, fields: Words, limit: usize)
 }
 
 pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let (key, now) = (args.bytes()?, cx.now());
-    let AccessOptions { deadline, must_exist, fields } =
-        AccessOptions::parse(args, Verb::Set, now)?;
+    let key = args.bytes()?;
+    let AccessOptions { deadline, must_exist, fields } = AccessOptions::parse(args, Verb::Set, cx)?;
     let (pairs, is_past) =
         (fields.as_chunks().0, deadline.is_some_and(|it| it <= cx.expiry_time()));
     let stored = cx.upsert::<Hash, _>(key, HSET, |hash, _| {

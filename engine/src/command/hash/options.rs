@@ -35,13 +35,15 @@ pub fn only_fields(mut args: Args<'_>) -> Result<Words<'_>> {
     Ok(args.rest())
 }
 
-fn parse_deadline(amount: &[u8], form: TimeForm, now: u64, args: &Args) -> Result<u64> {
+fn parse_deadline(amount: &[u8], form: TimeForm, cx: &Context, args: &Args) -> Result<u64> {
     let amount = parse_i64(amount).ok_or(CommandError::NOT_AN_INTEGER)?;
     let negative = CommandError::new("ERR invalid expire time, must be >= 0");
     let amount = u64::try_from(amount).or(Err(negative))?;
-    let (origin, unit) = form.origin_and_unit(now);
+    let (origin, unit) = form.origin_and_unit(cx.now());
     match amount.saturating_mul(unit).saturating_add(origin) {
         deadline @ ..=FIELD_DEADLINE_MAX => Ok(deadline),
+        // Valkey allows later ones. They are brought forward, as they are in its files.
+        _ if cx.session.replays => Ok(FIELD_DEADLINE_MAX),
         _ => Err(invalid_expire_time(&String::from_utf8_lossy(&Keyword::new(args.request()[0])))),
     }
 }
@@ -54,8 +56,8 @@ pub struct ExpireOptions<'a> {
 }
 
 impl<'a> ExpireOptions<'a> {
-    pub fn parse(mut args: Args<'a>, form: TimeForm, now: u64) -> Result<Self> {
-        let deadline = parse_deadline(args.bytes()?, form, now, &args)?;
+    pub fn parse(mut args: Args<'a>, form: TimeForm, cx: &Context) -> Result<Self> {
+        let deadline = parse_deadline(args.bytes()?, form, cx, &args)?;
         let (mut conditions, mut fields) = (Conditions::empty(), None);
         while let Some(word) = args.keyword() {
             match &*word {
@@ -99,7 +101,7 @@ pub struct AccessOptions<'a> {
 }
 
 impl<'a> AccessOptions<'a> {
-    pub fn parse(mut args: Args<'a>, verb: Verb, now: u64) -> Result<Self> {
+    pub fn parse(mut args: Args<'a>, verb: Verb, cx: &Context) -> Result<Self> {
         let (mut deadline, mut must_exist, mut fields) = (None, None, None);
         while let Some(word) = args.keyword() {
             match (&*word, verb) {
@@ -120,7 +122,7 @@ impl<'a> AccessOptions<'a> {
                     }
                     let missing = CommandError::new("ERR missing expire time");
                     let amount = args.optional().ok_or(missing)?;
-                    deadline = Some(Some(parse_deadline(amount, form, now, &args)?));
+                    deadline = Some(Some(parse_deadline(amount, form, cx, &args)?));
                 }
             }
         }
