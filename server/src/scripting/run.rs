@@ -56,7 +56,7 @@ pub struct Run<'r, 'a> {
     /// The state of `math.random`.
     pub generator: Option<u64>,
     pub tuned_collector: bool,
-    /// Whether its commands are kept from the replicas.
+    /// Whether its commands are kept from the log of effects.
     pub skips_log: bool,
     pub failure: Failure,
     callers_database: usize,

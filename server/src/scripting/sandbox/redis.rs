@@ -27,15 +27,8 @@ const NATIVES: &Natives = &[
     ("debug", |_| NOTHING),
 ];
 
-/// There is no append-only file, so only this flag counts.
-const TO_REPLICAS: u32 = 2;
-const REPLICATION_FLAGS: [(&str, u32); 5] = [
-    ("REPL_NONE", 0),
-    ("REPL_AOF", 1),
-    ("REPL_SLAVE", TO_REPLICAS),
-    ("REPL_REPLICA", TO_REPLICAS),
-    ("REPL_ALL", 3),
-];
+const REPLICATION_FLAGS: [(&str, u32); 5] =
+    [("REPL_NONE", 0), ("REPL_AOF", 1), ("REPL_SLAVE", 2), ("REPL_REPLICA", 2), ("REPL_ALL", 3)];
 const LOG_LEVELS: [(&str, u32); 4] =
     [("LOG_DEBUG", 0), ("LOG_VERBOSE", 1), ("LOG_NOTICE", 2), ("LOG_WARNING", 3)];
 /// The Valkey release whose scripts are followed. Scripts choose features by it.
@@ -200,7 +193,8 @@ fn set_repl(lua: &mut Frame) -> Outcome {
     let reason = match (lua.argument_count(), lua.as_number(1).unwrap_or(0.0) as i64) {
         (1, flags @ 0..=3) => {
             return lua.with_run(|_, run| {
-                run.skips_log = flags as u32 & TO_REPLICAS == 0;
+                // Replicas and the append-only file read one log, so what either is to get, both get.
+                run.skips_log = flags == 0;
                 NOTHING
             });
         }
