@@ -10,8 +10,7 @@ use super::feed::Feed;
 use super::follower::{Follower, Stage};
 use super::waits::Wait;
 use crate::commands::prelude::*;
-use crate::replication::lineage::Role;
-use crate::replication::replica::role::prepare_to_serve;
+use crate::replication::replica::role::{hold_to_serve, take_over};
 
 fn replconf(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let (pairs, []) = args.rest().as_chunks() else { return Err(CommandError::SYNTAX) };
@@ -24,14 +23,6 @@ fn replconf(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         handshake.get_or_insert_default().set(option, value)?;
     }
     reply.ok();
-    Ok(())
-}
-
-fn check_linked(client: &Client) -> Result {
-    if client.server.replication.lineage.role() == (Role::Replica { is_linked: false }) {
-        let text = "NOMASTERLINK Can't SYNC while not connected with my master";
-        return Err(CommandError::new(text));
-    }
     Ok(())
 }
 
@@ -57,7 +48,7 @@ fn start_copy(client: &Client) -> (Feed, Stage) {
 
 fn sync(cx: &mut Context, _: Args, _: &mut Reply) -> Result {
     let client = cx.host::<Client>();
-    check_linked(client)?;
+    let _term = hold_to_serve(client.server)?;
     let is_backup = client.handshake.lock().as_ref().is_some_and(|it| it.wants_file_only);
     hand_over(cx, false, (!is_backup).then(|| start_copy(client)));
     Ok(())
@@ -65,8 +56,10 @@ fn sync(cx: &mut Context, _: Args, _: &mut Reply) -> Result {
 
 fn psync(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (client, id, wanted) = (cx.host::<Client>(), args.bytes()?, args.integer()?);
-    prepare_to_serve(client.server, id, args.eat("failover"))?;
-    check_linked(client)?;
+    if args.eat("failover") {
+        take_over(client.server, id)?;
+    }
+    let _term = hold_to_serve(client.server)?;
     let (lineage, primary) =
         (&client.server.replication.lineage, &client.server.replication.primary);
     // It names the first byte that it lacks, counting from 1.
@@ -97,7 +90,7 @@ fn wait(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     }
     let (primary, replicas) = (&replication.primary, args.integer()?.try_into().unwrap_or(0));
     let timeout = parse_timeout(cx, &mut args)?;
-    // Its offset may be unknown, or the log may have started afresh since the client wrote.
+    // The log may have started afresh since the client wrote.
     let offset = cx.logged_to().min(primary.log().end().offset);
     let count = primary.count_applied(offset);
     match (count < replicas).then(|| cx.suspend(&args, reply)).flatten() {

@@ -87,21 +87,4 @@ impl Primary {
             self.log().announce(&["PING"]);
         }
     }
-
-    /// Drops the backlog if it has long been of no use. Says whether there is one.
-    fn review_backlog(&self, settings: &Settings) -> bool {
-        let mut backlog_used = self.backlog_used.lock();
-        let Some(used) = &mut *backlog_used else { return false };
-        let ttl = u64::from(settings.replication.backlog_ttl_seconds);
-        if self.has_replicas() || self.lineage.is_replica() {
-            *used = Instant::now();
-        } else if ttl > 0 && used.elapsed().as_secs() >= ttl {
-            // Changes go unrecorded from here on, so the offset no longer stands for the keys.
-            self.lineage.forget();
-            self.log().keep_backlog(None);
-            *backlog_used = None;
-            tracing::info!("dropped the backlog, since no replica has come for {ttl} seconds");
-        }
-        backlog_used.is_some()
-    }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ebbcache_engine::dispatch::Handler;
 
-use super::following::{Failover, Link};
+use super::following::{Failover, Link, Plan};
 use super::role;
 use crate::commands::prelude::*;
 use crate::replication::primary::Stage;
@@ -56,15 +56,15 @@ fn replicaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-fn parse_failover(mut args: Args) -> Result<Failover> {
-    let (mut target, mut deadline, mut is_forced) = (None, None, false);
+fn parse_failover(mut args: Args) -> Result<Plan> {
+    let (mut target, mut timeout, mut is_forced) = (None, None, false);
     while let Some(option) = args.keyword() {
         match &*option {
-            b"timeout" if deadline.is_none() => {
+            b"timeout" if timeout.is_none() => {
                 let ms = u64::try_from(args.integer()?).ok().filter(|&ms| ms > 0);
                 let ms =
                     ms.ok_or(CommandError::new("ERR FAILOVER timeout must be greater than 0"))?;
-                deadline = Some(Instant::now() + Duration::from_millis(ms.min(u32::MAX.into())));
+                timeout = Some(Duration::from_millis(ms.min(u32::MAX.into())));
             }
             b"to" if target.is_none() && args.len() >= 2 => {
                 let invalid = CommandError::new("ERR value is not an integer or out of range");
@@ -74,7 +74,7 @@ fn parse_failover(mut args: Args) -> Result<Failover> {
             _ => return Err(CommandError::SYNTAX),
         }
     }
-    Ok(Failover::Waiting { target, deadline, is_forced })
+    Ok(Plan { target, began: Instant::now(), timeout, is_forced })
 }
 
 fn failover(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
@@ -91,12 +91,12 @@ fn failover(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         reply.ok();
         return Ok(());
     }
-    let (failover, replicas) = (parse_failover(args)?, replication.primary.replicas());
+    let (plan, replicas) = (parse_failover(args)?, replication.primary.replicas());
     let stage_of = |target: &Address| {
         let found = replicas.iter().find(|replica| replica.is_at(target));
         found.map(|replica| replica.progress().stage)
     };
-    let refusal = match &failover {
+    let refusal = match &plan {
         _ if status.failover.is_some() => "ERR FAILOVER already in progress.",
         _ if status.primary.is_some() => "ERR FAILOVER is not valid when server is a replica.",
         // The successor would be chosen before those writes are in the log.
@@ -104,23 +104,19 @@ fn failover(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
             "ERR FAILOVER is not valid in a transaction that writes."
         }
         _ if replicas.is_empty() => "ERR FAILOVER requires connected replicas.",
-        Failover::Waiting { is_forced: true, target, deadline }
-            if target.is_none() || deadline.is_none() =>
-        {
+        Plan { is_forced: true, target, timeout, .. } if target.is_none() || timeout.is_none() => {
             "ERR FAILOVER with force option requires both a timeout and target HOST and IP."
         }
-        Failover::Waiting { target: Some(target), .. } if stage_of(target).is_none() => {
+        Plan { target: Some(target), .. } if stage_of(target).is_none() => {
             "ERR FAILOVER target HOST and PORT is not a replica."
         }
-        Failover::Waiting { target: Some(target), .. }
-            if stage_of(target) != Some(Stage::Online) =>
-        {
+        Plan { target: Some(target), .. } if stage_of(target) != Some(Stage::Online) => {
             "ERR FAILOVER target replica is not online."
         }
         _ => {
             server.oversight.pause.begin_for_failover();
             replication.primary.keep_quiet(true);
-            replication.following.change(|status| status.failover = Some(failover.clone()));
+            replication.following.change(|status| status.failover = Some(Failover::Waiting(plan)));
             term.end();
             reply.ok();
             return Ok(());

@@ -60,7 +60,7 @@ pub async fn take(
         Ok(()) => {
             keyspace.log().restart_at(Position { offset, database });
             replication.lineage.adopt(id);
-            replication.following.change(|status| status.has_diverged = false);
+            replication.following.set_diverged(false);
         }
         // If that fails the server is stopping, and must not save the half that it has.
         Err(_) => applier.drop_all()?,

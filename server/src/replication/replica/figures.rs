@@ -47,8 +47,8 @@ pub fn rows(server: &Server) -> Vec<(String, String)> {
     }
     let failover = match status.failover {
         None => "no-failover",
-        Some(Failover::Waiting { .. }) => "waiting-for-sync",
-        Some(Failover::InProgress) => "failover-in-progress",
+        Some(Failover::Waiting(_)) => "waiting-for-sync",
+        Some(Failover::InProgress { .. }) => "failover-in-progress",
     };
     rows.push(("master_failover_state", failover.into()));
     rows.into_iter().map(|(name, value)| (name.into(), value)).collect()

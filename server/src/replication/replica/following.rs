@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ebbcache_engine::dispatch::{Call, Engine, Flags};
 use ebbcache_engine::error::CommandError;
@@ -43,12 +43,21 @@ pub enum Link {
     Halted(String),
 }
 
+/// What `FAILOVER` was told, and when.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub target: Option<Address>,
+    pub began: Instant,
+    pub timeout: Option<Duration>,
+    pub is_forced: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failover {
     /// Writes are paused until a replica, or the one named, has them all.
-    Waiting { target: Option<Address>, deadline: Option<Instant>, is_forced: bool },
+    Waiting(Plan),
     /// This server is a replica already, and is asking its new primary to become one.
-    InProgress,
+    InProgress { deadline: Option<Instant> },
 }
 
 #[derive(Clone, Default)]
@@ -56,7 +65,7 @@ pub struct Status {
     /// `None` on a primary.
     pub primary: Option<Address>,
     pub link: Link,
-    /// From a halt until a new copy or a promotion. The keys are not served meanwhile.
+    /// From a halt until a new copy or a promotion, through restarts. The keys are not served meanwhile.
     pub has_diverged: bool,
     /// When the link was last up, if it has been and is not now.
     pub down_since: Option<Instant>,
@@ -72,8 +81,9 @@ pub struct Following {
     clients: Arc<Roster>,
     lineage: Arc<Lineage>,
     status: Mutex<Status>,
-    /// Held while the role changes, and while the link applies a batch. It counts the changes, so
-    /// that nothing from a former primary is applied.
+    /// Held while the role or the history changes, while the link applies a batch, and while a
+    /// replica is taken on. It counts the changes of role, so that nothing from a former primary is
+    /// applied.
     term: Mutex<u64>,
     /// Wakes the link after each.
     pub(super) orders: watch::Sender<u64>,
@@ -123,9 +133,19 @@ impl Following {
             || status.emptied_until.is_some()
             || (is_replica && !is_linked && !settings.serves_stale_data);
         self.clients.set_on_all(ClientFlags::OUT_OF_SERVICE, is_out);
-        self.clients.set_on_all(ClientFlags::READ_ONLY, is_replica && settings.is_read_only);
+        // Writes wait out a failover, which may yet leave this server the primary.
+        let refuses_writes = is_replica && settings.is_read_only && status.failover.is_none();
+        self.clients.set_on_all(ClientFlags::READ_ONLY, refuses_writes);
         self.clients.set_on_all(ClientFlags::WRITES_LOCALLY, is_replica && !settings.is_read_only);
         self.engine.keyspace.admit_again();
+    }
+
+    pub(super) fn set_diverged(&self, has_diverged: bool) {
+        self.change(|status| status.has_diverged = has_diverged);
+        let mut memo = self.memo.lock();
+        if std::mem::replace(&mut memo.has_diverged, has_diverged) != has_diverged {
+            memo.save();
+        }
     }
 
     pub fn follow_settings(&self) {
@@ -174,7 +194,8 @@ impl Following {
     /// False on a replica without a sound copy, and on a primary that acts dead.
     pub fn is_ready(&self) -> bool {
         let status = self.status.lock();
-        let has_copy = self.lineage.history().is_shared && status.link != Link::Loading;
+        let is_sound = !status.has_diverged && status.link != Link::Loading;
+        let has_copy = is_sound && self.lineage.history().is_shared;
         status.emptied_until.is_none() && (status.primary.is_none() || has_copy)
     }
 }
@@ -185,14 +206,14 @@ fn runs_without_data(client: &Client, call: &Call) -> bool {
     call.command.is(Flags::STALE) && (!is_script || allows_stale(client.server, call))
 }
 
-pub(super) struct Term<'a> {
+pub struct Term<'a> {
     number: MutexGuard<'a, u64>,
     following: &'a Following,
 }
 
 impl Term<'_> {
     /// Has the link give up what it is doing, and look at the status again.
-    pub fn end(mut self) {
+    pub(super) fn end(mut self) {
         *self.number += 1;
         self.following.orders.send_replace(*self.number);
     }

@@ -70,12 +70,14 @@ pub async fn ask_for_changes(
 ) -> Result<Start, Fault> {
     let history = server.replication.lineage.history();
     let first_lacking = (server.engine.keyspace.log().end().offset + 1).to_string();
-    let place = if history.is_shared { [&*history.id, &first_lacking] } else { ["?", "-1"] };
+    // A snapshot from before a halt has an offset, but only a copy is sure to mend the keys.
+    let may_resume = history.is_shared && !server.replication.following.status().has_diverged;
+    let place = if may_resume { [&*history.id, &first_lacking] } else { ["?", "-1"] };
     let words = ["PSYNC", place[0], place[1], "FAILOVER"];
     wire.send(&words[..3 + usize::from(hands_over)]).await?;
     let answer = accepted(wire.read_line().await?)?;
     let start = parse_answer(&answer);
-    let start = start.filter(|start| history.is_shared || matches!(start, Start::Copy { .. }));
+    let start = start.filter(|start| may_resume || matches!(start, Start::Copy { .. }));
     start.ok_or_else(|| Fault::Broken(format!("the primary answered {}", printable(&answer))))
 }
 

@@ -13,7 +13,8 @@ use ebbcache_engine::error::CommandError;
 use tokio::time::sleep;
 
 use super::apply::Applier;
-use super::following::{Failover, Link, Status};
+use super::failover::Handover;
+use super::following::{Failover, Link};
 use super::handshake::{self, Start};
 use super::wire::{Fault, Wire, until_dismissed};
 use super::{copy, failover, role};
@@ -63,32 +64,41 @@ pub async fn start_when_needed(server: &'static Server) {
 async fn serve_term(server: &'static Server, term: u64, worker: &mut Worker) {
     let following = &server.replication.following;
     let Some(status) = following.hold_term_if(term).map(|_term| following.status()) else { return };
-    match status {
-        Status { failover: Some(Failover::Waiting { target, deadline, is_forced }), .. } => {
-            failover::await_successor(server, term, (target, deadline, is_forced)).await;
+    match (status.failover, status.primary) {
+        (Some(Failover::Waiting(plan)), _) => failover::await_successor(server, term, plan).await,
+        (failover, Some(primary)) => {
+            let handover = &Handover::new(server, failover.is_some());
+            let keeping_time = async {
+                if let Some(Failover::InProgress { deadline: Some(deadline) }) = failover {
+                    handover.keep_deadline(term, deadline).await;
+                }
+            };
+            tokio::join!(
+                follow(Attempt { server, term, worker, handover }, &primary),
+                keeping_time
+            );
         }
-        Status { primary: Some(primary), .. } => follow(server, term, worker, &primary).await,
         _ => {}
     }
 }
 
-async fn follow(server: &'static Server, term: u64, worker: &mut Worker, primary: &Address) {
+async fn follow(mut attempt: Attempt<'_>, primary: &Address) {
+    let Attempt { server, term, handover, .. } = attempt;
     let (replication, Address { host, port }) = (&server.replication, primary);
     // They would take elements that the primary still has.
-    while !worker.end_waits(server, &UNBLOCKED) {
+    while !attempt.worker.end_waits(server, &UNBLOCKED) {
         sleep(RETRY_PAUSES.0).await;
     }
     let (mut pause, mut last_cause) = (RETRY_PAUSES.0, String::new());
-    let mut attempt = Attempt { server, term, worker, has_asked_to_take_over: false };
     while !server.is_stopping() {
         let Err(fault) = attempt.run(primary).await;
         let Some(held) = replication.following.hold_term_if(term) else { return };
-        let status = replication.following.status();
-        if status.link == Link::Up {
+        if replication.following.status().link == Link::Up {
             pause = RETRY_PAUSES.0;
             last_cause.clear();
             replication.following.note(|status| status.down_since = Some(Instant::now()));
         }
+        let is_aborted = handover.has_failed(&fault);
         let cause = match fault {
             Fault::Fatal(cause) => {
                 tracing::error!(
@@ -96,25 +106,15 @@ async fn follow(server: &'static Server, term: u64, worker: &mut Worker, primary
                 );
                 replication.lineage.forget();
                 replication.primary.disconnect_replicas();
-                return replication.following.change(|status| {
-                    (status.link, status.has_diverged) = (Link::Halted(cause), true)
-                });
-            }
-            // An earlier attempt has made it one, and its answer was lost.
-            Fault::Refused(cause)
-                if status.failover.is_some() && cause.contains("sent to a master") =>
-            {
-                end_failover(server);
-                cause
-            }
-            // With no answer to that request, it may be the primary already.
-            Fault::Broken(cause) if attempt.has_asked_to_take_over => cause,
-            Fault::Broken(cause) | Fault::Refused(cause) if status.failover.is_some() => {
-                tracing::warn!("the failover to {host}:{port} is aborted: {cause}");
-                return role::lead(server, held);
+                replication.following.set_diverged(true);
+                return replication.following.change(|status| status.link = Link::Halted(cause));
             }
             Fault::Broken(cause) | Fault::Refused(cause) => cause,
         };
+        if is_aborted {
+            tracing::warn!("the failover to {host}:{port} is aborted: {cause}");
+            return role::lead(server, held);
+        }
         replication.following.change(|status| status.link = Link::Down);
         drop(held);
         if cause != last_cause && !server.is_stopping() {
@@ -126,16 +126,11 @@ async fn follow(server: &'static Server, term: u64, worker: &mut Worker, primary
     }
 }
 
-fn end_failover(server: &Server) {
-    server.replication.following.change(|status| status.failover = None);
-    role::resume_writes(server);
-}
-
 struct Attempt<'w> {
     server: &'static Server,
     term: u64,
     worker: &'w mut Worker,
-    has_asked_to_take_over: bool,
+    handover: &'w Handover<'w>,
 }
 
 impl Attempt<'_> {
@@ -147,12 +142,14 @@ impl Attempt<'_> {
         }
         let mut wire = Wire::connect(server, primary).await?;
         handshake::introduce(server, &mut wire).await?;
-        let hands_over = replication.following.status().failover.is_some();
-        self.has_asked_to_take_over |= hands_over;
+        // After an abort it must not ask, though it may be yet to hear that its term is over.
+        let held = replication.following.hold_term_if(self.term);
+        let hands_over = held.map(|_term| self.handover.begin_request());
+        let hands_over = hands_over.ok_or_else(|| Fault::Broken("the role has changed".into()))?;
         let start = handshake::ask_for_changes(server, &mut wire, hands_over).await?;
         let mut applier = Applier::new(server, self.worker, (wire.endpoints, wire.fd), self.term);
         if hands_over {
-            applier.in_term(|| end_failover(server))?;
+            applier.in_term(|| self.handover.settle())?;
         }
         let (host, port) = (&primary.host, primary.port);
         match start {

@@ -4,6 +4,7 @@
 //! role 10.0.0.7 6379     set at run time; `role no one` for a primary
 //! outranks no one        a value of the `replicaof` setting that is older than that, on each line
 //! watched                it is a primary with replicas, and Sentinel watches it
+//! diverged               it is a replica whose keys, and so its snapshot, may not be its primary's
 //! ```
 //!
 //! A setting that is not listed has been edited since, and then it decides.
@@ -27,6 +28,7 @@ pub struct Memo {
     /// have saved.
     outranked: Vec<Primary>,
     pub is_watched: bool,
+    pub has_diverged: bool,
 }
 
 pub fn describe(primary: &Primary) -> String {
@@ -47,7 +49,7 @@ impl Memo {
         let port = if settings.port == 0 { settings.tls.port } else { settings.port };
         let path = settings.process.resolve(format!("replication-{port}.state"));
         let outranked = vec![settings.replication.primary.clone()];
-        Self { path, role: None, outranked, is_watched: false }
+        Self { path, role: None, outranked, is_watched: false, has_diverged: false }
     }
 
     /// Takes in the last run's file. Its role is dropped if the setting has been edited since.
@@ -63,6 +65,7 @@ impl Memo {
                 ("role", primary) => role = Some(parse(primary).ok_or_else(damaged)?),
                 ("outranks", primary) => outranked.push(parse(primary).ok_or_else(damaged)?),
                 ("watched", "") => self.is_watched = true,
+                ("diverged", "") => self.has_diverged = true,
                 _ => return Err(damaged()),
             }
         }
@@ -94,6 +97,7 @@ impl Memo {
 
     fn write(&self) -> io::Result<()> {
         let mut text = String::from(if self.is_watched { "watched\n" } else { "" });
+        text += if self.has_diverged { "diverged\n" } else { "" };
         if let Some(role) = &self.role {
             text += &format!("role {}\n", describe(role));
             text.extend(self.outranked.iter().map(|it| format!("outranks {}\n", describe(it))));

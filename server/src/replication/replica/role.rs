@@ -19,7 +19,7 @@ pub fn restore(server: &Server) -> io::Result<()> {
     let mut memo = server.replication.following.memo.lock();
     let path = memo.path.display().to_string();
     memo.read().map_err(|error| io::Error::other(format!("cannot read {path}: {error}")))?;
-    let remembered = memo.role.clone();
+    let (remembered, has_diverged) = (memo.role.clone(), memo.has_diverged);
     drop(memo);
     if let Some(role) = &remembered {
         tracing::warn!(
@@ -33,6 +33,10 @@ pub fn restore(server: &Server) -> io::Result<()> {
     if primary.is_some() && server.engine.keyspace.is_clustered() {
         return Err(io::Error::other("a cluster node cannot be a replica"));
     }
+    if has_diverged && primary.is_some() {
+        tracing::warn!("this replica had stopped, so it serves no keys until it has a new copy");
+    }
+    server.replication.following.set_diverged(has_diverged && primary.is_some());
     if primary.is_some() || configured.is_some() {
         assume(server, server.replication.following.hold_term(), primary, None);
     }
@@ -69,10 +73,10 @@ fn assume(server: &Server, term: Term, primary: Primary, failover: Option<Failov
     keyspace.hold_removals(primary.is_some());
     if primary.is_none() {
         replication.following.own_keys.clear();
+        replication.following.set_diverged(false);
     }
     let is_failing_over = failover.is_some();
     replication.following.change(|status| {
-        status.has_diverged &= primary.is_some();
         (status.primary, status.failover) = (primary, failover);
         (status.link, status.down_since, status.emptied_until) = (Link::Down, None, None);
     });
@@ -95,21 +99,29 @@ pub(super) fn hold_for_change(server: &Server) -> Result<Term<'_>> {
     if following.status().link == Link::Loading { Err(LOADING) } else { Ok(term) }
 }
 
-/// For `PSYNC`. With `FAILOVER`, this server's primary asks it to take over the history `id`.
-pub fn prepare_to_serve(server: &Server, id: &[u8], takes_over: bool) -> Result {
-    let replication = &server.replication;
-    if takes_over {
-        let term = hold_for_change(server)?;
-        if !replication.lineage.is_replica() {
-            return Err(CommandError::new("ERR PSYNC FAILOVER can't be sent to a master."));
-        }
-        if !replication.lineage.history().id.as_bytes().eq_ignore_ascii_case(id) {
-            return Err(CommandError::new("ERR PSYNC FAILOVER replid must match my replid."));
-        }
-        lead(server, term);
+/// For `PSYNC ... FAILOVER`, with which this server's primary asks it to take over the history `id`.
+pub fn take_over(server: &Server, id: &[u8]) -> Result {
+    let (term, lineage) = (hold_for_change(server)?, &server.replication.lineage);
+    if !lineage.is_replica() {
+        return Err(CommandError::new("ERR PSYNC FAILOVER can't be sent to a master."));
     }
-    match replication.following.status().failover {
-        Some(_) => Err(CommandError::new("NOMASTERLINK Can't SYNC while failing over")),
-        None => Ok(()),
+    if !lineage.history().id.as_bytes().eq_ignore_ascii_case(id) {
+        return Err(CommandError::new("ERR PSYNC FAILOVER replid must match my replid."));
+    }
+    lead(server, term);
+    Ok(())
+}
+
+/// The term, if the server can take on a replica. Keep it until that is listed: a change of history
+/// then either comes first, or disconnects it.
+pub fn hold_to_serve(server: &Server) -> Result<Term<'_>> {
+    let following = &server.replication.following;
+    let (term, status) = (following.hold_term(), following.status());
+    if status.failover.is_some() {
+        Err(CommandError::new("NOMASTERLINK Can't SYNC while failing over"))
+    } else if status.primary.is_some() && status.link != Link::Up {
+        Err(CommandError::new("NOMASTERLINK Can't SYNC while not connected with my master"))
+    } else {
+        Ok(term)
     }
 }

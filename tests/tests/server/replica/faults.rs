@@ -1,60 +1,9 @@
 //! A replica of a primary that the test plays, and that misbehaves.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 
-use ebbcache_protocol::encode_request;
-use ebbcache_tests::TIMEOUT;
-
+use super::played::{FILE, ID, Link};
 use super::*;
-
-const ID: &str = "0123456789012345678901234567890123456789";
-/// One key, `k`, with the value `copied`. A checksum of zeros is not checked.
-const FILE: &[u8] = b"REDIS0009\xfe\x00\x00\x01k\x06copied\xff\0\0\0\0\0\0\0\0";
-
-struct Link(BufReader<TcpStream>);
-
-impl Link {
-    /// Answers the handshake, and gives the words of `PSYNC`.
-    fn accept(listener: &TcpListener) -> (Self, String) {
-        let socket = listener.accept().unwrap().0;
-        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
-        let mut link = Self(BufReader::new(socket));
-        loop {
-            match link.request() {
-                request if request.starts_with("PSYNC") => return (link, request),
-                _ => link.send("+OK\r\n"),
-            }
-        }
-    }
-
-    /// Has the replica at offset 100 with the key of `FILE`.
-    fn copied(listener: &TcpListener) -> Self {
-        let (mut link, _) = Self::accept(listener);
-        link.send(format!("\n+FULLRESYNC {ID} 100\r\n\n\n$EOF:{ID}\r\n"));
-        link.send([FILE, ID.as_bytes()].concat());
-        assert_eq!(link.request(), "REPLCONF ACK 100");
-        link
-    }
-
-    fn request(&mut self) -> String {
-        let mut lines = (&mut self.0).lines().map(Result::unwrap).filter(|line| !line.is_empty());
-        let count: usize = lines.next().unwrap()[1..].parse().unwrap();
-        lines.take(2 * count).skip(1).step_by(2).collect::<Vec<_>>().join(" ")
-    }
-
-    fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        self.0.get_mut().write_all(bytes.as_ref()).unwrap();
-    }
-
-    /// Gives the number of bytes.
-    fn stream(&mut self, lines: &[&str]) -> u64 {
-        let mut bytes = Vec::new();
-        lines.iter().for_each(|it| encode_request(&mut bytes, &it.split(' ').collect::<Vec<_>>()));
-        self.send(&bytes);
-        bytes.len() as u64
-    }
-}
 
 fn listen() -> (TcpListener, Server, Client, String) {
     let (listener, replica) = (TcpListener::bind("127.0.0.1:0").unwrap(), start(&[]));
@@ -135,4 +84,34 @@ fn a_command_that_is_unknown_forbidden_or_failing_stops_the_replica_until_it_is_
     }
     assert_eq!(Link::accept(&listener).1, "PSYNC ? -1");
     assert_eq!(client.info_number("maxmemory"), start(&[]).client().info_number("maxmemory"));
+}
+
+#[test]
+fn a_replica_that_has_stopped_serves_no_keys_after_a_restart_until_it_has_a_new_copy() {
+    // After a crash it has a snapshot from before it stopped, with an offset to go on from.
+    for is_clean in [true, false] {
+        let (node, listener) = (Node::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let primary = address(listener.local_addr().unwrap().port());
+        let start = || node.start(&["--replicaof", &primary, "--save", "3600 1"]);
+        let mut replica = start();
+        let (mut link, mut client) = (Link::copied(&listener), replica.client());
+        client.check("SAVE", OK);
+        link.stream(&["NOSUCH"]);
+        wait_until("it stops", || client.info_field("master_link_stopped_because").is_some());
+        replica.signal(if is_clean { libc::SIGTERM } else { libc::SIGKILL });
+        replica.wait();
+
+        let replica = start();
+        let ((link, request), mut client) = (Link::accept(&listener), replica.client());
+        assert_eq!((&*request, client.info_number("slave_priority")), ("PSYNC ? -1", 0));
+        assert!(reply_to(&mut client, "GET k").contains("waits for a new copy"));
+        drop(link);
+        let _link = Link::copied(&listener);
+        client.check("SAVE", OK);
+        drop(replica);
+
+        let replica = start();
+        assert_eq!(Link::accept(&listener).1, format!("PSYNC {ID} 101"));
+        replica.client().check("GET k", "$6\r\ncopied\r\n");
+    }
 }

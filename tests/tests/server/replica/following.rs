@@ -1,6 +1,6 @@
 //! A replica of another ebbcache.
 
-use ebbcache_tests::{Launch, Product, noise};
+use ebbcache_tests::noise;
 
 use super::*;
 

@@ -2,15 +2,34 @@
 
 mod faults;
 mod following;
+mod handover;
+mod played;
 mod roles;
 
-use ebbcache_tests::{Client, Server, wait_until};
+use ebbcache_tests::{Client, Launch, Port, Product, Server, wait_until};
 
 const OK: &str = "+OK\r\n";
 const READ_ONLY: &str = "-READONLY You can't write against a read only replica.\r\n";
 
 fn start(flags: &[&str]) -> Server {
     Server::start(&[&["--threads", "2"], flags].concat())
+}
+
+/// A server that can be killed and started again in the same place.
+struct Node {
+    folder: tempfile::TempDir,
+    port: Port,
+}
+
+impl Node {
+    fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), port: Port::reserve() }
+    }
+
+    fn start(&self, flags: &[&str]) -> Server {
+        let place = ["--threads", "2", "--dir", self.folder.path().to_str().unwrap()];
+        Launch::new(Product::Ebbcache).on_port(&self.port).flags(&place).flags(flags).start()
+    }
 }
 
 fn address(port: u16) -> String {

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ebbcache_tests::{Frame, Launch, Port, Product, text};
+use ebbcache_tests::{Frame, text};
 
 use super::*;
 
@@ -89,23 +89,6 @@ fn a_failover_to_a_replica_that_is_stuck_ends_by_its_timeout_or_by_abort() {
     operator.check("FAILOVER ABORT", OK);
     writer.expect(OK);
     replica.signal(libc::SIGCONT);
-}
-
-/// A server that can be killed and started again in the same place.
-struct Node {
-    folder: tempfile::TempDir,
-    port: Port,
-}
-
-impl Node {
-    fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), port: Port::reserve() }
-    }
-
-    fn start(&self, flags: &[&str]) -> Server {
-        let place = ["--threads", "2", "--dir", self.folder.path().to_str().unwrap()];
-        Launch::new(Product::Ebbcache).on_port(&self.port).flags(&place).flags(flags).start()
-    }
 }
 
 #[test]
