@@ -13,6 +13,7 @@ use crate::wire::Wire;
 use crate::writer::Writer;
 
 pub const OK: &str = "+OK\r\n";
+const FIELD_DEADLINE_MAX: i64 = (1 << 46) - 1;
 
 #[rustfmt::skip]
 const FLAGS: &[&str] = &[
@@ -125,7 +126,7 @@ impl Group {
     pub fn compare(&self) {
         self.catch_up();
         let is_mixed = self.products() != [Product::Ebbcache; 3];
-        let ignore = if is_mixed { forget_idle_consumers } else { |_: &mut Frame| {} };
+        let ignore = if is_mixed { allow_for_peers } else { |_: &mut Frame| {} };
         for replica in &self.nodes[1..] {
             let outcome = compare_copy(&self.nodes[0].server, &replica.server, &["0", "1"], ignore);
             outcome.unwrap_or_else(|difference| panic!("{difference}"));
@@ -135,6 +136,18 @@ impl Group {
     /// How many the primary has sent since it started.
     pub fn full_copies(&self) -> u64 {
         self.nodes[0].server.client().info_number("sync_full")
+    }
+}
+
+fn allow_for_peers(fact: &mut Frame) {
+    forget_idle_consumers(fact);
+    // Valkey's field deadlines may be later than any that ebbcache keeps.
+    if let Frame::Array(deadlines) = fact {
+        for deadline in deadlines {
+            if let Frame::Integer(ms) = deadline {
+                *ms = FIELD_DEADLINE_MAX.min(*ms);
+            }
+        }
     }
 }
 

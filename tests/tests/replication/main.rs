@@ -40,8 +40,9 @@ fn copies_end_equal_after_every_fault() {
 #[cfg(feature = "peers")]
 mod with_peers {
     use ebbcache_tests::Product::{Ebbcache, Redis, Valkey};
+    use ebbcache_tests::contents_of;
 
-    use super::survive_every_fault;
+    use super::*;
 
     #[test]
     fn redis_begins_as_a_replica() {
@@ -51,6 +52,19 @@ mod with_peers {
     #[test]
     fn redis_begins_as_the_primary() {
         survive_every_fault([Redis, Ebbcache, Redis]);
+    }
+
+    /// This is why the writer leaves such trims out.
+    #[test]
+    fn after_a_trim_that_redis_passes_on_inexactly_we_hold_what_its_own_replica_holds() {
+        let group = Group::start([Redis, Ebbcache, Redis], SmallRng::seed_from_u64(0));
+        let [primary, ours, theirs] = group.nodes.each_ref().map(|node| &node.server);
+        let mut client = primary.client();
+        client.pipeline(["XADD s 1-0 f v", "XADD s 2-0 f v"]);
+        client.check("XTRIM s MINID ~ 2 DELREF", ":1\r\n");
+        group.catch_up();
+        assert_eq!([primary, theirs].map(|it| it.client().integer("XLEN s")), [1, 2]);
+        assert_eq!(contents_of(ours, &["0"]), contents_of(theirs, &["0"]));
     }
 
     #[test]

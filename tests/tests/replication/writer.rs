@@ -101,11 +101,12 @@ impl Writer {
 
 /// `BITFIELD` can make or grow a string and then fail, which Redis and Valkey do not tell their
 /// replicas. And they pass on a range of names as it came, though among unequal scores it has no
-/// one meaning. Redis's own replicas miss its approximate trim by ID with `ACKED` or `DELREF`.
+/// one meaning. Redis's own replicas differ from it after an approximate trim with `ACKED`, or by ID
+/// with `DELREF`.
 fn peers_pass_on_badly(request: &Words) -> bool {
-    let trims_by_references = request.has("acked") || request.has("delref");
+    let is_inexact = request.has("acked") || (request.has("delref") && request.has("minid"));
     request.has("fail")
         || request.has("bylex")
         || request.name() == "zremrangebylex"
-        || (trims_by_references && request.has("minid") && request.has("~"))
+        || (is_inexact && request.has("~"))
 }
