@@ -71,19 +71,29 @@ impl<T: Movable, const N: usize> Movable for [T; N] {
 
 /// The `Arc` itself lies in the heap, so it suits only what owns kilobytes. What a reply or a
 /// snapshot is reading stays where it is.
-impl<T: Movable> Movable for Arc<T> {
+impl<T: Movable + Clone> Movable for Arc<T> {
     fn relocate(&mut self, mover: &mut Mover) {
         mover.seen = mover.seen.map(|seen| seen + size_of::<(usize, usize, T)>());
         match Arc::get_mut(self) {
             Some(value) => value.relocate(mover),
+            None if matches!(mover.errand, Errand::Unsharing) => {
+                Arc::make_mut(self).relocate(mover)
+            }
             None => mover.pass_over_shared(),
         }
     }
 }
 
+/// What a walk is for.
+enum Errand {
+    Evacuating(Evacuation),
+    MovingAll,
+    /// Nothing moves, and what is shared is copied.
+    Unsharing,
+}
+
 pub struct Mover {
-    /// Without one, everything moves.
-    evacuation: Option<Evacuation>,
+    errand: Errand,
     work_left: usize,
     /// The indexes to go on from, innermost first.
     resume: Vec<usize>,
@@ -94,13 +104,23 @@ pub struct Mover {
 }
 
 impl Mover {
-    pub fn new(evacuation: Option<Evacuation>) -> Self {
-        Self { evacuation, work_left: 0, resume: Vec::new(), stopped_at: Vec::new(), seen: None }
+    fn on(errand: Errand) -> Self {
+        Self { errand, work_left: 0, resume: Vec::new(), stopped_at: Vec::new(), seen: None }
+    }
+
+    pub fn new(evacuation: Evacuation) -> Self {
+        Self::on(Errand::Evacuating(evacuation))
+    }
+
+    /// Gives `value` its own copy of each part that it shares. A shared part cannot move, so two
+    /// values that last must have none in common.
+    pub fn unshare(value: &mut (impl Movable + ?Sized)) {
+        Self::on(Errand::Unsharing).step(value, usize::MAX);
     }
 
     /// Moves all of `value`, and gives its bytes unless some are shared.
     pub fn move_whole(value: &mut (impl Movable + ?Sized)) -> Option<usize> {
-        let mut mover = Self { seen: Some(0), ..Self::new(None) };
+        let mut mover = Self { seen: Some(0), ..Self::on(Errand::MovingAll) };
         mover.step(value, usize::MAX);
         mover.seen
     }
@@ -152,9 +172,14 @@ impl Mover {
         moved_to: impl FnOnce(NonNull<u8>),
     ) {
         self.seen = self.seen.map(|seen| seen + len);
-        // SAFETY: the caller owns the allocation.
-        let includes = |evacuation: &Evacuation| unsafe { evacuation.includes(start, len) };
-        if len == 0 || !self.evacuation.as_ref().is_none_or(includes) {
+        let moves = match &self.errand {
+            _ if len == 0 => false,
+            // SAFETY: the caller owns the allocation.
+            Errand::Evacuating(evacuation) => unsafe { evacuation.includes(start, len) },
+            Errand::MovingAll => true,
+            Errand::Unsharing => false,
+        };
+        if !moves {
             return;
         }
         self.work_left = self.work_left.saturating_sub(len + WORK_TO_REALLOCATE);
@@ -201,7 +226,8 @@ mod tests {
         };
         let mut tree: Array<_> = (0..10).map(branch).collect();
         let addresses = |tree: &[Branch]| blocks(tree).map(|it| it.1.as_ptr()).collect::<Vec<_>>();
-        let (mut mover, mut moves, mut is_done) = (Mover::new(None), vec![0; 55], false);
+        let (mut mover, mut moves, mut is_done) =
+            (Mover::on(Errand::MovingAll), vec![0; 55], false);
         while !is_done {
             let before = addresses(&tree);
             is_done = mover.step(&mut tree, 1);

@@ -36,7 +36,7 @@ use std::ptr::NonNull;
 
 use crate::config::Packing;
 use crate::error::CommandError;
-use crate::memory::{Boxed, Movable, Pointee};
+use crate::memory::{Boxed, Movable, Mover, Pointee};
 use crate::table::KeyHash;
 pub use editor::{Edit, Editing, Editor};
 pub use kind::Kind;
@@ -196,7 +196,13 @@ impl<'a> AnyView<'a> {
     pub fn to_value(self) -> Value<'static> {
         let body = match self.body {
             View::Packed(bytes) => Body::Packed(Cow::Owned(bytes.to_vec())),
-            View::Large(large) => Body::Large(large.duplicate()),
+            View::Large(large) => {
+                let mut copy = large.duplicate();
+                if copy.shares_with_duplicates() {
+                    Mover::unshare(&mut *copy);
+                }
+                Body::Large(copy)
+            }
         };
         Value { kind: self.kind, body }
     }

@@ -128,7 +128,7 @@ impl Evacuator<'_, '_> {
             }
             Stage::Surveying(survey) => {
                 if let Some(evacuation) = survey.step() {
-                    let mover = Mover::new(Some(evacuation));
+                    let mover = Mover::new(evacuation);
                     pass.stage = Stage::Moving { mover, shard: 0, busy_since: None };
                 }
             }

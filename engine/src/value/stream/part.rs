@@ -56,7 +56,7 @@ impl<T> Deref for Part<T> {
     }
 }
 
-impl<T: Movable> Movable for Part<T> {
+impl<T: Movable + Clone> Movable for Part<T> {
     fn relocate(&mut self, mover: &mut Mover) {
         match self {
             Self::Sole(value) => value.relocate(mover),

@@ -50,7 +50,7 @@ impl<T> Default for Sorted<T> {
     }
 }
 
-impl<T: Movable> Movable for Sorted<T> {
+impl<T: Movable + Clone> Movable for Sorted<T> {
     fn relocate(&mut self, mover: &mut Mover) {
         self.pages.relocate(mover);
     }

@@ -7,6 +7,8 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
+use crate::memory::Mover;
+use crate::value::{AnyView, Body};
 
 type Model = BTreeMap<Id, Vec<Vec<u8>>>;
 
@@ -93,4 +95,15 @@ fn a_copy_shares_nearly_everything_until_the_original_lets_go_of_it() {
     let (threshold, references) = (Threshold::Length(0), References::Keep);
     stream.trim(&Trim { threshold, is_approximate: false, limit: usize::MAX, references });
     assert_eq!(copy.unshared_bytes(), copy.heap_bytes());
+}
+
+#[test]
+fn a_copy_for_another_key_leaves_both_free_to_move() {
+    let packing = Packing::default();
+    let mut stream = Stream::new(&packing);
+    (1..2000).for_each(|ms| stream.log.append(Id { ms, sequence: 0 }, &[b"a", b"b"], &packing));
+    let copy = AnyView { kind: Kind::Stream, body: View::Large(&stream) }.to_value();
+    let Body::Large(mut copy) = copy.body else { panic!("a stream is never packed") };
+    let bytes = Some(stream.heap_bytes());
+    assert_eq!((Mover::move_whole(&mut stream), Mover::move_whole(&mut *copy)), (bytes, bytes));
 }
