@@ -25,7 +25,7 @@ pub use copy::copy_to_store;
 pub(crate) use mover::movable;
 pub use mover::{Movable, Mover, owns_nothing};
 pub use page::{FREE_MARK, Handle};
-pub use pool::{Survey, configure_pool, gap_bytes, has_large_pages, slack_bytes, tend_pages};
+pub use pool::{Survey, configure_pool, gap_bytes, slack_bytes, tend_pages};
 pub use shelf::Shelf;
 
 /// The size of a cache line on the processors that matter here.

@@ -32,6 +32,9 @@ const RESERVE_BASE: usize = 1 << 20;
 const CLIENT_ROOM_MIN_DIVISOR: usize = 64;
 /// With less than this beside full data, memory is given back as soon as it is free.
 const CLIENT_ROOM_AMPLE: usize = 256 << 20;
+/// So it is under a lower limit than this, of which the few megabytes of working memory that
+/// compression frees would be a large share.
+const MAXMEMORY_AMPLE: usize = 512 << 20;
 /// A tenth of this is what an idle connection costs the process and the kernel.
 const LIMIT_BYTES_PER_CLIENT: usize = 64 << 10;
 const MAXCLIENTS: usize = 10_000;
@@ -103,8 +106,10 @@ impl Settings {
         self.room_beside_full_data().min(self.client_bytes_max())
     }
 
-    pub fn is_short_of_client_memory(&self) -> bool {
+    /// Whether freed memory that stays resident for a while would press on a limit.
+    pub fn is_short_of_memory(&self) -> bool {
         self.least_client_room() < CLIENT_ROOM_AMPLE
+            || (1..MAXMEMORY_AMPLE).contains(&self.engine.maxmemory)
     }
 
     /// The most that each worker keeps in large buffers that no client is using.

@@ -9,7 +9,7 @@ use crossbeam::channel::{self, RecvTimeoutError, Sender};
 use crossbeam::utils::CachePadded;
 
 use crate::config::Config;
-use crate::memory::{has_large_pages, slack_bytes, tend_pages};
+use crate::memory::{slack_bytes, tend_pages};
 use crate::shard::{Database, Footprint};
 
 /// Freeing this much takes about 0.1 ms.
@@ -19,8 +19,6 @@ const FREE_IN_PASSING_MAX: usize = 2 << 20;
 const SLACK_DIVISOR: usize = 32;
 /// That fraction also covers what a busy server has in its heap, such as a table being rebuilt.
 const WORKING_BYTES: usize = 640 << 10;
-/// With large system pages the heap is coarser, and this fraction of the limit is left to it.
-const COARSE_HEAP_DIVISOR: usize = 48;
 /// Even an empty pool has partly used slabs and spare runs.
 const SLACK_MIN: usize = 640 << 10;
 
@@ -99,8 +97,6 @@ impl Budget {
 
     #[inline]
     pub fn limit(&self, maxmemory: usize) -> usize {
-        let left = if has_large_pages() { maxmemory / COARSE_HEAP_DIVISOR } else { 0 };
-        let maxmemory = maxmemory - left;
         self.ceiling.load(Relaxed).min(if maxmemory == 0 { usize::MAX } else { maxmemory })
     }
 

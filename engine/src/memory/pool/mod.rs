@@ -83,10 +83,6 @@ pub unsafe fn shrink(zone: usize, start: NonNull<u8>, len: usize, kept: usize) -
     kept
 }
 
-pub fn has_large_pages() -> bool {
-    *system::PAGE_BYTES > 16 << 10
-}
-
 /// The part of the slack that an evacuation could give back. It takes every lock of the pool.
 pub fn gap_bytes() -> usize {
     zone::gap_bytes() + cells::gap_bytes()

@@ -97,7 +97,7 @@ impl ClientMemory {
         self.budget.store(settings.client_bytes_max(), Relaxed);
         let maxmemory = Some(settings.engine.maxmemory).filter(|&bytes| bytes > 0);
         self.maxmemory.store(maxmemory.unwrap_or(usize::MAX), Relaxed);
-        if settings.is_short_of_client_memory() {
+        if settings.is_short_of_memory() {
             allocator::return_memory_at_once();
         }
         self.spare_buffer_bytes.store(settings.spare_buffer_bytes_max(), Relaxed);
