@@ -149,6 +149,8 @@ def test_strings_take_the_place_of_thinned_collections(start, policy, kind, way)
 def test_clients_that_ask_for_megabytes_and_hang_up_cost_no_key(start, policy):
     client = start(policy)
     keys = fill(client)
+    # Housekeeping would otherwise evict a few kilobytes for the last writes, some time later.
+    client.delete(*[f"filler:{index}" for index in range(LIMIT // 1200)[-500:]])
     found, size, until = check_mget(keys), client.dbsize(), after(3)
     assert found > 7900
     rude = [lambda seed=seed: ask_and_hang_up(keys, seed, until) for seed in range(30)]

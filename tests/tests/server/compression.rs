@@ -67,5 +67,10 @@ fn a_script_that_has_written_edits_compressed_values_in_a_full_cache() {
     let script = "for key = 0, 59 do redis.call('HINCRBY', 'h' .. key, 'a', key) end \
                   return redis.call('HGET', 'h59', 'a')";
     client.check(["EVAL", script, "0"], "$2\r\n60\r\n");
-    assert!(client.info_number("used_memory") <= LIMIT as u64 * 101 / 100);
+    // A training that starts now takes its working memory first, and makes room for it afterwards.
+    let info = client.text("INFO ALL");
+    let [used, overhead] = ["used_memory:", "compression_overhead_bytes:"].map(|name| {
+        info.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse::<usize>().unwrap()
+    });
+    assert!(used - overhead <= LIMIT, "{used} less {overhead}");
 }
