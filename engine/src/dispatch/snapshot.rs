@@ -7,12 +7,12 @@ impl Context<'_> {
     #[cold]
     #[inline(never)]
     pub(super) fn meets_snapshot(&mut self, call: &Call) -> bool {
-        let (mut snapshot, mut waits) = (self.db.snapshot_waits(), false);
+        let (snapshot, mut waits) = (self.db.snapshot_waits(), false);
         let mut check = |command: &'static Command, request: &[&[u8]]| {
-            let writes =
-                Call::new(command, request, call.origin).effect(self.host) >= Effect::MayWrite;
-            waits |= writes && snapshot.stop_any_write();
-            command.for_each_key(request, |key, _| waits |= snapshot.stop_at_key(key, writes));
+            if Call::new(command, request, call.origin).effect(self.host) >= Effect::MayWrite {
+                waits |= snapshot.stop_any_write();
+                command.for_each_key(request, |key, _| waits |= snapshot.stop_write_to(key));
+            }
         };
         match (&self.session.transaction, call.command.locking) {
             (Some(transaction), Locking::Transaction) => transaction.for_each_request(check),

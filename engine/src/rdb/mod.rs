@@ -4,7 +4,7 @@
 //! **Writing** appends to a `Vec<u8>`. A file is [`write_header`], any [`write_aux`], then
 //! [`write_select`] (as often as the database changes), [`write_sizes`] (optional) and entries, and
 //! last [`write_trailer`] with the [`Checksum`] of all before it. An [`EntryWriter`] writes an
-//! entry a piece a call; nothing may come between its pieces.
+//! entry a piece a call, and a [`MemberWriter`] a member a call; nothing may come between those.
 //! Collections are written element by element, the one layout that every version loads.
 //!
 //! **Reading** has two stages, so that a load can use every core:
@@ -44,8 +44,8 @@ pub use libraries::{read_libraries_payload, write_libraries_payload};
 pub use payload::{Payload, write_payload};
 pub use split::{Batch, DatabaseSize, RawEntry, Splitter};
 pub use write::{
-    EntryView, EntryWriter, Options, version_needed, write_aux, write_header, write_library,
-    write_select, write_sizes, write_trailer,
+    EntryView, EntryWriter, MemberWriter, Options, version_needed, write_aux, write_header,
+    write_library, write_select, write_sizes, write_trailer,
 };
 
 /// What is kept with a key besides its value.

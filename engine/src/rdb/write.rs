@@ -6,15 +6,13 @@ use super::sink::{COMPRESSED_BYTES, Sink, write_length, write_prefixed};
 use super::stream::write::{StreamWriter, revision_needed};
 use crate::value::element::Element;
 use crate::value::hash::Hash;
-use crate::value::list::List;
+use crate::value::list::{End, List};
 use crate::value::set::Set;
 use crate::value::sorted_set::{Direction, SortedSet};
 use crate::value::stream::Stream;
 use crate::value::string::ByteString;
+use crate::value::trail::{Member, Outline};
 use crate::value::{AnyView, Kind, NEVER, ValueType, View};
-
-/// The members of a large set or hash that are written between two looks at the piece's size.
-const SCAN_STEP: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -45,7 +43,12 @@ pub fn write_header(out: &mut Vec<u8>, version: Version) {
 /// The lowest version that has the layout in which the value is written under `Options::version`.
 #[inline]
 pub fn version_needed(value: AnyView, version: Version) -> Version {
-    match code_of(value, version) {
+    version_of(code_of(value, version))
+}
+
+#[inline]
+fn version_of(code: u8) -> Version {
+    match code {
         code::REDIS_TIMED_HASH => Version::Redis,
         code::VALKEY_TIMED_HASH => Version::Valkey,
         code::STREAM_2 => Version::Redis70,
@@ -88,10 +91,11 @@ pub fn write_trailer(out: &mut Vec<u8>, mut checksum: Checksum) {
     out.extend_from_slice(&checksum.value().to_le_bytes());
 }
 
-/// Writes an entry in pieces. Each call is given the same entry and options.
+/// Writes an entry, in pieces if it is a string or a stream. Each call is given the same entry and
+/// options.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EntryWriter {
-    /// The bytes or elements written, or the cursor of a scan; `None` before the first piece.
+    /// The bytes or parts written; `None` before the first piece.
     position: Option<u64>,
 }
 
@@ -109,14 +113,51 @@ impl EntryWriter {
         let mut sink = Sink { out, compression: options.compression };
         let code = code_of(entry.value, options.version);
         if self.position.is_none() {
-            let Some(count) = count_of(entry.value, options.now) else { return true };
-            sink.attributes(entry.attributes);
-            sink.out.push(code);
-            sink.text(entry.key);
-            sink.count(entry.value, code, count);
+            let Some(outline) = unexpired(entry.value, options.now) else { return true };
+            sink.head(entry.attributes, code, entry.key);
+            sink.count(outline, code);
         }
         self.position = sink.contents(entry.value, code, options.now, self.position, full);
         self.position.is_none()
+    }
+}
+
+/// Writes an entry that is no stream from its members, whether or not they have expired.
+pub struct MemberWriter {
+    code: u8,
+    earliest_deadline: u64,
+    compression: bool,
+}
+
+impl MemberWriter {
+    /// Writes all that comes before the members.
+    pub fn begin(
+        out: &mut Vec<u8>,
+        (key, attributes, outline): (&[u8], Attributes, Outline),
+        Options { version, compression, .. }: Options,
+    ) -> Self {
+        let code = plain_code(outline.kind, outline.field_deadline, version);
+        let mut sink = Sink { out, compression };
+        sink.head(attributes, code, key);
+        match outline.kind {
+            Kind::String => sink.length(outline.len as u64),
+            _ => sink.count(outline, code),
+        }
+        Self { code, earliest_deadline: outline.field_deadline, compression }
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>, member: Member) {
+        Sink { out, compression: self.compression }.member(
+            member,
+            self.code,
+            self.earliest_deadline,
+        );
+    }
+
+    /// See `version_needed`.
+    pub fn version_needed(&self) -> Version {
+        version_of(self.code)
     }
 }
 
@@ -124,7 +165,7 @@ impl EntryWriter {
 pub(super) fn write_value(out: &mut Vec<u8>, value: AnyView, version: Version, compression: bool) {
     let (mut sink, code) = (Sink { out, compression }, code_of(value, version));
     sink.out.push(code);
-    sink.count(value, code, count_of(value, 0).unwrap_or(0));
+    sink.count(value.outline(), code);
     sink.contents(value, code, 0, None, usize::MAX);
 }
 
@@ -135,40 +176,43 @@ fn typed<T: ValueType>(value: AnyView<'_>) -> View<'_, T> {
 
 #[inline]
 fn code_of(value: AnyView, version: Version) -> u8 {
-    match (value.kind, version) {
+    if value.kind != Kind::Stream {
+        return plain_code(value.kind, value.field_deadline(), version);
+    }
+    // Valkey has no later revision.
+    let latest = if version == Version::Redis { 5 } else { 3 };
+    let revision = revision_needed(typed::<Stream>(value).stream()).min(latest);
+    code::STREAMS[usize::from(revision) - 1]
+}
+
+#[inline]
+fn plain_code(kind: Kind, field_deadline: u64, version: Version) -> u8 {
+    match (kind, version) {
         (Kind::String, _) => code::STRING,
         (Kind::List, _) => code::LIST,
         (Kind::Set, _) => code::SET,
         (Kind::SortedSet, _) => code::SORTED_SET,
-        (Kind::Hash, _) if value.field_deadline() == NEVER => code::HASH,
-        (Kind::Hash, Version::Redis) => code::REDIS_TIMED_HASH,
-        (Kind::Hash, Version::Valkey) => code::VALKEY_TIMED_HASH,
+        (Kind::Hash, Version::Redis) if field_deadline != NEVER => code::REDIS_TIMED_HASH,
+        (Kind::Hash, Version::Valkey) if field_deadline != NEVER => code::VALKEY_TIMED_HASH,
         (Kind::Hash, _) => code::HASH,
-        (Kind::Stream, _) => {
-            // Valkey has no later revision.
-            let latest = if version == Version::Redis { 5 } else { 3 };
-            let revision = revision_needed(typed::<Stream>(value).stream()).min(latest);
-            code::STREAMS[usize::from(revision) - 1]
-        }
+        (Kind::Stream, _) => unreachable!("a stream's code depends on its contents"),
     }
 }
 
-/// The number of elements to write, unless there are none.
-#[inline]
-fn count_of(value: AnyView, now: u64) -> Option<usize> {
-    let count = match value.kind {
-        Kind::String | Kind::Stream => 1,
-        Kind::List => typed::<List>(value).len(),
-        Kind::Set => typed::<Set>(value).len(),
-        Kind::SortedSet => typed::<SortedSet>(value).len(),
-        Kind::Hash => typed::<Hash>(value).len() - typed::<Hash>(value).expired_fields(now),
-    };
-    (count > 0).then_some(count)
+/// Without the fields that expired before `now`. `None` if that leaves none.
+#[inline(always)]
+fn unexpired(value: AnyView, now: u64) -> Option<Outline> {
+    let mut outline = value.outline();
+    if outline.field_deadline < now {
+        outline.len -= typed::<Hash>(value).expired_fields(now);
+        return (outline.len > 0).then_some(outline);
+    }
+    Some(outline)
 }
 
 impl Sink<'_> {
     #[inline]
-    fn attributes(&mut self, attributes: Attributes) {
+    fn head(&mut self, attributes: Attributes, code: u8, key: &[u8]) {
         if let Some(deadline) = attributes.deadline {
             let deadline = deadline.min(i64::MAX as u64);
             write_prefixed(self.out, opcode::DEADLINE_MS, deadline.to_le_bytes());
@@ -180,16 +224,18 @@ impl Sink<'_> {
         if let Some(frequency) = attributes.frequency {
             write_prefixed(self.out, opcode::FREQUENCY, [frequency]);
         }
+        self.out.push(code);
+        self.text(key);
     }
 
     /// What comes between the key and the elements.
     #[inline]
-    fn count(&mut self, value: AnyView, code: u8, count: usize) {
+    fn count(&mut self, outline: Outline, code: u8) {
         if code == code::REDIS_TIMED_HASH {
-            self.out.extend_from_slice(&value.field_deadline().to_le_bytes());
+            self.out.extend_from_slice(&outline.field_deadline.to_le_bytes());
         }
-        if !matches!(value.kind, Kind::String | Kind::Stream) {
-            write_length(self.out, count as u64);
+        if !matches!(outline.kind, Kind::String | Kind::Stream) {
+            write_length(self.out, outline.len as u64);
         }
     }
 
@@ -203,17 +249,24 @@ impl Sink<'_> {
         position: Option<u64>,
         full: usize,
     ) -> Option<u64> {
-        let from = position.unwrap_or(0);
         match value.kind {
             Kind::String => self.string(typed::<ByteString>(value).bytes(), position, full),
-            Kind::List => self.list(typed(value), from, full),
-            Kind::Set => self.set(typed(value), from, full),
-            Kind::SortedSet => self.sorted_set(typed(value), from, full),
-            Kind::Hash => self.hash(typed(value), code, now, from, full),
             Kind::Stream => {
                 let revision = code::STREAMS.iter().take_while(|&&it| it <= code).count() as u8;
                 let stream = typed::<Stream>(value).stream();
-                StreamWriter::write(self, (stream, revision), now, from, full)
+                StreamWriter::write(self, (stream, revision), now, position.unwrap_or(0), full)
+            }
+            Kind::List => self.members(plain(typed::<List>(value).walk(End::Front)), code, NEVER),
+            Kind::Set => self.members(plain(typed::<Set>(value).iter()), code, NEVER),
+            Kind::SortedSet => {
+                // Highest first, which is the order that Redis loads fastest.
+                let set = typed::<SortedSet>(value);
+                let members = set.range(0..set.len(), Direction::Descending);
+                self.members(members.map(|(it, score)| Member::Scored(it, score)), code, NEVER)
+            }
+            Kind::Hash => {
+                let fields = typed::<Hash>(value).iter().filter(|field| field.deadline() >= now);
+                self.members(fields.map(Member::from), code, value.field_deadline())
             }
         }
     }
@@ -233,84 +286,42 @@ impl Sink<'_> {
         (to < text.len()).then_some(to as u64)
     }
 
-    fn list(&mut self, list: View<List>, from: u64, full: usize) -> Option<u64> {
-        self.counting(list.range(from as usize..list.len()), from, full, Self::element)
-    }
-
-    /// Highest first, which is the order that Redis loads fastest.
-    fn sorted_set(&mut self, set: View<SortedSet>, from: u64, full: usize) -> Option<u64> {
-        let members = set.range(0..set.len() - from as usize, Direction::Descending);
-        self.counting(members, from, full, |sink, (member, score)| {
-            sink.element(member);
-            sink.out.extend_from_slice(&score.to_le_bytes());
-        })
-    }
-
-    #[inline]
-    fn counting<T>(
+    /// Writes them all, so there is nowhere to go on from.
+    #[inline(never)]
+    fn members<'a>(
         &mut self,
-        items: impl Iterator<Item = T>,
-        from: u64,
-        full: usize,
-        mut write: impl FnMut(&mut Self, T),
+        members: impl Iterator<Item = Member<'a>>,
+        code: u8,
+        earliest_deadline: u64,
     ) -> Option<u64> {
-        for (position, item) in (from..).zip(items) {
-            if self.out.len() >= full {
-                return Some(position);
-            }
-            write(self, item);
-        }
+        members.for_each(|member| self.member(member, code, earliest_deadline));
         None
     }
 
-    fn set(&mut self, set: View<Set>, cursor: u64, full: usize) -> Option<u64> {
-        self.scanning(cursor, full, |sink, cursor| {
-            set.scan(cursor, SCAN_STEP, |member| sink.element(member))
-        })
-    }
-
-    fn hash(
-        &mut self,
-        hash: View<Hash>,
-        code: u8,
-        now: u64,
-        from: u64,
-        full: usize,
-    ) -> Option<u64> {
-        let earliest = hash.earliest_deadline();
-        self.scanning(from, full, |sink, cursor| {
-            hash.scan(cursor, SCAN_STEP, |field| {
-                let deadline = field.deadline();
-                if deadline < now {
-                    return;
-                }
+    #[inline(always)]
+    fn member(&mut self, member: Member, code: u8, earliest_deadline: u64) {
+        match member {
+            Member::Bytes(bytes) => self.out.extend_from_slice(bytes),
+            Member::Plain(element) => self.element(element),
+            Member::Scored(element, score) => {
+                self.element(element);
+                self.out.extend_from_slice(&score.to_le_bytes());
+            }
+            Member::Field(name, value, deadline) => {
                 if code == code::REDIS_TIMED_HASH {
-                    write_length(
-                        sink.out,
-                        if deadline == NEVER { 0 } else { deadline - earliest + 1 },
-                    );
+                    self.length(deadline.map_or(0, |deadline| deadline - earliest_deadline + 1));
                 }
-                sink.element(field.name);
-                sink.element(field.value);
+                self.element(name);
+                self.element(value);
                 if code == code::VALKEY_TIMED_HASH {
-                    sink.out.extend_from_slice(&deadline.to_le_bytes());
+                    self.out.extend_from_slice(&deadline.unwrap_or(NEVER).to_le_bytes());
                 }
-            })
-        })
-    }
-
-    #[inline]
-    fn scanning(
-        &mut self,
-        mut cursor: u64,
-        full: usize,
-        mut step: impl FnMut(&mut Self, u64) -> u64,
-    ) -> Option<u64> {
-        loop {
-            cursor = step(self, cursor);
-            if cursor == 0 || self.out.len() >= full {
-                return (cursor != 0).then_some(cursor);
             }
         }
     }
+}
+
+#[inline]
+fn plain<'a>(elements: impl Iterator<Item = Element<'a>>) -> impl Iterator<Item = Member<'a>> {
+    elements.map(Member::Plain)
 }

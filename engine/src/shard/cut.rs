@@ -9,10 +9,11 @@
 
 use std::sync::Arc;
 
-use super::Database;
 use super::ledger::{Charge, Ledger};
+use super::loan::Loan;
 use super::record::{EPOCH, Record};
-use super::saved::{Cut, Saved};
+use super::saved::{Cut, HugeValues, Saved};
+use super::{Database, Key};
 use crate::memory::Handle;
 
 /// The backlog is charged in multiples of this, so few writes touch the shared total.
@@ -20,10 +21,10 @@ const CHARGE_STEP: usize = 2 << 10;
 
 impl Database {
     /// `number` is the database's.
-    pub fn begin_cut(&mut self, number: usize, ledger: &Arc<Ledger>) {
+    pub fn begin_cut(&mut self, number: usize, ledger: &Arc<Ledger>, huge: &Arc<HugeValues>) {
         assert!(self.cut.is_none(), "the last cut was swept to its end");
-        let saved = Saved { database: number, ..Saved::default() };
-        let cut = Cut { unsaved: self.len(), next_page: 0, saved, ledger: Arc::clone(ledger) };
+        let (saved, ledger, huge) = (Saved::new(number), Arc::clone(ledger), Arc::clone(huge));
+        let cut = Cut { unsaved: self.len(), next_page: 0, saved, ledger, huge };
         (self.epoch, self.cut) = (self.epoch ^ EPOCH, Some(Box::new(cut)));
     }
 
@@ -51,10 +52,28 @@ impl Database {
         }
     }
 
-    /// Whether changing the record now would make a copy of it for a snapshot.
-    pub fn is_needed_as_it_is(&self, record: Record) -> bool {
-        record.epoch() != self.epoch
-            || record.outside().is_some_and(|at| self.outside[at].is_lent())
+    /// Whether changing the record now would add to the backlog of a snapshot.
+    pub fn adds_to_backlog(&self, record: Record) -> bool {
+        let value = record.outside().map(|index| &self.outside[index]);
+        match self.cut.as_ref().filter(|_| record.epoch() != self.epoch) {
+            Some(cut) => value.is_none_or(|value| !cut.ledger.is_huge(value.total_bytes())),
+            None => value.is_some_and(|value| value.adds_to_backlog()),
+        }
+    }
+
+    /// Has `remove` give the record's large value, whatever a snapshot needs. If that was on loan,
+    /// `resume_loan` must follow once it has been stored again.
+    pub fn detach(&mut self, handle: Handle) -> Option<Arc<Loan>> {
+        self.preserve(handle);
+        let index = self.record(handle).outside()?;
+        let loan = self.outside[index].suspend_loan();
+        self.edit(handle, |_, _| {});
+        loan
+    }
+
+    pub fn resume_loan(&mut self, key: Key, loan: Arc<Loan>) {
+        let index = self.find(key).and_then(|handle| self.record(handle).outside());
+        self.outside[index.expect("the value has been stored again")].resume_loan(loan);
     }
 
     /// Saves records up to about `bytes_wanted`, and hands over all that has been saved, if there
@@ -79,9 +98,9 @@ impl Database {
         saved
     }
 
-    /// Hands over what writes have saved, if that is quick to write.
+    /// Hands over what writes have saved.
     pub fn take_copies(&mut self) -> Option<Saved> {
-        self.cut.as_mut().filter(|cut| !cut.saved.has_huge_value)?.hand_over()
+        self.cut.as_mut()?.hand_over()
     }
 
     pub(super) fn validate_cut(&self, handles: &[Handle]) {

@@ -16,6 +16,7 @@ use super::wheel::Wheel;
 use crate::compression::{Compressed, Header};
 use crate::memory::{Arena, Handle, Movable, Mover, Shelf, same_bytes};
 use crate::table::{KeyHash, Records, Table};
+use crate::value::trail::Trail;
 use crate::value::{AnyView, Body, Editing, Kind, Large, NEVER, Value, View};
 
 /// About its part of its shard's tree of summaries.
@@ -262,24 +263,33 @@ impl Database {
         record::set_usage(self.arena.bytes_mut(handle), usage);
     }
 
-    /// Lends out the stored value. If its field deadlines change, call `set_deadline` after.
+    /// Lends out the stored value, with its trail if a snapshot is reading it. If its field
+    /// deadlines change, call `set_deadline` after.
     #[inline(always)]
-    pub fn edit<R>(&mut self, handle: Handle, edit: impl FnOnce(Editing<dyn Large>) -> R) -> R {
+    pub fn edit<R>(
+        &mut self,
+        handle: Handle,
+        edit: impl FnOnce(Editing<dyn Large>, Option<&mut Trail>) -> R,
+    ) -> R {
         self.preserve(handle);
         let record = self.record(handle);
         let (outside, expires, mut before) = (record.outside(), record.deadline() != NEVER, 0);
         let is_untried = record.is_untried();
-        // With one call, the compiler inlines `edit`.
-        let result = edit(match outside {
+        let mut lent = None;
+        let (stored, trail) = match outside {
             None => {
                 let value = record.len() - record.value().len()..record.len();
-                Editing::Packed(&mut self.arena.bytes_mut(handle)[value])
+                (Editing::Packed(&mut self.arena.bytes_mut(handle)[value]), None)
             }
             Some(index) => {
                 before = self.outside[index].heap_bytes();
-                Editing::Large(self.outside[index].to_mut())
+                let (large, trail) = self.outside[index].edit(&mut lent);
+                (Editing::Large(large), trail)
             }
-        });
+        };
+        // With one call, the compiler inlines `edit`.
+        let result = edit(stored, trail);
+        drop(lent);
         if let Some(index) = outside {
             let after = self.outside[index].heap_bytes();
             self.outside_bytes = self.outside_bytes - before + after;

@@ -1,72 +1,21 @@
 //! A large value as its database owns it: alone, or shared with a snapshot that has yet to write it.
 //!
-//! Sharing takes constant time, so a snapshot reads a collection of any size without a lock.
+//! Sharing takes constant time. An edit then works on a copy if that is quick to make, and
+//! otherwise on the value itself, which is on `Loan`.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use super::ledger::{Charge, Ledger};
+use super::ledger::Ledger;
+use super::loan::{LentEdit, Loan};
+use super::shared::Shared;
 use crate::memory::{Boxed, Movable, Mover};
 use crate::value::Large;
-
-/// Copying this much takes about 0.1 ms. The writers of a larger value wait for the snapshot.
-pub const COPY_IN_PASSING_MAX: usize = 1 << 20;
+use crate::value::trail::{Outline, Trail};
 
 pub enum Outside {
     Sole(Boxed<dyn Large>),
-    Shared(Arc<Shared>),
-}
-
-pub struct Shared {
-    /// Taken only by the last holder.
-    value: Option<Box<dyn Large>>,
-    ledger: Arc<Ledger>,
-    /// Set once the value lives on for the snapshot alone.
-    charge: Mutex<Option<Charge>>,
-}
-
-impl Shared {
-    pub fn new(value: Option<Box<dyn Large>>, ledger: &Arc<Ledger>) -> Arc<Self> {
-        Arc::new(Self { value, ledger: Arc::clone(ledger), charge: Mutex::default() })
-    }
-
-    pub fn value(&self) -> &dyn Large {
-        self.value.as_deref().expect("a shared value is there while anyone can read it")
-    }
-
-    /// Gives the value back if the snapshot is done with it, and otherwise leaves it to that.
-    #[cold]
-    fn reclaim(self: &mut Arc<Self>) -> Option<Box<dyn Large>> {
-        if let Some(sole) = Arc::get_mut(self) {
-            return sole.value.take();
-        }
-        self.charge.lock().get_or_insert_with(|| match self.value().total_bytes() {
-            bytes @ ..=COPY_IN_PASSING_MAX => self.ledger.add_to_backlog(bytes),
-            bytes => self.ledger.retain(bytes),
-        });
-        None
-    }
-
-    /// A copy to change, while the snapshot keeps the value.
-    #[cold]
-    fn fork(&self) -> Box<dyn Large> {
-        let copy = self.value().duplicate();
-        self.recharge();
-        copy
-    }
-
-    /// Counts what the snapshot alone keeps of the value, which grows as a copy that shares its
-    /// parts lets go of them.
-    pub fn recharge(&self) {
-        if self.value().shares_with_duplicates()
-            && self.value().total_bytes() > COPY_IN_PASSING_MAX
-            && let Some(charge) = &mut *self.charge.lock()
-        {
-            *charge = self.ledger.retain(self.value().unshared_bytes());
-        }
-    }
+    Shared(Arc<Shared>, Option<Arc<Loan>>),
 }
 
 impl Deref for Outside {
@@ -76,7 +25,7 @@ impl Deref for Outside {
     fn deref(&self) -> &dyn Large {
         match self {
             Self::Sole(value) => &**value,
-            Self::Shared(shared) => {
+            Self::Shared(shared, _) => {
                 std::hint::cold_path();
                 shared.value()
             }
@@ -86,12 +35,12 @@ impl Deref for Outside {
 
 impl Movable for Outside {
     fn relocate(&mut self, mover: &mut Mover) {
-        if matches!(self, Self::Shared(_)) && !self.is_lent() {
-            self.to_mut();
+        if matches!(self, Self::Shared(..)) && !self.is_needed() {
+            self.make_editable();
         }
         match self {
             Self::Sole(value) => value.relocate(mover),
-            Self::Shared(_) => mover.pass_over_shared(),
+            Self::Shared(..) => mover.pass_over_shared(),
         }
     }
 }
@@ -102,35 +51,83 @@ impl Outside {
     }
 
     pub fn share(&mut self, ledger: &Arc<Ledger>) -> Arc<Shared> {
-        let shared = match std::mem::replace(self, Self::Shared(Shared::new(None, ledger))) {
+        let shared = match std::mem::replace(self, Self::Shared(Shared::new(None, ledger), None)) {
             Self::Sole(value) => Shared::new(Some(value.into_box()), ledger),
-            Self::Shared(shared) => shared,
+            Self::Shared(shared, _) => shared,
         };
-        *self = Self::Shared(Arc::clone(&shared));
+        *self = Self::Shared(Arc::clone(&shared), None);
         shared
     }
 
-    /// Whether a snapshot still needs it as it is.
-    pub fn is_lent(&self) -> bool {
-        matches!(self, Self::Shared(shared) if Arc::strong_count(shared) > 1)
+    pub fn lend(&mut self, outline: Outline, ledger: &Arc<Ledger>) -> Arc<Loan> {
+        let loan = Loan::new(self.share(ledger), outline, ledger);
+        self.set_loan(Some(Arc::clone(&loan)));
+        loan
     }
 
-    /// The value to change: a copy, if it is lent.
-    #[inline(always)]
-    pub fn to_mut(&mut self) -> &mut dyn Large {
-        if let Self::Shared(shared) = self {
+    fn set_loan(&mut self, new: Option<Arc<Loan>>) -> Option<Arc<Loan>> {
+        let Self::Shared(_, loan) = self else { return None };
+        std::mem::replace(loan, new)
+    }
+
+    /// Lets the value leave its database without its loan, for `resume_loan` to join them again.
+    pub fn suspend_loan(&mut self) -> Option<Arc<Loan>> {
+        self.set_loan(None).inspect(|loan| loan.withdraw())
+    }
+
+    pub fn resume_loan(&mut self, loan: Arc<Loan>) {
+        loan.resume(|ledger| self.share(ledger));
+        self.set_loan(Some(loan));
+    }
+
+    /// Whether a snapshot has yet to write it.
+    fn is_needed(&self) -> bool {
+        matches!(self, Self::Shared(shared, _) if Arc::strong_count(shared) > 1)
+    }
+
+    /// Whether an edit would add to the backlog of a snapshot that has reached it.
+    pub fn adds_to_backlog(&self) -> bool {
+        match self {
+            Self::Sole(_) => false,
+            Self::Shared(_, Some(loan)) => loan.backlog_bytes() > 0,
+            Self::Shared(shared, None) => self.is_needed() && !shared.is_huge(),
+        }
+    }
+
+    /// Makes it sole, by a copy if need be, unless it is on loan.
+    #[cold]
+    fn make_editable(&mut self) {
+        let Self::Shared(shared, loan) = self else { return };
+        loan.iter().for_each(|loan| loan.end_if_abandoned());
+        if loan.is_none() || Arc::strong_count(shared) == 1 {
             *self = Self::new(shared.reclaim().unwrap_or_else(|| shared.fork()));
         }
-        let Self::Sole(value) = self else { unreachable!("it was just made sole") };
-        &mut **value
     }
 
-    /// The value, unless it is lent.
+    /// The value to change, and its trail if it is on loan. Dropping `lent` ends the edit.
+    #[inline(always)]
+    pub fn edit<'a: 'e, 'e>(
+        &'a mut self,
+        lent: &'e mut Option<LentEdit<'a>>,
+    ) -> (&'e mut dyn Large, Option<&'e mut Trail>) {
+        if let Self::Shared(..) = self {
+            self.make_editable();
+        }
+        match self {
+            Self::Sole(value) => (&mut **value, None),
+            Self::Shared(shared, loan) => {
+                std::hint::cold_path();
+                lent.insert(loan.as_ref().expect("it is sole otherwise").edit(shared)).parts()
+            }
+        }
+    }
+
+    /// The value, unless a snapshot needs it.
     #[inline(always)]
     pub fn give_up(self) -> Option<Box<dyn Large>> {
         match self {
             Self::Sole(value) => Some(value.into_box()),
-            Self::Shared(mut shared) => shared.reclaim(),
+            Self::Shared(mut shared, _) => shared.reclaim(),
         }
     }
 }

@@ -1,10 +1,13 @@
 //! What follows a file's header, which is written last since its version depends on the keys.
 //!
 //! Nothing may come between the pieces of a large value, so the keys that cannot wait for its end
-//! go to a spare file, which is appended when the sweep is over.
+//! go to a spare file, which is appended when the sweep is over. The members of huge values that
+//! cannot wait in memory for their turn go to another.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use crate::rdb::Checksum;
 
@@ -17,11 +20,20 @@ pub struct Body<'a> {
     len: u64,
     written_back: u64,
     postponed: Option<(File, Checksum)>,
+    /// With its length.
+    aside: Option<(File, u64)>,
 }
 
 impl<'a> Body<'a> {
     pub fn new(file: &'a File) -> Self {
-        Self { file, checksum: Checksum::default(), len: 0, written_back: 0, postponed: None }
+        Self {
+            file,
+            checksum: Checksum::default(),
+            len: 0,
+            written_back: 0,
+            postponed: None,
+            aside: None,
+        }
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -46,6 +58,26 @@ impl<'a> Body<'a> {
         };
         checksum.add(bytes);
         file.write_all(bytes)
+    }
+
+    /// Stores `bytes` for `read_back`, and gives their offset.
+    pub fn put_aside(
+        &mut self,
+        bytes: &[u8],
+        spare_file: impl FnOnce() -> io::Result<File>,
+    ) -> io::Result<u64> {
+        let (file, len) = match &mut self.aside {
+            Some(aside) => aside,
+            none => none.insert((spare_file()?, 0)),
+        };
+        file.write_all(bytes)?;
+        Ok(std::mem::replace(len, *len + bytes.len() as u64))
+    }
+
+    pub fn read_back(&self, place: Range<u64>) -> io::Result<Vec<u8>> {
+        let (file, _) = self.aside.as_ref().expect("something has been put aside");
+        let mut bytes = vec![0; (place.end - place.start) as usize];
+        file.read_exact_at(&mut bytes, place.start).map(|()| bytes)
     }
 
     /// Gives the file, and the checksum of all that was written to it here.

@@ -15,14 +15,17 @@ use super::{Aux, THREADS_MAX, on_threads};
 use crate::compression::Expansions;
 use crate::config::Config;
 use crate::keyspace::{Cut, Keyspace, Sweep};
-use crate::rdb::{self, Attributes, Checksum, EntryView, EntryWriter, Version};
-use crate::shard::{Metadata, Saved};
-use crate::value::{AnyView, NEVER};
+use crate::rdb::{self, Attributes, Checksum, EntryView, EntryWriter, MemberWriter, Version};
+use crate::shard::{Loan, Metadata, Saved, Step};
+use crate::value::NEVER;
+use crate::value::trail::{Batch, Encoded, Kept};
 
 /// A larger value goes to the file in pieces of this size, and keeps other threads from it.
 const PIECE_BYTES: usize = 256 << 10;
 /// What a value keeps for the snapshot alone is counted again after so many of its pieces.
 const PIECES_PER_RECHARGE: usize = 8;
+/// A value on loan is written, and the backlog drained, after so many of its steps at most.
+const STEPS_PER_PIECE: usize = if cfg!(test) { 2 } else { 32 };
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 
 /// How a file holds the deadlines of hash fields. One without any is the same in every case.
@@ -164,6 +167,28 @@ impl<'a> Output<'a> {
         keyspace: &Keyspace,
         buffer: &mut Vec<u8>,
     ) -> io::Result<()> {
+        self.write_in_steps(saved, keyspace, buffer, || {})
+    }
+
+    /// As `write`. For a value on loan, `between_steps` stands for what other threads do meanwhile.
+    pub(super) fn write_in_steps(
+        &self,
+        saved: &Saved,
+        keyspace: &Keyspace,
+        buffer: &mut Vec<u8>,
+        between_steps: impl FnMut(),
+    ) -> io::Result<()> {
+        if let Some((key, metadata, loan)) = saved.lent() {
+            let (now, outline) = (keyspace.clock().now_ms(), loan.outline);
+            let attributes =
+                self.attributes(metadata, outline.field_deadline, now, &keyspace.config());
+            self.progress.keys.fetch_add(1, Relaxed);
+            let Some(attributes) = attributes else { return Ok(()) };
+            rdb::write_select(buffer, saved.database);
+            let writer = MemberWriter::begin(buffer, (key, attributes, outline), self.encoding);
+            self.raise_version(writer.version_needed());
+            return self.write_members(loan, &writer, keyspace, buffer, between_steps);
+        }
         let mut body = None;
         self.encode(saved, keyspace, buffer, |bytes, is_midway| {
             let body = body.get_or_insert_with(|| self.body.lock());
@@ -172,14 +197,52 @@ impl<'a> Output<'a> {
         })
     }
 
-    /// Keeps the writers of other keys going while one value has the file.
+    fn write_members(
+        &self,
+        loan: &Loan,
+        writer: &MemberWriter,
+        keyspace: &Keyspace,
+        buffer: &mut Vec<u8>,
+        mut between_steps: impl FnMut(),
+    ) -> io::Result<()> {
+        // Only the thread that has the file takes anything from any loan.
+        let (body, mut steps) = (&mut *self.body.lock(), 0);
+        while !keyspace.sweeper().is_abandoned() {
+            let mut write = |batch: &dyn Batch| batch.visit(&mut |it| writer.write(buffer, it));
+            match loan.step() {
+                Step::Write(Kept::Held(batch)) => write(&*batch),
+                Step::Write(Kept::Stored(place)) => write(&Encoded(body.read_back(place)?)),
+                Step::Wait => std::thread::sleep(BUSY_PAUSE),
+                Step::End => break,
+            }
+            between_steps();
+            steps += 1;
+            if buffer.len() >= PIECE_BYTES || steps == STEPS_PER_PIECE {
+                self.progress.steps.fetch_add(1, Relaxed);
+                body.append(buffer)?;
+                buffer.clear();
+                steps = 0;
+                self.drain_backlog(body, keyspace)?;
+            }
+        }
+        body.append(buffer).map(|()| buffer.clear())
+    }
+
+    /// Keeps the writers going while one value has the file.
     #[cold]
     fn drain_backlog(&self, body: &mut Body, keyspace: &Keyspace) -> io::Result<()> {
         let mut buffer = Vec::new();
         keyspace.sweeper().take_backlog().into_iter().try_for_each(|saved| {
             let postpone = |bytes: &[u8], _| body.postpone(bytes, &self.options.spare_file);
             self.encode(&saved, keyspace, &mut buffer, postpone)
-        })
+        })?;
+        for loan in keyspace.sweeper().pressing_loans() {
+            for _ in 0..loan.backlog_bytes().div_ceil(PIECE_BYTES) {
+                self.progress.steps.fetch_add(1, Relaxed);
+                loan.put_aside(PIECE_BYTES, |it| body.put_aside(it, &self.options.spare_file))?;
+            }
+        }
+        Ok(())
     }
 
     /// `emit` is told whether its bytes end in the middle of a value.
@@ -206,7 +269,10 @@ impl<'a> Output<'a> {
             }
             let expansions = Expansions::default();
             let value = stored.view(&expansions);
-            let Some(attributes) = self.attributes(metadata, value, now, &config) else { continue };
+            let Some(attributes) = self.attributes(metadata, value.field_deadline(), now, &config)
+            else {
+                continue;
+            };
             version = version.max(rdb::version_needed(value, self.encoding.version));
             let (entry, mut writer) =
                 (EntryView { key, value, attributes }, EntryWriter::default());
@@ -237,12 +303,12 @@ impl<'a> Output<'a> {
     fn attributes(
         &self,
         Metadata { mut deadline, usage }: Metadata,
-        value: AnyView,
+        field_deadline: u64,
         now: u64,
         config: &Config,
     ) -> Option<Attributes> {
         if self.options.field_ttls == FieldTtls::ExpireKey {
-            deadline = deadline.min(value.field_deadline());
+            deadline = deadline.min(field_deadline);
         }
         (deadline >= self.encoding.now).then(|| Attributes {
             deadline: (deadline != NEVER).then_some(deadline),

@@ -2,6 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io::{Seek, Write};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ebbcache_protocol::{Frame, Resp};
 use rand::rngs::SmallRng;
@@ -58,6 +61,71 @@ const COMMON: &[&str] = &[
 ];
 const RARE: &[&str] = &["FLUSHDB", "FLUSHALL", "SWAPDB D D", "SWAPDB D D", "SETRANGE K 1100000 x"];
 
+/// For values that count as huge. `L`, `S`, `Z`, `H`, `B` and `X` are keys of one type each, `M` is
+/// one of many members, and `W` is a member that lists have many times. A `;` ends a command.
+const GROWING: &[&str] = &[
+    "RPUSH L M W M",
+    "LPUSH L W M",
+    "SADD S M M M",
+    "ZADD Z N M M M",
+    "HSET H M V M M",
+    "HSETEX H PX T FIELDS 1 M V",
+    "HSETEX H EX 9000 FIELDS 1 M V",
+    "APPEND B V",
+    "XADD X * f V",
+];
+const CHANGING: &[&str] = &[
+    "LPOP L N",
+    "RPOP L N",
+    "LSET L M V",
+    "LSET L -1 V",
+    "LINSERT L BEFORE W M",
+    "LINSERT L AFTER M W",
+    "LREM L N W",
+    "LREM L -2 W",
+    "LTRIM L N -9",
+    "LMOVE L L RIGHT LEFT",
+    "SREM S M M M",
+    "SPOP S N",
+    "SMOVE S S M",
+    "ZINCRBY Z N M",
+    "ZADD Z -1 M inf M",
+    "ZREM Z M M",
+    "ZPOPMIN Z N",
+    "ZPOPMAX Z N",
+    "ZREMRANGEBYSCORE Z N N",
+    "HDEL H M M M",
+    "HINCRBY H M 1000",
+    "HPEXPIRE H T FIELDS 3 M M M",
+    "HEXPIRE H 8000 FIELDS 3 M M M",
+    "HPERSIST H FIELDS 2 M M",
+    "HGETDEL H FIELDS 1 M",
+    "SETRANGE B P V",
+    "SETBIT B P 1",
+    "BITFIELD B INCRBY i33 P M",
+    "XTRIM X MAXLEN M",
+    "MULTI; ZINCRBY Z 1 M; RPOP L; HDEL H M; SPOP S; APPEND B x; EXEC",
+];
+const DRASTIC: &[&str] = &[
+    "SPOP S 60",
+    "ZREMRANGEBYRANK Z N -20",
+    "ZREMRANGEBYRANK Z 0 -1",
+    "LTRIM L 50 60",
+    "LTRIM L 0 0",
+    "LREM L 0 W",
+    "SET B V",
+    "DEL A",
+    "PEXPIRE A 1",
+    "RENAME L L; RENAME S S; RENAME Z Z",
+    "RENAME H H; RENAME B B; RENAME X X",
+    "MOVE A 1; MOVE A 1; MOVE A 1",
+    "COPY Z Z REPLACE",
+    "SWAPDB 0 1",
+    "FLUSHDB",
+];
+const TYPED_KEYS: [&str; 6] = ["L", "S", "Z", "H", "B", "X"];
+const HUGE_BYTES: usize = 400;
+
 fn options(field_ttls: FieldTtls) -> SaveOptions {
     let (aux, spare_file) = (Vec::new(), Box::new(tempfile::tempfile));
     SaveOptions {
@@ -96,6 +164,7 @@ fn contents(cache: &TestCache) -> Vec<(usize, String, Vec<Vec<u8>>)> {
                 b"+list\r\n" => parts.push(cache.run(&["LRANGE", &key, "0", "-1"])),
                 b"+zset\r\n" => parts.push(cache.run(&["ZRANGE", &key, "0", "-1", "WITHSCORES"])),
                 b"+set\r\n" => parts.push(cache.run(&["SORT", &key, "ALPHA"])),
+                b"+stream\r\n" => parts.push(cache.run(&["XRANGE", &key, "-", "+"])),
                 _ => sorted(cache.ask(&format!("HKEYS {key}"))).into_iter().for_each(|field| {
                     parts.push(cache.run(&["HGET", &key, &field]));
                     parts.push(cache.run(&["HPEXPIRETIME", &key, "FIELDS", "1", &field]));
@@ -136,18 +205,44 @@ struct Trial {
     cache: TestCache,
     rng: SmallRng,
     keys: usize,
+    /// If set, it works on values that count as huge, and this is the limit of the backlog.
+    huge_backlog: Option<usize>,
+    /// The commands that had to wait, and the spare files that were made.
+    waits: usize,
+    spare_files: Arc<AtomicUsize>,
 }
 
 impl Trial {
-    fn request(&mut self) -> Vec<String> {
+    fn new(seed: u64, keys: usize, huge_backlog: Option<usize>) -> Self {
+        let (mut cache, rng) = (TestCache::new(Resp::V2), SmallRng::seed_from_u64(seed));
+        cache.configure(|config| {
+            config.policy = Policy::AllKeys(crate::config::Ranking::LeastRecentlyUsed);
+            let packing = &mut config.packing;
+            (packing.set_entries, packing.list_size) = (4, 4);
+            if huge_backlog.is_some() {
+                (packing.intset_entries, packing.hash_entries, packing.zset_entries) = (4, 4, 4);
+                packing.stream_node_entries = 4;
+            }
+            if seed % 4 == 3 {
+                config.compression = crate::config::Compression::Stress;
+            }
+        });
+        Self { cache, rng, keys, huge_backlog, waits: 0, spare_files: Arc::default() }
+    }
+
+    fn request(&mut self, pattern: &str) -> Vec<String> {
         let rng = &mut self.rng;
-        let pattern = if rng.random_ratio(1, 150) { RARE } else { COMMON }.choose(rng).unwrap();
         let fill = |word: &str| match word {
+            "A" => format!("{}{}", TYPED_KEYS.choose(rng).unwrap(), rng.random_range(0..self.keys)),
+            _ if TYPED_KEYS.contains(&word) => format!("{word}{}", rng.random_range(0..self.keys)),
+            "M" => rng.random_range(0..150).to_string(),
+            "W" => format!("w{}", rng.random_range(0..8)),
+            "P" => rng.random_range(0..4000).to_string(),
             "K" => format!("k{}", rng.random_range(0..self.keys)),
             "D" => rng.random_range(0..DATABASES).to_string(),
             "N" => rng.random_range(0..8).to_string(),
             "T" => rng.random_range(1..400).to_string(),
-            "V" if rng.random_ratio(1, 100) => "w".repeat(40_000),
+            "V" if self.huge_backlog.is_none() && rng.random_ratio(1, 100) => "w".repeat(40_000),
             "V" => rng.random_range(0..1000).to_string().repeat(1 << rng.random_range(0..6)),
             word => word.into(),
         };
@@ -155,13 +250,29 @@ impl Trial {
     }
 
     /// A command that must wait for the snapshot is dropped.
+    fn run_one_of(&mut self, patterns: &[&str]) {
+        for pattern in patterns.choose(&mut self.rng).unwrap().split("; ") {
+            let request = self.request(pattern);
+            if self.cache.try_run(&request).is_none() {
+                self.waits += 1;
+                self.cache.try_run(&["DISCARD"]);
+            }
+        }
+    }
+
     fn step(&mut self) {
-        let request = self.request();
-        self.cache.try_run(&request);
+        let patterns = match (self.huge_backlog, self.rng.random_range(0..150)) {
+            (None, 0) => RARE,
+            (None, _) => COMMON,
+            (Some(_), ..4) => DRASTIC,
+            (Some(_), ..50) => GROWING,
+            (Some(_), _) => CHANGING,
+        };
+        self.run_one_of(patterns);
         match self.rng.random_range(0..60) {
             0..3 => self.cache.advance_ms(self.rng.random_range(0..60)),
             3 => self.cache.maintain(),
-            4 => {
+            4 if self.huge_backlog.is_none() || self.rng.random_ratio(1, 8) => {
                 let share = self.cache.engine.keyspace.used_memory() * 97 / 100;
                 self.cache.configure(|config| config.maxmemory = share);
                 self.cache.maintain();
@@ -175,8 +286,16 @@ impl Trial {
     fn snapshot(&mut self, abandons: bool) {
         let (engine, expected) = (self.cache.engine.clone(), contents(&self.cache));
         let (keyspace, cut) = (&engine.keyspace, cut(&self.cache));
-        let (file, options) = (tempfile::tempfile().unwrap(), options(FieldTtls::Redis));
-        let progress = SaveProgress::default();
+        if let Some(backlog) = self.huge_backlog {
+            keyspace.sweeper().scale_down(HUGE_BYTES, backlog);
+        }
+        let field_ttls = *[FieldTtls::Redis, FieldTtls::Valkey].choose(&mut self.rng).unwrap();
+        let (file, mut options) = (tempfile::tempfile().unwrap(), options(field_ttls));
+        let (progress, spare_files) = (SaveProgress::default(), Arc::clone(&self.spare_files));
+        options.spare_file = Box::new(move || {
+            spare_files.fetch_add(1, Relaxed);
+            tempfile::tempfile()
+        });
         let output = Output::begin(&cut, &options, &file, &progress).unwrap();
         let (mut in_hand, mut is_swept) = (VecDeque::<Saved>::new(), false);
         while !(is_swept && in_hand.is_empty()) {
@@ -185,7 +304,8 @@ impl Trial {
             is_swept = keyspace.sweeper().sweep(&mut saved) == Sweep::Finished;
             in_hand.extend(saved);
             for saved in in_hand.drain(..self.rng.random_range(0..=in_hand.len())) {
-                output.write(&saved, keyspace, &mut Default::default()).unwrap();
+                let commands = || (0..self.rng.random_range(0..5)).for_each(|_| self.step());
+                output.write_in_steps(&saved, keyspace, &mut Vec::new(), commands).unwrap();
             }
             if abandons && self.rng.random_ratio(1, 8) {
                 keyspace.sweeper().abandon();
@@ -205,20 +325,29 @@ impl Trial {
 #[test]
 fn a_snapshot_is_the_keyspace_at_its_cut_even_after_an_abandoned_one() {
     for seed in 0..12 {
-        let (cache, rng) = (TestCache::new(Resp::V2), SmallRng::seed_from_u64(seed));
-        let mut trial = Trial { cache, rng, keys: [6, 40, 200][seed as usize % 3] };
-        trial.cache.configure(|config| {
-            config.policy = Policy::AllKeys(crate::config::Ranking::LeastRecentlyUsed);
-            (config.packing.set_entries, config.packing.list_size) = (4, 4);
-            if seed % 4 == 3 {
-                config.compression = crate::config::Compression::Stress;
-            }
-        });
+        let mut trial = Trial::new(seed, [6, 40, 200][seed as usize % 3], None);
         for abandons in [false, true, false, false] {
             (0..trial.keys * 5).for_each(|_| trial.step());
             trial.snapshot(abandons);
         }
     }
+}
+
+#[test]
+fn huge_values_of_every_type_take_writes_while_they_are_saved_as_they_were() {
+    let mut spare_files = 0;
+    for seed in 0..6 {
+        let backlog = [usize::MAX, 500, 4000][seed as usize % 3];
+        let mut trial = Trial::new(seed, 2, Some(backlog));
+        for abandons in [false, seed % 2 == 0, false] {
+            (0..2).for_each(|n| _ = trial.cache.ask(&format!("SETRANGE B{n} 2100 x")));
+            (0..500).for_each(|_| trial.run_one_of(GROWING));
+            trial.snapshot(abandons);
+        }
+        assert!(trial.waits == 0 || backlog < usize::MAX);
+        spare_files += trial.spare_files.load(Relaxed);
+    }
+    assert!(spare_files > 0);
 }
 
 #[test]
@@ -279,12 +408,12 @@ fn the_backlog_drains_while_a_huge_value_is_being_written() {
         let mut step = Vec::new();
         (keyspace.sweeper().sweep(&mut step) != Sweep::Finished).then_some(step)
     };
-    assert_eq!(cache.try_run(&["DEL", "huge"]), None);
-    let one_round = (0..keyspace.shard_count()).flat_map(|_| next_step().unwrap()).collect();
+    cache.check("DEL huge", ":1\r\n");
+    let huge = next_step().unwrap();
     cache.check("SELECT 0", OK);
     let held = fill_backlog(&mut cache, 1000);
 
-    write(one_round);
+    write(huge);
     assert_eq!(cache.try_run(&held).unwrap(), b":1\r\n");
     std::iter::from_fn(next_step).for_each(write);
     output.finish().unwrap();
@@ -306,20 +435,57 @@ fn the_copies_of_a_flushed_database_do_not_wait_for_the_end_of_the_sweep() {
 }
 
 #[test]
-fn only_the_writers_of_a_huge_value_wait_for_it() {
-    let mut cache = TestCache::new(Resp::V2);
-    cache.run(&["HSET", "huge", "kept", &"v".repeat(2 << 20), "brief", "v"]);
-    cache.check("HPEXPIRE huge 10 FIELDS 1 brief", "*1\r\n:1\r\n");
-    cache.check("SET small v", OK);
-    let cut = cut(&cache);
-    assert_eq!(cache.try_run(&["HSET", "huge", "new", "v"]), None);
-    cache.check("HLEN huge", ":2\r\n");
-    cache.check("DEL small", ":1\r\n");
+fn writes_to_a_huge_value_copy_only_what_they_change() {
+    let (mut cache, value) = (TestCache::new(Resp::V2), "v".repeat(1000));
+    for n in 0..1200 {
+        let fills =
+            ["HSET hash M x", "SADD set M", "ZADD zset 1 M", "RPUSH list M", "APPEND text M"];
+        fills.iter().for_each(|it| _ = cache.ask(&it.replace('M', &format!("{n}{value}"))));
+    }
+    cache.check(&format!("HPEXPIRE hash 10 FIELDS 1 0{value}"), "*1\r\n:1\r\n");
+    let (expected, cut, engine) = (contents(&cache), cut(&cache), cache.engine.clone());
+    let before = engine.keyspace.committed_memory();
     cache.advance_ms(100);
-    cache.maintain();
-    assert_eq!(cache.engine.keyspace.objects_awaiting_free(), 0, "it has not been copied");
-    finish(&cache, &cut, FieldTtls::Redis).unwrap().check("HLEN huge", ":2\r\n");
-    cache.check("HLEN huge", ":1\r\n");
+    cache.check("HLEN hash", ":1199\r\n");
+    cache.check("RENAME zset ranks", OK);
+    cache.check("LTRIM list 600 -2", OK);
+    for write in
+        ["HSET hash a b", "SPOP set", "ZPOPMIN ranks", "SETBIT text 99999 1", "LSET list 9 a"]
+    {
+        assert!(!matches!(cache.ask(write), Frame::Error(_)));
+    }
+    assert!(engine.keyspace.committed_memory() < before + before / 50);
+    assert!(contents(&finish(&cache, &cut, FieldTtls::Redis).unwrap()) == expected);
+    assert_eq!(engine.keyspace.objects_awaiting_free(), 0);
+}
+
+#[test]
+fn the_writers_of_a_huge_value_do_not_wait_for_another_to_be_written() {
+    let (mut cache, value) = (TestCache::new(Resp::V2), "v".repeat(1000));
+    cache.check("SETRANGE first 2000000 v", ":2000001\r\n");
+    (0..1200).for_each(|n| cache.check(&format!("HSET second {n} {value}"), ":1\r\n"));
+    let (engine, expected, cut) = (cache.engine.clone(), contents(&cache), cut(&cache));
+    let (file, options) = (tempfile::tempfile().unwrap(), options(FieldTtls::Redis));
+    let (keyspace, progress) = (&engine.keyspace, SaveProgress::default());
+    let output = Output::begin(&cut, &options, &file, &progress).unwrap();
+    cache.check("APPEND first v", ":2000002\r\n");
+    let mut step = Vec::new();
+    keyspace.sweeper().sweep(&mut step);
+    let (mut done, mut waits, new) = (0, 0, "w".repeat(1000));
+    let overwrite = || {
+        while done < 1200 && cache.try_run(&["HSET", "second", &done.to_string(), &new]).is_some() {
+            done += 1;
+        }
+        waits += usize::from(done < 1200);
+        assert!(keyspace.sweeper().backlog_bytes() < 300 << 10);
+    };
+    output.write_in_steps(&step.remove(0), keyspace, &mut Vec::new(), overwrite).unwrap();
+    assert!(done == 1200 && waits > 0);
+    while keyspace.sweeper().sweep(&mut step) != Sweep::Finished {
+        step.drain(..).for_each(|saved| output.write(&saved, keyspace, &mut Vec::new()).unwrap());
+    }
+    output.finish().unwrap();
+    assert!(contents(&loaded(file, cut.at)) == expected);
 }
 
 #[test]

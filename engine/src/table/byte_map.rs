@@ -301,11 +301,21 @@ impl ByteMap {
         mut visit: impl FnMut(&'a [u8], &'a [u8]),
     ) -> u64 {
         let Ok(position) = cursor.try_into() else { return 0 };
-        let next = self.table.scan(position, count, &Entries(&self.arena), |entry| {
+        let next = self.scan_entries(position, count, |entry| {
             let (key, value) = self.entry(entry);
             visit(key, value);
         });
         next.map_or(0, u64::from)
+    }
+
+    /// See `Table::scan`.
+    pub fn scan_entries(
+        &self,
+        position: u32,
+        count: usize,
+        visit: impl FnMut(Handle),
+    ) -> Option<u32> {
+        self.table.scan(position, count, &Entries(&self.arena), visit)
     }
 
     pub fn random(&self, rng: &mut SmallRng) -> Option<Handle> {

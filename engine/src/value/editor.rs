@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::trail::Trail;
 use super::{Large, PACKED_BYTES_MAX, ValueType, View};
 use crate::config::Packing;
 use crate::event::Event;
@@ -38,6 +39,8 @@ pub struct Editor<'a, T> {
     pub events: Option<&'static [Event]>,
     /// If set, collects the names of the hash fields that are changed, for notifications.
     pub changed_fields: Option<&'a mut Vec<Vec<u8>>>,
+    /// Set if a snapshot is reading the stored value, and must be given what an edit would change.
+    pub trail: Option<&'a mut Trail>,
 }
 
 impl<'a, T: ValueType> Editor<'a, T> {
@@ -50,6 +53,7 @@ impl<'a, T: ValueType> Editor<'a, T> {
             changed: false,
             events: None,
             changed_fields: None,
+            trail: None,
         }
     }
 
@@ -63,14 +67,20 @@ impl<'a, T: ValueType> Editor<'a, T> {
         }
     }
 
-    /// The large form, if the value has it. Call `mark_changed` on changing it.
+    /// The large form, if the value has it, and its trail. Call `mark_changed` on changing it.
     #[inline]
-    pub(super) fn large_mut(&mut self) -> Option<&mut T> {
+    pub(super) fn large_and_trail(&mut self) -> Option<(&mut T, Option<&mut Trail>)> {
         match &mut self.state {
-            State::Stored(Editing::Large(large)) => Some(large),
-            State::Converted(large) => Some(large),
+            State::Stored(Editing::Large(large)) => Some((large, self.trail.as_deref_mut())),
+            State::Converted(large) => Some((large, None)),
             _ => None,
         }
+    }
+
+    /// Likewise, for a change that no trail needs to hear of.
+    #[inline]
+    pub(super) fn large_mut(&mut self) -> Option<&mut T> {
+        self.large_and_trail().map(|(large, _)| large)
     }
 
     /// Has the write stored and announced. The other changing methods do this themselves.

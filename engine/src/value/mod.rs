@@ -29,6 +29,7 @@ pub mod set;
 pub mod sorted_set;
 pub mod stream;
 pub mod string;
+pub mod trail;
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -40,6 +41,7 @@ use crate::memory::{Boxed, Movable, Mover, Pointee};
 use crate::table::KeyHash;
 pub use editor::{Edit, Editing, Editor};
 pub use kind::Kind;
+use trail::{Outline, Trail};
 
 /// The most that is packed inside a record, whatever the settings allow.
 pub const PACKED_BYTES_MAX: usize = 32 << 10;
@@ -67,6 +69,10 @@ pub trait Large: Any + Send + Sync + Movable + Concrete {
     /// At least the part of `heap_bytes` that no duplicate shares.
     fn unshared_bytes(&self) -> usize {
         self.heap_bytes()
+    }
+    /// Adds to the trail a step's worth of what a snapshot needs next. See `Trail::needs_walk`.
+    fn keep_next(&self, _trail: &mut Trail) {
+        unreachable!("only a value that shares with its duplicates lacks a walk");
     }
     /// Starts loading what a search for `member` reads: the bucket, or in a later call the entry.
     fn prefetch(&self, _member: KeyHash, _entry: bool) {}
@@ -169,6 +175,20 @@ impl<'a> AnyView<'a> {
     #[inline]
     pub fn field_deadline(self) -> u64 {
         self.typed::<hash::Hash>().map_or(NEVER, |hash| hash.earliest_deadline())
+    }
+
+    #[inline(always)]
+    pub fn outline(self) -> Outline {
+        let len = match self.kind {
+            Kind::String => self.typed::<string::ByteString>().map(|it| it.bytes().len()),
+            Kind::List => self.typed::<list::List>().map(|it| it.len()),
+            Kind::Set => self.typed::<set::Set>().map(|it| it.len()),
+            Kind::SortedSet => self.typed::<sorted_set::SortedSet>().map(|it| it.len()),
+            Kind::Hash => self.typed::<hash::Hash>().map(|it| it.len()),
+            Kind::Stream => self.typed::<stream::Stream>().map(|it| it.stream().log.len()),
+        };
+        let len = len.expect("the kind was matched");
+        Outline { kind: self.kind, len, field_deadline: self.field_deadline() }
     }
 
     /// The number of fields with deadlines, if it is a large hash.

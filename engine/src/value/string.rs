@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ebbcache_protocol::Reply;
 use ebbcache_protocol::number::parse_i64;
 
+use super::trail::{Encoded, Member, Trail};
 use super::{Body, Editor, Kind, Large, Value, ValueType, View};
 use crate::memory::{Block, copy_to_store, movable};
 
@@ -16,6 +17,9 @@ const PACKED_MAX: usize = 6 << 10;
 const GROWING_PACKED_MAX: usize = 2 << 10;
 /// Redis calls strings up to this length `embstr`.
 const EMBEDDED_MAX: usize = 44;
+
+/// An edit gives a snapshot the bytes that it changes in aligned pieces of this length.
+const KEPT_PIECE_BYTES: usize = if cfg!(test) { 32 } else { 4 << 10 };
 
 /// What an `Arc<Block>` allocates beside the block's bytes.
 const SHARING_BYTES: usize = size_of::<(usize, usize, Block)>();
@@ -39,6 +43,17 @@ impl ByteString {
     pub fn lend(&self) -> (Arc<Block>, usize) {
         (Arc::clone(&self.block), self.len)
     }
+
+    /// Keeps what the snapshot is still owed of the pieces that `range` touches.
+    #[inline(never)]
+    fn keep(&self, range: Range<usize>, trail: &mut Trail) {
+        let start = range.start - range.start % KEPT_PIECE_BYTES;
+        trail.keep_range(start..range.end.next_multiple_of(KEPT_PIECE_BYTES), |range| {
+            let mut copy = Encoded::default();
+            copy.push(Member::Bytes(&self.block[range]));
+            Box::new(copy)
+        });
+    }
 }
 
 impl ValueType for ByteString {
@@ -60,6 +75,12 @@ impl Large for ByteString {
 
     fn duplicate(&self) -> Box<dyn Large> {
         Box::new(Self::with_capacity(&self.block[..self.len], self.len))
+    }
+
+    fn keep_next(&self, trail: &mut Trail) {
+        if let Some(start) = trail.stretches.first_index() {
+            self.keep(start..start + trail.step, trail);
+        }
     }
 
     fn validate(&self) {
@@ -132,12 +153,19 @@ fn capacity_for(old: usize, len: usize) -> usize {
 impl Editor<'_, ByteString> {
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.range_mut(0..self.view().bytes().len())
+    }
+
+    /// As `bytes_mut`, which during a snapshot may have to copy the whole string.
+    #[inline]
+    pub fn range_mut(&mut self, range: Range<usize>) -> &mut [u8] {
         self.mark_changed();
         if let View::Packed(_) = self.view() {
-            return self.packed_mut();
+            return &mut self.packed_mut()[range];
         }
-        let string = self.large_mut().expect("what is not packed is large");
-        &mut Arc::make_mut(&mut string.block)[..string.len]
+        let (string, trail) = self.large_and_trail().expect("what is not packed is large");
+        trail.into_iter().for_each(|trail| string.keep(range.clone(), trail));
+        &mut Arc::make_mut(&mut string.block)[..string.len][range]
     }
 
     /// Extends the string with zeros to at least `len` bytes.
@@ -162,7 +190,7 @@ impl Editor<'_, ByteString> {
             }
             string.len = len;
         }
-        self.bytes_mut()[old_len..].fill(0);
+        self.range_mut(old_len..len).fill(0);
     }
 
     /// Replaces the whole string.

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{BAD_OFFSET, SETBIT, checked_offset, reserve_growth};
 use crate::command::prelude::*;
+use crate::value::Editor;
 use crate::value::string::ByteString;
 
 /// Enough for 64 bits that start anywhere in a byte.
@@ -88,10 +89,11 @@ impl Field {
         self.wrap((self.window(bytes) >> self.shift()) as u64)
     }
 
-    fn write(self, bytes: &mut [u8], value: i64) {
+    fn write(self, string: &mut Editor<ByteString>, value: i64) {
         let mask = ((1 << self.width) - 1) << self.shift();
-        let window = self.window(bytes) & !mask | (value as u128) << self.shift() & mask;
-        let touched = &mut bytes[self.offset / 8..self.end_byte()];
+        let window =
+            self.window(string.view().bytes()) & !mask | (value as u128) << self.shift() & mask;
+        let touched = string.range_mut(self.offset / 8..self.end_byte());
         touched.iter_mut().zip(window.to_be_bytes()).for_each(|(to, from)| *to = from);
     }
 
@@ -185,7 +187,7 @@ fn write_fields(
                 (_, None) => reply.null(),
                 (action, Some(new)) => {
                     if grew || new != old {
-                        operation.field.write(string.bytes_mut(), new);
+                        operation.field.write(string, new);
                         wrote = true;
                     }
                     reply.integer(if let Action::Set(_) = action { old } else { new });

@@ -57,7 +57,7 @@ fn setbit(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         string.grow_to(offset / 8 + 1);
         let old = bits::get(string.view().bytes(), offset);
         if old != new {
-            string.bytes_mut()[offset / 8] ^= bits::mask(offset);
+            string.range_mut(offset / 8..offset / 8 + 1)[0] ^= bits::mask(offset);
         }
         Ok(old)
     })?;

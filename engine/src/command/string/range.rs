@@ -44,7 +44,7 @@ fn write_at(
     cx.reserve(growth)?;
     cx.upsert::<ByteString, _>(key, event, |string, _| {
         string.grow_to(end);
-        string.bytes_mut()[start..end].copy_from_slice(bytes);
+        string.range_mut(start..end).copy_from_slice(bytes);
         Ok(end.max(old_len))
     })
 }

@@ -17,7 +17,7 @@ use crate::keyspace::probes::insight::Probe;
 use crate::keyspace::reclaim::adaptive::Marker;
 use crate::memory::Handle;
 use crate::rdb::Attributes;
-use crate::shard::{Awaited, Key, Metadata, Usage, Waiter};
+use crate::shard::{Awaited, Key, Loan, Metadata, Usage, Waiter};
 use crate::stats::Count;
 use crate::value::{Body, Edit, Editing, Editor, Kind, Large, NEVER, Value, ValueType, View};
 
@@ -35,6 +35,8 @@ pub struct Taken {
     value: Value<'static>,
     metadata: Metadata,
     overdraft: Option<Overdraft>,
+    /// A snapshot waits for the value until it is put.
+    loan: Option<Arc<Loan>>,
 }
 
 impl Db<'_> {
@@ -165,7 +167,7 @@ impl Db<'_> {
     ) -> (R, Option<&'static [Event]>, Edit) {
         let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
         let (database, local) = (shard.database_mut(self.index), &mut *self.local);
-        let outcome = database.edit(handle, |stored| {
+        let outcome = database.edit(handle, |stored, trail| {
             let stored = match stored {
                 Editing::Packed(bytes) => Editing::Packed(bytes),
                 Editing::Large(large) => Editing::Large(
@@ -173,6 +175,7 @@ impl Db<'_> {
                 ),
             };
             let mut editor = local.editor(stored, records_fields);
+            editor.trail = trail;
             (edit(&mut editor), editor.events, editor.finish())
         });
         if let (_, _, Edit::Nothing) = outcome {
@@ -319,8 +322,7 @@ impl Db<'_> {
         let usage = self.stamp(key, handle, Touch::Edit);
         Probe { db: self }.note_departure(key, handle, MissReason::Deleted);
         let database = self.database_mut(key);
-        // A snapshot must not keep the one copy of the value.
-        database.edit(handle, |_| {});
+        let loan = database.detach(handle);
         let record = database.record(handle);
         let (kind, deadline, packed) = (record.kind(), record.deadline(), record.value().to_vec());
         let body =
@@ -330,6 +332,7 @@ impl Db<'_> {
             value: Value { kind, body },
             metadata: Metadata { deadline, usage },
             overdraft,
+            loan,
         })
     }
 
@@ -341,12 +344,17 @@ impl Db<'_> {
             value: entry.to_value(),
             metadata: Metadata { deadline, usage },
             overdraft: None,
+            loan: None,
         })
     }
 
     /// Stores the key as a new one, whatever it held. `announce` sends the command's own events.
     pub fn put(&mut self, key: &[u8], taken: Taken, announce: impl FnOnce(&mut Self)) {
         self.put_value(key, taken.value, taken.metadata, announce);
+        if let Some(loan) = taken.loan {
+            let key = self.key(key);
+            self.database_mut(key).resume_loan(key, loan);
+        }
         taken.overdraft.into_iter().for_each(|overdraft| self.repay(self.key(key), overdraft));
     }
 

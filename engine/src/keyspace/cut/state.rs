@@ -7,8 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use parking_lot::Mutex;
 
 use crate::keyspace::reclaim::budget::Budget;
-use crate::shard::{COPY_IN_PASSING_MAX, Charge, Database, Ledger, Record, Saved, Shard};
-use crate::value::View;
+use crate::shard::{Charge, Database, HugeValues, Ledger, Saved, Shard};
 
 /// What one step takes from a shard: some tens of microseconds of copying.
 const STEP_BYTES: usize = if cfg!(test) { 1 << 10 } else { 128 << 10 };
@@ -21,6 +20,7 @@ pub struct Cuts {
     /// No write may follow the cut.
     pub(super) is_sealed: AtomicBool,
     pub(super) ledger: Arc<Ledger>,
+    pub(super) huge: Arc<HugeValues>,
     pub(super) backlog_limit: AtomicUsize,
     /// The databases, in all shards or flushed, that have more to hand over.
     pub(super) parts_left: AtomicUsize,
@@ -41,14 +41,6 @@ impl Cuts {
 
     pub fn is_backlog_full(&self) -> bool {
         self.ledger.backlog() > self.backlog_limit.load(Relaxed) && !self.ledger.is_abandoned()
-    }
-
-    /// Whether the snapshot has yet to write the value, and a change had better wait for that.
-    pub fn is_too_large_to_copy(&self, database: &Database, record: Record) -> bool {
-        database.is_needed_as_it_is(record)
-            && database.bytes_of(record) > COPY_IN_PASSING_MAX
-            && !matches!(database.body(record), View::Large(it) if it.shares_with_duplicates())
-            && !self.ledger.is_abandoned()
     }
 
     /// Takes over a flushed database that is in the cut.
@@ -102,24 +94,5 @@ impl Cuts {
 
     pub(super) fn is_pressed(&self) -> bool {
         self.ledger.backlog() > self.backlog_limit.load(Relaxed) / 4
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::COPY_IN_PASSING_MAX;
-    use crate::config::Compression;
-    use crate::testing::noise;
-    use crate::tests::limited;
-
-    #[test]
-    fn an_edit_to_a_huge_compressed_value_waits_for_the_snapshot() {
-        let mut cache = limited(0, "noeviction");
-        cache.configure(|config| config.compression = Compression::Stress);
-        cache.run(&[&b"SET"[..], b"k", &noise(COPY_IN_PASSING_MAX + 1)]);
-        let keyspace = &cache.engine.keyspace;
-        assert!(keyspace.census().shards.iter().any(|shard| shard.compressed.values == 1));
-        let _cut = keyspace.sweeper().try_cut(false).unwrap();
-        assert_eq!(cache.try_run(&["APPEND", "k", "more"]), None);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use super::state::Cuts;
 use crate::keyspace::lock::Guard;
 use crate::keyspace::{Db, Keyspace, Position, ShardSet, Ticket, Wanted};
-use crate::shard::{Saved, Shard};
+use crate::shard::{Loan, Saved, Shard};
 
 /// Writers wait once the backlog is this fraction of the data set, within these bounds.
 const BACKLOG_DIVISOR: usize = 20;
@@ -114,7 +114,7 @@ impl<'a> Sweeper<'a> {
         for shard in 0..self.keyspace.shard_count() {
             let databases = guard.shard_mut(shard).databases_mut();
             for (number, database) in databases.filter(|(_, database)| database.len() > 0) {
-                database.begin_cut(number, &cuts.ledger);
+                database.begin_cut(number, &cuts.ledger, &cuts.huge);
                 cuts.parts_left.fetch_add(1, AcqRel);
                 let (keys, expiring) = cut.sizes.entry(number).or_default();
                 (*keys, *expiring) = (*keys + database.len(), *expiring + database.expiring().0);
@@ -126,6 +126,14 @@ impl<'a> Sweeper<'a> {
     /// Adds a step's worth of the cut's keys to `output`, which is empty.
     pub fn sweep(&self, output: &mut Vec<Saved>) -> Sweep {
         let cuts = &self.keyspace.cuts;
+        // Asked first, since a part may add a huge value just before it ends.
+        let is_swept = cuts.parts_left.load(Acquire) == 0;
+        if let Some(huge) = cuts.huge.take_next() {
+            output.push(huge);
+            return Sweep::Advanced;
+        } else if is_swept {
+            return Sweep::Finished;
+        }
         let flushed =
             if cuts.is_pressed() { Cuts::take_flushed_copies } else { Cuts::sweep_flushed };
         if flushed(cuts, output) {
@@ -137,11 +145,7 @@ impl<'a> Sweeper<'a> {
                 (shard % self.keyspace.shard_count(), self.keyspace.locks.guard());
             guard.try_add(shard) && cuts.sweep_shard(guard.shard_mut(shard), output)
         });
-        match advanced || cuts.sweep_flushed(output) {
-            true => Sweep::Advanced,
-            false if cuts.parts_left.load(Acquire) == 0 => Sweep::Finished,
-            false => Sweep::Busy,
-        }
+        if advanced || cuts.sweep_flushed(output) { Sweep::Advanced } else { Sweep::Busy }
     }
 
     /// The copies that writers may soon wait for, to a thread that is too busy to sweep.
@@ -160,6 +164,19 @@ impl<'a> Sweeper<'a> {
         output
     }
 
+    /// The loans whose trails writers may soon wait for.
+    pub(crate) fn pressing_loans(&self) -> Vec<Arc<Loan>> {
+        let cuts = &self.keyspace.cuts;
+        if cuts.is_pressed() { cuts.huge.loans() } else { Vec::new() }
+    }
+
+    /// Has small values count as huge, and the backlog of this cut be full sooner.
+    #[cfg(test)]
+    pub(crate) fn scale_down(&self, huge_bytes: usize, backlog_limit: usize) {
+        self.keyspace.cuts.ledger.copy_in_passing_max.store(huge_bytes, Relaxed);
+        self.keyspace.cuts.backlog_limit.store(backlog_limit, Relaxed);
+    }
+
     /// Stops the copying and releases the writers. The sweep must still be finished.
     pub fn abandon(&self) {
         self.keyspace.cuts.ledger.abandon();
@@ -173,6 +190,7 @@ impl<'a> Sweeper<'a> {
     /// Once the sweep has finished and all that it handed over is dropped.
     pub fn end(&self) {
         assert_eq!(self.keyspace.cuts.parts_left.load(Acquire), 0, "the sweep has finished");
+        self.keyspace.cuts.huge.clear();
         self.keyspace.cuts.is_open.store(self.keyspace.cuts.is_sealed.load(Relaxed), Release);
     }
 

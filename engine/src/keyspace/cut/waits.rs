@@ -22,21 +22,13 @@ impl SnapshotWaits<'_, '_> {
         cuts.is_sealed.load(Relaxed) || (self.db.guard.held().has_token() && cuts.is_backlog_full())
     }
 
-    /// Whether a command must wait before it reads or `writes` a key in a held shard.
-    pub fn stop_at_key(&mut self, key: &[u8], writes: bool) -> bool {
-        let key = self.db.key(key);
-        let Some(database) = self.db.database(key) else { return false };
-        let may_wait =
-            database.has_large_values() || (writes && self.db.keyspace.cuts.is_backlog_full());
-        let Some(handle) = may_wait.then(|| database.find(key)).flatten() else { return false };
-        let record = database.record(handle);
-        // A read changes a hash if it finds expired fields.
-        let changes = writes || database.field_deadline(record) < self.db.now;
-        if changes && self.db.keyspace.cuts.is_too_large_to_copy(database, record) {
-            // That puts it at the head of the sweep.
-            self.db.database_mut(key).preserve(handle);
-            return true;
+    /// Whether a write to a key in a held shard must wait.
+    pub fn stop_write_to(&self, key: &[u8]) -> bool {
+        self.db.keyspace.cuts.is_backlog_full() && {
+            let key = self.db.key(key);
+            self.db.database(key).is_some_and(|database| {
+                database.find(key).is_some_and(|it| database.adds_to_backlog(database.record(it)))
+            })
         }
-        writes && database.is_needed_as_it_is(record) && self.db.keyspace.cuts.is_backlog_full()
     }
 }

@@ -22,8 +22,6 @@ use crate::table::KeyHash;
 /// Keys in one step: enough to overlap their cache misses, few enough to hold a shard briefly.
 const STEP_KEYS: usize = 32;
 const STEP_FIELDS_PER_KEY: usize = 32;
-/// A database's timers may all be waiting for a snapshot, so a step tries a few.
-const DATABASES_TRIED: usize = 8;
 
 /// Expires keys and fields in held shards.
 pub struct Expirer<'d, 'a> {
@@ -72,16 +70,11 @@ impl Expirer<'_, '_> {
         }
         let now = self.db.now;
         let is_due = |summary: &Summary| summary.next_timer <= now;
-        for _ in 0..DATABASES_TRIED {
-            let overview = self.db.guard.shard_mut(shard).databases.overview();
-            // At random, so that no database waits behind a crowd in another.
-            let path = is_due(overview.total()).then(|| self.db.local.rng.random());
-            let Some(index) = path.and_then(|path| overview.find(path, is_due)) else { break };
-            if self.db.within(index, |db| Expirer { db }.expire_fired(shard)) {
-                return true;
-            }
-        }
-        false
+        let overview = self.db.guard.shard_mut(shard).databases.overview();
+        // At random, so that no database waits behind a crowd in another.
+        let path = is_due(overview.total()).then(|| self.db.local.rng.random());
+        let index = path.and_then(|path| overview.find(path, is_due));
+        index.is_some_and(|index| self.db.within(index, |db| Expirer { db }.expire_fired(shard)))
     }
 
     fn expire_fired(&mut self, shard: usize) -> bool {
@@ -98,16 +91,6 @@ impl Expirer<'_, '_> {
         for (handle, hash) in &mut batch {
             *hash = KeyHash::of(database.record(*handle).key());
             database.table().prefetch(*hash);
-        }
-        if self.db.keyspace.cuts.is_open() {
-            let database =
-                self.db.guard.shard(shard).database(self.db.index).expect("it has timers");
-            // The fields of a huge hash wait for the snapshot, as its writers do.
-            batch.retain(|&mut (handle, _)| {
-                let record = database.record(handle);
-                record.deadline() < now
-                    || !self.db.keyspace.cuts.is_too_large_to_copy(database, record)
-            });
         }
         let any = !batch.is_empty();
         let mut name = SmallVec::<[u8; 128]>::new();

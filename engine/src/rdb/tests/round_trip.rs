@@ -82,11 +82,10 @@ fn sets_too_long_to_pack_become_large_whatever_the_limits_allow() {
 }
 
 #[test]
-fn a_large_value_is_written_in_pieces_of_about_the_size_asked_for() {
+fn a_long_string_or_stream_is_written_in_pieces_of_about_the_size_asked_for() {
     let (rng, packing) = (&mut SmallRng::seed_from_u64(3), Packing::default());
-    let mut values = Kind::ALL.map(|kind| random_value(rng, kind, 3000, &packing));
-    values[0] = Value::string(&vec![7; 3 << 20]).into_owned();
-    for value in &values {
+    let string = Value::string(&vec![7; 3 << 20]).into_owned();
+    for value in &[string, random_value(rng, Kind::Stream, 3000, &packing)] {
         let pieces = in_pieces(entry(b"k", value), OPTIONS, 1000);
         assert!(pieces.len() > 8 && pieces.iter().all(|piece| piece.len() < 24_000));
         let whole = file_of(OPTIONS.version, |out| write_entry(out, entry(b"k", value), OPTIONS));

@@ -8,6 +8,7 @@ use super::{Due, Field};
 use crate::memory::{Handle, movable};
 use crate::table::{ByteMap, KeyHash};
 use crate::value::element::Element;
+use crate::value::trail::Trail;
 use crate::value::{Kind, Large, NEVER, ValueType};
 
 /// A map is full long before it has this many entries with timers.
@@ -71,6 +72,14 @@ impl Hash {
         split(self.fields.entry(entry).1).1
     }
 
+    /// Comes before a field is changed or removed.
+    #[inline]
+    fn keep(&self, hash: KeyHash, entry: Handle, trail: &mut Option<&mut Trail>) {
+        if let Some(trail) = trail {
+            trail.keep_hashed(hash, entry, self.field(self.fields.entry(entry)).into());
+        }
+    }
+
     /// Stores a field, in place of `old` if it has one. Without a `deadline` it keeps its own.
     #[inline]
     pub(super) fn put(
@@ -79,7 +88,9 @@ impl Hash {
         name: &[u8],
         value: &[u8],
         deadline: Option<u64>,
+        mut trail: Option<&mut Trail>,
     ) {
+        old.into_iter().for_each(|old| self.keep(hash, old, &mut trail));
         let mut position = old.and_then(|old| self.timer_of(old));
         if let Some(position) = position.take_if(|_| deadline == Some(NEVER)) {
             self.timers.remove(position, record_positions(&mut self.fields));
@@ -99,30 +110,40 @@ impl Hash {
             None if deadline != NEVER => self.timers.push(timer, placed),
             None => drop(placed),
         }
-        self.compact();
+        trail.iter_mut().for_each(|trail| trail.note_written(entry));
+        self.compact(trail);
     }
 
     /// Changes only the deadline, if the field had one and still will. Says whether it did.
-    pub(super) fn retime(&mut self, entry: Handle, deadline: u64) -> bool {
+    pub(super) fn retime(
+        &mut self,
+        (hash, entry): (KeyHash, Handle),
+        deadline: u64,
+        mut trail: Option<&mut Trail>,
+    ) -> bool {
         let Some(position) = self.timer_of(entry).filter(|_| deadline != NEVER) else {
             return false;
         };
+        self.keep(hash, entry, &mut trail);
+        trail.into_iter().for_each(|trail| trail.note_written(entry));
         let placed = record_positions(&mut self.fields);
         self.timers.replace(position, Timer { deadline, entry }, placed);
         true
     }
 
-    pub(super) fn remove(&mut self, hash: KeyHash, entry: Handle) {
+    pub(super) fn remove(&mut self, hash: KeyHash, entry: Handle, mut trail: Option<&mut Trail>) {
+        self.keep(hash, entry, &mut trail);
         if let Some(position) = self.timer_of(entry) {
             self.timers.remove(position, record_positions(&mut self.fields));
         }
         self.fields.remove(hash, entry);
-        self.compact();
+        self.compact(trail);
     }
 
     #[inline]
-    fn compact(&mut self) {
-        self.fields.compact(|arena, _, entry| {
+    fn compact(&mut self, mut trail: Option<&mut Trail>) {
+        self.fields.compact(|arena, old, entry| {
+            trail.iter_mut().for_each(|trail| trail.note_moved(old, entry));
             if let (_, Some(position)) = split(ByteMap::entry_in(arena, entry).1) {
                 self.timers.repoint(position, entry);
             }
@@ -158,6 +179,10 @@ impl Large for Hash {
     #[inline]
     fn prefetch(&self, member: KeyHash, entry: bool) {
         self.fields.prefetch_search(member, entry);
+    }
+
+    fn keep_next(&self, trail: &mut Trail) {
+        trail.keep_next_hashed(&self.fields, |entry| self.field(self.fields.entry(entry)).into());
     }
 
     fn validate(&self) {

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 use super::element::Element;
 use super::lookahead::Mapped;
 use super::rows::{self, Place, Rows};
+use super::trail::{Member, Trail};
 use super::{Editor, NEVER, View};
 use crate::memory::Handle;
 use crate::table::{ByteMap, KeyHash};
@@ -52,6 +53,13 @@ impl Field<'_> {
             Due::At(deadline) => deadline,
             Due::With(timer) => timer.deadline,
         }
+    }
+}
+
+impl<'a> From<Field<'a>> for Member<'a> {
+    #[inline]
+    fn from(field: Field<'a>) -> Self {
+        Self::Field(field.name, field.value, Some(field.deadline()).filter(|&it| it != NEVER))
     }
 }
 
@@ -226,13 +234,15 @@ impl Editor<'_, Hash> {
                 (hash, self.make_large().fields.find(hash, slot.name))
             }
         };
-        self.changed_large().put(entry, slot.name, &value.text(), deadline);
+        let (large, trail) = self.changed_large();
+        large.put(entry, slot.name, &value.text(), deadline, trail);
     }
 
     /// Changes the deadline of a field that exists; `NEVER` takes it away.
     pub fn set_deadline(&mut self, slot: Slot, deadline: u64) {
-        if let Spot::Entry(_, Some(entry)) = slot.spot
-            && self.changed_large().retime(entry, deadline)
+        if let Spot::Entry(hash, Some(entry)) = slot.spot
+            && let (large, trail) = self.changed_large()
+            && large.retime((hash, entry), deadline, trail)
         {
             return self.note_field(slot.name);
         }
@@ -250,7 +260,10 @@ impl Editor<'_, Hash> {
     pub fn remove(&mut self, slot: Slot) -> bool {
         match slot.spot {
             Spot::Row(_, Some(place)) => self.remove_rows(place, 1),
-            Spot::Entry(hash, Some(entry)) => self.changed_large().remove(hash, entry),
+            Spot::Entry(hash, Some(entry)) => {
+                let (large, trail) = self.changed_large();
+                large.remove(hash, entry, trail);
+            }
             _ => return false,
         }
         self.note_field(slot.name);
@@ -280,10 +293,10 @@ impl Editor<'_, Hash> {
             return removed;
         }
         while removed < most && self.view().earliest_deadline() < now {
-            let entry = self.changed_large().timers.get(0).entry;
+            let entry = self.changed_large().0.timers.get(0).entry;
             self.note_field_at(bytemuck::cast(entry));
-            let hash = self.changed_large();
-            hash.remove(KeyHash::of(hash.fields.entry(entry).0), entry);
+            let (hash, trail) = self.changed_large();
+            hash.remove(KeyHash::of(hash.fields.entry(entry).0), entry, trail);
             removed += 1;
         }
         removed
@@ -304,9 +317,9 @@ impl Editor<'_, Hash> {
     }
 
     #[inline]
-    fn changed_large(&mut self) -> &mut Hash {
+    fn changed_large(&mut self) -> (&mut Hash, Option<&mut Trail>) {
         self.mark_changed();
-        self.large_mut().expect("the hash is large")
+        self.large_and_trail().expect("the hash is large")
     }
 
     #[cold]
@@ -315,7 +328,7 @@ impl Editor<'_, Hash> {
         let mut hash = Hash { fields, ..Hash::default() };
         for field in self.view().iter() {
             let (name, value) = (field.name.text(), field.value.text());
-            hash.put((KeyHash::of(&name), None), &name, &value, Some(field.deadline()));
+            hash.put((KeyHash::of(&name), None), &name, &value, Some(field.deadline()), None);
         }
         self.set_large(hash)
     }

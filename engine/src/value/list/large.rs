@@ -12,6 +12,7 @@ use super::limit::Limit;
 use super::run::{End, Item, Run};
 use crate::memory::{Array, Block, movable, prefetch};
 use crate::table::KeyHash;
+use crate::value::trail::Trail;
 use crate::value::{Kind, Large, ValueType};
 
 /// A chunk that grows leaves room for this fraction of the whole list.
@@ -144,6 +145,33 @@ impl List {
             count -= chunk.len();
             self.replace(at..at + 1, []);
         }
+    }
+
+    /// Keeps what the snapshot is still owed of the chunk that holds `index`.
+    pub(super) fn keep(&self, index: usize, trail: &mut Trail) {
+        let (at, within) = self.locate(index);
+        self.chunks[at].keep(index - within, trail);
+    }
+
+    /// As `trim`, while a snapshot is reading the list. Whole chunks pass to that uncopied.
+    #[inline(never)]
+    pub(super) fn trim_into(&mut self, end: End, mut count: usize, trail: &mut Trail) {
+        while count > 0 {
+            let at = self.chunk_at(end);
+            let len = self.chunks[at].len();
+            let start = if end == End::Front { 0 } else { self.len - len };
+            if count < len {
+                self.chunks[at].keep(start, trail);
+                self.trim(end, count);
+            } else {
+                self.take(at).expect("it has the chunk").bequeath(start, trail);
+            }
+            if end == End::Front {
+                trail.stretches.shift_all(-(count.min(len) as isize));
+            }
+            count = count.saturating_sub(len);
+        }
+        self.shrink_deque();
     }
 
     /// Puts `item` at `index`, in place of `replaced` (0 or 1) elements.
@@ -307,6 +335,10 @@ impl Large for List {
                 None => {}
             }
         }
+    }
+
+    fn keep_next(&self, trail: &mut Trail) {
+        trail.stretches.first_index().into_iter().for_each(|index| self.keep(index, trail));
     }
 
     fn validate(&self) {

@@ -8,11 +8,13 @@ mod builder;
 mod chunk;
 mod large;
 mod limit;
+mod owed;
 mod run;
 
 use std::ops::Range;
 
 use super::element::Element;
+use super::trail::Trail;
 use super::{Editor, View};
 pub use builder::ListBuilder;
 use chunk::Chunk;
@@ -132,6 +134,16 @@ trait Items<'t>: DoubleEndedIterator<Item = Item<'t>> + ExactSizeIterator + Clon
 
 impl<'t, I: DoubleEndedIterator<Item = Item<'t>> + ExactSizeIterator + Clone> Items<'t> for I {}
 
+/// Comes before the removal of up to `most` elements that equal `text`, counting from `end`.
+#[cold]
+fn keep_equal(list: &List, (text, end, most): (&[u8], End, usize), trail: &mut Trail) {
+    let mut doomed: Vec<_> =
+        View::Large(list).positions(text, end, usize::MAX).take(most).collect();
+    doomed.sort_unstable();
+    doomed.iter().for_each(|&index| list.keep(index, trail));
+    trail.stretches.shift(|start| -(doomed.partition_point(|&index| index < start) as isize));
+}
+
 impl Editor<'_, List> {
     #[inline]
     pub fn push(&mut self, end: End, text: &[u8]) {
@@ -156,7 +168,10 @@ impl Editor<'_, List> {
         };
         if !stays_packed {
             let mut coming: usize = items.clone().map(Item::bytes).sum();
-            self.edit_large(|list, limit| {
+            self.edit_large(|list, limit, trail| {
+                if let (End::Front, Some(trail)) = (end, trail) {
+                    trail.stretches.shift_all(items.len() as isize);
+                }
                 for item in items {
                     coming -= item.bytes();
                     list.push(end, item, coming, limit);
@@ -170,7 +185,10 @@ impl Editor<'_, List> {
     pub fn trim(&mut self, end: End, count: usize) {
         let start = if end == End::Front { 0 } else { self.view().len() - count };
         if !self.splice_packed(start..start + count, std::iter::empty()) {
-            self.edit_large(|list, _| list.trim(end, count));
+            self.edit_large(|list, _, trail| match trail {
+                None => list.trim(end, count),
+                Some(trail) => list.trim_into(end, count, trail),
+            });
         }
     }
 
@@ -185,7 +203,15 @@ impl Editor<'_, List> {
 
     fn put(&mut self, index: usize, replaced: usize, item: Item) {
         if !self.splice_packed(index..index + replaced, std::iter::once(item)) {
-            self.edit_large(|list, limit| list.splice(index, replaced, item, limit));
+            self.edit_large(|list, limit, trail| {
+                if let Some(trail) = trail {
+                    list.keep(index, trail);
+                    if replaced == 0 {
+                        trail.stretches.shift(|start| (start > index).into());
+                    }
+                }
+                list.splice(index, replaced, item, limit);
+            });
         }
     }
 
@@ -201,7 +227,9 @@ impl Editor<'_, List> {
             }
             View::Large(_) => {
                 let limit = Limit::of(self.packing);
-                if self.large_mut().is_some_and(|list| list.remove(item, end, most, limit) > 0) {
+                let (list, trail) = self.large_and_trail().expect("the list is large");
+                trail.into_iter().for_each(|trail| keep_equal(list, (text, end, most), trail));
+                if list.remove(item, end, most, limit) > 0 {
                     self.settle_large(limit);
                 }
             }
@@ -241,12 +269,13 @@ impl Editor<'_, List> {
 
     /// Edits the large form, which a packed list first takes.
     #[inline]
-    fn edit_large(&mut self, edit: impl FnOnce(&mut List, Limit)) {
+    fn edit_large(&mut self, edit: impl FnOnce(&mut List, Limit, Option<&mut Trail>)) {
         if let View::Packed(bytes) = self.view() {
             self.set_large(List::of(unpack(bytes)));
         }
         let limit = Limit::of(self.packing);
-        edit(self.large_mut().expect("it was made large"), limit);
+        let (list, trail) = self.large_and_trail().expect("it was made large");
+        edit(list, limit, trail);
         self.settle_large(limit);
     }
 

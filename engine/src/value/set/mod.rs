@@ -11,6 +11,7 @@ use rand::rngs::SmallRng;
 use super::element::{Element, Text};
 use super::lookahead::{Mapped, in_batches};
 use super::rows::{self, Rows};
+use super::trail::{Member, Trail};
 use super::{Editor, Kind, Large, ValueType, View};
 use crate::memory::{Handle, movable};
 use crate::table::{BATCH, ByteMap, KeyHash};
@@ -25,14 +26,16 @@ pub struct Set {
 movable!(Set { members });
 
 impl Set {
+    /// Gives the member's entry, if that is new.
     #[inline]
-    fn insert(&mut self, member: &[u8]) -> bool {
+    fn insert(&mut self, member: &[u8]) -> Option<Handle> {
         let hash = KeyHash::of(member);
-        let is_new = self.members.find(hash, member).is_none();
-        if is_new {
-            self.members.insert(hash, member, 0);
-        }
-        is_new
+        self.members.find(hash, member).is_none().then(|| self.members.insert(hash, member, 0).0)
+    }
+
+    #[inline]
+    fn member(&self, entry: Handle) -> Member<'_> {
+        Member::Plain(Element::Bytes(self.members.entry(entry).0))
     }
 }
 
@@ -77,6 +80,10 @@ impl Large for Set {
     #[inline]
     fn prefetch(&self, member: KeyHash, entry: bool) {
         self.members.prefetch_search(member, entry);
+    }
+
+    fn keep_next(&self, trail: &mut Trail) {
+        trail.keep_next_hashed(&self.members, |entry| self.member(entry));
     }
 
     fn validate(&self) {
@@ -232,12 +239,13 @@ impl Editor<'_, Set> {
     /// Says whether the member is new.
     #[inline]
     pub fn insert(&mut self, member: Element) -> bool {
-        let Some(set) = self.large_mut() else { return self.insert_packed(member.to_store()) };
-        let is_new = set.insert(&member.text());
-        if is_new {
-            self.mark_changed();
-        }
-        is_new
+        let Some((set, trail)) = self.large_and_trail() else {
+            return self.insert_packed(member.to_store());
+        };
+        let Some(entry) = set.insert(&member.text()) else { return false };
+        trail.into_iter().for_each(|trail| trail.note_written(entry));
+        self.mark_changed();
+        true
     }
 
     fn insert_packed(&mut self, member: Element) -> bool {
@@ -320,9 +328,10 @@ impl Editor<'_, Set> {
 
     #[inline]
     fn remove_entry(&mut self, hash: KeyHash, entry: Handle) {
-        let members = &mut self.large_mut().expect("the set is large").members;
-        members.remove(hash, entry);
-        members.compact(|_, _, _| {});
+        let (set, mut trail) = self.large_and_trail().expect("the set is large");
+        trail.iter_mut().for_each(|trail| trail.keep_hashed(hash, entry, set.member(entry)));
+        set.members.remove(hash, entry);
+        set.members.compact(|_, old, new| trail.iter_mut().for_each(|it| it.note_moved(old, new)));
         self.mark_changed();
     }
 

@@ -12,6 +12,8 @@ use super::node::{Key, Keys, WIDTH_MAX};
 use super::tree::Tree;
 use crate::memory::{Handle, movable};
 use crate::table::{ByteMap, KeyHash};
+use crate::value::element::Element;
+use crate::value::trail::{Member, Trail};
 use crate::value::{Kind, Large, ValueType};
 
 #[derive(Clone, Default)]
@@ -96,9 +98,25 @@ impl SortedSet {
         runs.flatten()
     }
 
+    /// Comes before a member is changed or removed.
+    #[inline(never)]
+    fn keep(&self, Key { score, handle }: Key, trail: &mut Trail) {
+        let member = self.member(handle);
+        if trail.lowest_passed.as_ref().is_none_or(|it| (score, member) < (it.0, &it.1[..])) {
+            trail.keep(handle, Member::Scored(Element::Bytes(member), score));
+        }
+    }
+
     /// Adds a member that is absent.
-    pub(super) fn insert(&mut self, hash: KeyHash, member: &[u8], score: f64) {
-        self.insert_at(self.place_for(member, score), hash, member, score);
+    pub(super) fn insert(
+        &mut self,
+        hash: KeyHash,
+        member: &[u8],
+        score: f64,
+        trail: Option<&mut Trail>,
+    ) {
+        let handle = self.insert_at(self.place_for(member, score), hash, member, score);
+        trail.into_iter().for_each(|trail| trail.note_written(handle));
     }
 
     /// Adds a member that sorts after all the others.
@@ -106,13 +124,24 @@ impl SortedSet {
         self.insert_at(self.map.len(), KeyHash::of(member), member, score);
     }
 
-    fn insert_at(&mut self, rank: usize, hash: KeyHash, member: &[u8], score: f64) {
+    fn insert_at(&mut self, rank: usize, hash: KeyHash, member: &[u8], score: f64) -> Handle {
         let (handle, value) = self.map.insert(hash, member, size_of::<f64>());
         value.copy_from_slice(&score.to_le_bytes());
         self.order.insert(rank, Key { score, handle });
+        handle
     }
 
-    pub(super) fn rescore(&mut self, old: Key, member: &[u8], score: f64) {
+    pub(super) fn rescore(
+        &mut self,
+        old: Key,
+        member: &[u8],
+        score: f64,
+        trail: Option<&mut Trail>,
+    ) {
+        if let Some(trail) = trail {
+            self.keep(old, trail);
+            trail.note_written(old.handle);
+        }
         let (from, place) = (self.rank_of(old), self.place_for(member, score));
         let (to, key) = (place - usize::from(place > from), Key { score, ..old });
         if to == from {
@@ -124,17 +153,21 @@ impl SortedSet {
         self.map.value_mut(old.handle).copy_from_slice(&score.to_le_bytes());
     }
 
-    pub(super) fn remove(&mut self, hash: KeyHash, key: Key) {
+    pub(super) fn remove(&mut self, hash: KeyHash, key: Key, mut trail: Option<&mut Trail>) {
+        trail.iter_mut().for_each(|trail| self.keep(key, trail));
         self.order.remove(self.rank_of(key));
         self.map.remove(hash, key.handle);
-        self.compact();
+        self.compact(trail);
     }
 
     /// Works a leaf at a time, so that the cache misses of its members overlap.
-    pub(super) fn remove_ranks(&mut self, mut ranks: Range<usize>) {
+    pub(super) fn remove_ranks(&mut self, mut ranks: Range<usize>, mut trail: Option<&mut Trail>) {
         let mut doomed = SmallVec::<[(KeyHash, Handle); WIDTH_MAX]>::new();
         while !ranks.is_empty() {
             let (leaf, run) = self.load_run(ranks.end - 1, &ranks);
+            if let Some(trail) = &mut trail {
+                run.clone().rev().for_each(|index| self.keep(leaf.get(index), trail));
+            }
             for &handle in &leaf.handles()[run] {
                 let hash = KeyHash::of(self.member(handle));
                 self.map.prefetch_bucket(hash);
@@ -145,12 +178,13 @@ impl SortedSet {
                 self.order.remove(ranks.end);
                 self.map.remove(hash, handle);
             }
-            self.compact();
+            self.compact(trail.as_deref_mut());
         }
     }
 
-    fn compact(&mut self) {
+    fn compact(&mut self, mut trail: Option<&mut Trail>) {
         self.map.compact(|arena, old, new| {
+            trail.iter_mut().for_each(|trail| trail.note_moved(old, new));
             let score = decode(ByteMap::entry_in(arena, new)).1;
             let member_of = |handle| ByteMap::entry_in(arena, handle).0;
             let rank = rank_in(&self.order, Key { score, handle: old }, member_of);
@@ -181,19 +215,25 @@ pub struct Members<'a> {
     run: Range<usize>,
 }
 
-impl<'a> Iterator for Members<'a> {
-    type Item = (&'a [u8], f64);
-
+impl Members<'_> {
     #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
+    fn next_key(&mut self) -> Option<Key> {
         if self.run.is_empty() {
             let rank = self.direction.next(&mut self.ranks.clone())?;
             let (leaf, run) = self.set.load_run(rank, &self.ranks);
             self.ranks = self.direction.window(self.ranks.clone(), run.len(), usize::MAX);
             (self.leaf, self.run) = (Some(leaf), run);
         }
-        let key = self.leaf?.get(self.direction.next(&mut self.run)?);
-        Some((self.set.member(key.handle), key.score))
+        Some(self.leaf?.get(self.direction.next(&mut self.run)?))
+    }
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (&'a [u8], f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_key().map(|key| (self.set.member(key.handle), key.score))
     }
 }
 
@@ -224,6 +264,21 @@ impl Large for SortedSet {
 
     fn prefetch(&self, member: KeyHash, entry: bool) {
         self.map.prefetch_search(member, entry);
+    }
+
+    /// Highest first, which is the order that Redis loads fastest.
+    fn keep_next(&self, trail: &mut Trail) {
+        let passed = trail.lowest_passed.as_ref();
+        let end = passed.map_or(self.map.len(), |(score, member)| self.place_for(member, *score));
+        assert!(end > 0, "every member was kept or has been walked");
+        let mut members = self.range(end.saturating_sub(trail.step)..end, Direction::Descending);
+        let kept = std::iter::from_fn(|| members.next_key()).inspect(|key| {
+            trail.keep(
+                key.handle,
+                Member::Scored(Element::Bytes(self.member(key.handle)), key.score),
+            );
+        });
+        trail.lowest_passed = kept.last().map(|key| (key.score, self.member(key.handle).to_vec()));
     }
 
     fn validate(&self) {

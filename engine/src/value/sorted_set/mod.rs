@@ -277,12 +277,16 @@ impl Editor<'_, SortedSet> {
     /// The score must not be NaN.
     #[inline]
     pub fn put(&mut self, member: &[u8], decide: impl FnOnce(Option<f64>) -> Option<f64>) {
-        let Some(set) = self.large_mut() else { return self.put_packed(member, decide) };
+        let Some((set, trail)) = self.large_and_trail() else {
+            return self.put_packed(member, decide);
+        };
         let hash = KeyHash::of(member);
         let old = set.find(hash, member);
         match (old, decide(old.map(|old| old.score))) {
-            (Some(old), Some(score)) if score != old.score => set.rescore(old, member, score),
-            (None, Some(score)) => set.insert(hash, member, score),
+            (Some(old), Some(score)) if score != old.score => {
+                set.rescore(old, member, score, trail)
+            }
+            (None, Some(score)) => set.insert(hash, member, score, trail),
             _ => return,
         }
         self.mark_changed();
@@ -323,10 +327,10 @@ impl Editor<'_, SortedSet> {
     /// Says whether the member was there.
     #[inline]
     pub fn remove(&mut self, member: &[u8]) -> bool {
-        if let Some(set) = self.large_mut() {
+        if let Some((set, trail)) = self.large_and_trail() {
             let hash = KeyHash::of(member);
             let Some(key) = set.find(hash, member) else { return false };
-            set.remove(hash, key);
+            set.remove(hash, key, trail);
             self.mark_changed();
         } else {
             let set = self.packed();
@@ -344,8 +348,8 @@ impl Editor<'_, SortedSet> {
         if ranks.len() == self.view().len() {
             // The keyspace then frees a large set whole, in the background.
             self.set_packed(&[]);
-        } else if let Some(set) = self.large_mut() {
-            set.remove_ranks(ranks);
+        } else if let Some((set, trail)) = self.large_and_trail() {
+            set.remove_ranks(ranks, trail);
             self.mark_changed();
         } else {
             let set = self.packed();

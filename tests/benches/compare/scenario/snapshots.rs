@@ -8,7 +8,7 @@ use std::{fs, thread};
 use ebbcache_tests::{Client, Frame, Product, Server, wait_until};
 
 use super::Scenario;
-use super::watch::{settle, with_bystander};
+use super::watch::{settle, with_bystander, with_timed};
 use crate::failure::{Result, command, ensure};
 use crate::report::{Figure, Unit};
 use crate::rig::Rig;
@@ -28,6 +28,15 @@ const MIXED: Data = (
 /// These are written twice.
 pub const FEWER_STRINGS: Data = (STRINGS.0, STRINGS.1, 2_000_000);
 const HUGE_SET: Data = ("huge-set", "SADD big 10*(member{i}{seq})", 200_000);
+/// Each with a write to one of its 3M members.
+const HUGE_VALUES: [(Data, &str); 3] = [
+    (
+        ("huge-sorted-set", "ZADD big 10*({10000..99999} m{i}{seq})", 300_000),
+        "ZINCRBY big 1 m0{any}",
+    ),
+    (("huge-hash", "HSET big 10*(f{i}{seq} {100..999})", 300_000), "HINCRBY big f0{any} 1"),
+    (("huge-list", "RPUSH big 10*(item{i}{seq})", 300_000), "LMOVE big big RIGHT LEFT"),
+];
 
 pub fn scenarios() -> Vec<Scenario> {
     let times = [STRINGS, MIXED].map(|data| {
@@ -39,8 +48,13 @@ pub fn scenarios() -> Vec<Scenario> {
         let measure = move |rig: &Rig, product| longest_wait(rig, product, data);
         Scenario::new(format!("snapshot/bystander-{}", data.0), Unit::MILLISECONDS, measure)
     });
+    let writers = HUGE_VALUES.map(|(data, write)| {
+        let rows = [(": wait", Unit::MILLISECONDS), (": peak memory", Unit::TIMES)];
+        let measure = move |rig: &Rig, product| writers_of(rig, product, data, write);
+        Scenario::with_rows(format!("snapshot/writer-{}", data.0), rows, measure)
+    });
     let memory = Scenario::new("snapshot/peak-memory", Unit::TIMES, peak_memory);
-    times.into_iter().chain(waits).chain([memory]).collect()
+    times.into_iter().chain(waits).chain(writers).chain([memory]).collect()
 }
 
 pub fn filled(rig: &Rig, product: Product, (_, script, count): Data) -> Result<Server> {
@@ -87,6 +101,18 @@ pub fn await_save(client: &mut Client) -> Result<()> {
 fn longest_wait(rig: &Rig, product: Product, data: Data) -> Result<Figure> {
     let server = filled(rig, product, data)?;
     Ok(with_bystander(&server, || save_while_overwriting(rig, &server, data))?.1.longest_ms())
+}
+
+/// Runs `BGSAVE` twice while `write` is sent at full speed. The first time another client sends it
+/// too, a millisecond after each reply, and the second time memory is sampled, which takes a core.
+fn writers_of(rig: &Rig, product: Product, data: Data, write: &'static str) -> Result<[Figure; 2]> {
+    let server = filled(rig, product, data)?;
+    let save = || save_while_overwriting(rig, &server, (data.0, write, data.2));
+    let timed = move |client: &mut Client, turn| {
+        client.call(write.replace("{any}", &format!("{turn:010}")));
+    };
+    let ((), waits) = with_timed(&server, timed, save)?;
+    Ok([waits.longest_ms(), peak_growth(&server, save)?])
 }
 
 fn peak_memory(rig: &Rig, product: Product) -> Result<Figure> {

@@ -60,7 +60,7 @@ pub fn with_bystander<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> R
 /// As `with_bystander`, for any request. It is told how many came before.
 pub fn with_timed<T>(
     server: &Server,
-    request: fn(&mut Client, usize),
+    request: impl Fn(&mut Client, usize) + Send + 'static,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<(T, Waits)> {
     let mut client = server.client();
