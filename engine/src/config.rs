@@ -5,8 +5,14 @@ use bitflags::bitflags;
 use crate::setting::{INT, LONG, MIB, Negated, OneOf, YesNo, decimal, live, size};
 use crate::settings;
 
-const SEPARATORS: [(&str, u8); 5] =
-    [(":", b':'), ("/", b'/'), (".", b'.'), ("_", b'_'), ("-", b'-')];
+const SEPARATORS: [(&str, Option<u8>); 6] = [
+    ("auto", None),
+    (":", Some(b':')),
+    ("/", Some(b'/')),
+    (".", Some(b'.')),
+    ("_", Some(b'_')),
+    ("-", Some(b'-')),
+];
 
 settings! {
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,13 +72,20 @@ impl Config {
 }
 
 settings! {
-    /// A key's prefix ends with the `depth`-th `separator`, or the last if it has fewer.
+    /// How keys are grouped: by the families that their names show, unless either field is set.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct PrefixRule {
-        /// The character that ends a key's prefix.
-        pub separator: u8 = b':' => live("insight-prefix-separator", OneOf(&SEPARATORS));
-        /// The separators that a prefix takes in.
-        pub depth: usize = 1 => live("insight-prefix-depth", decimal(1..=8));
+        /// Groups keys by a prefix that ends with this character, instead of finding families.
+        pub separator: Option<u8> = None => live("insight-prefix-separator", OneOf(&SEPARATORS));
+        /// Unless 0, groups keys by a prefix with this many separators, instead of finding families.
+        pub depth: usize = 0 => live("insight-prefix-depth", decimal(0..=8));
+    }
+}
+
+impl PrefixRule {
+    /// The separator that ends a fixed prefix, and how many of them it takes in at most.
+    pub fn fixed(self) -> Option<(u8, usize)> {
+        (self != Self::default()).then(|| (self.separator.unwrap_or(b':'), self.depth.max(1)))
     }
 }
 
@@ -166,6 +179,10 @@ impl Policy {
         ("allkeys-adaptive", Self::AllKeys(Ranking::Adaptive)),
         ("noeviction", Self::NoEviction),
     ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, it)| *it == self).expect("a policy is set by its name").0
+    }
 
     pub fn ranking(self) -> Option<Ranking> {
         match self {

@@ -158,6 +158,8 @@ pub enum Count {
     ExpiredKeys,
     ExpiredFields,
     EvictedKeys,
+    /// By commands, while `insight` is on, other than in a large flush.
+    DeletedKeys,
     Changes,
     CompactedPages,
     Compressions,

@@ -26,7 +26,7 @@ use crate::scripting::adopt_library;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshots::Folder;
-use crate::{commands, huge_pages, metrics, worker};
+use crate::{commands, conditions, huge_pages, metrics, opening, worker};
 
 /// Scripts recurse on a worker's stack.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -133,6 +133,7 @@ async fn start(
     huge_pages::allow(server.settings().engine.huge_pages);
     tokio::spawn(memory::keep_within_bounds(server));
     replica::role::restore(server)?;
+    opening::log(server);
     let mut loading = server.snapshots.start_loading(|code| adopt_library(server, code))?;
     if loading.is_none() {
         replica::guard::begin_empty(server);
@@ -154,6 +155,7 @@ async fn start(
         tokio::spawn(metrics::accept_scrapers(server, socket));
     }
     tokio::spawn(server.history.keep(|| read_usage(server)));
+    tokio::spawn(conditions::watch(server));
     tokio::spawn(server.snapshots.tend());
     tokio::spawn(server.oversight.pause.end_when_due());
     if let Some(load) = &mut loading {

@@ -16,6 +16,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::spawn_local;
 
 use crate::client::{Client, Endpoints};
+use crate::conditions::Throttle;
 use crate::connection::{self, tls};
 use crate::server::Server;
 use crate::settings::Settings;
@@ -121,7 +122,8 @@ impl Listener {
                 Ok(connection) => return connection,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
+                    static FAILURES: Throttle = Throttle::new();
+                    FAILURES.warn(format_args!("cannot accept a connection: {error}"));
                     tokio::time::sleep(ACCEPT_PAUSE).await;
                 }
             }
@@ -151,6 +153,9 @@ pub async fn accept_clients(
         match admit(server, &socket, peer) {
             Ok(Ok(client)) => _ = workers[client.worker].send(arrival(socket, client)),
             Ok(Err(refusal)) => {
+                if refusal == TOO_MANY {
+                    server.refusals.connection.note(server.circumstances());
+                }
                 let count = server.connections_rejected.fetch_add(1, Relaxed) as usize;
                 if !is_tls {
                     _ = socket.write_all(refusal.as_bytes());

@@ -148,7 +148,7 @@ test("under load", async (t) => {
       sees(page, "#throughput .figure", /^[1-9]/),
       sees(page, "#memory .figure", /([5-9]\d|100)% of 4 MiB/),
       sees(page, "#expiry .figure", /\d m?s/),
-      sees(page, "#prefixes td", "user:"),
+      sees(page, "#prefixes td", "user:*"),
       sees(page, "#hot-keys td", "WWW…"),
       sees(page, "#hot-keys td", "onerror"),
     ];

@@ -39,6 +39,33 @@ pub struct Forecast {
     pub never_read_ratio: Option<f64>,
 }
 
+/// Counts since the start that never fade. The difference of two tells of the time between them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trail {
+    /// What each size hit beyond the miniature of the real size.
+    pub gains: [f64; SIZES],
+    /// How many times over each size has been filled in the present simulation. Before it has been
+    /// filled once, a size hits less than it will.
+    pub turnovers: [f64; SIZES],
+    /// The keys that each followed one stands for, or 0 while there is no simulation.
+    pub weight: f64,
+    /// Keys lost in flushes that took a good part of all.
+    pub flushed_keys: u64,
+    /// Times that keys were replaced with no record of which: by `SWAPDB`, or a loss of slots.
+    pub upheavals: u64,
+}
+
+/// The hit ratio at each size.
+pub fn predict(hits: f64, reads: f64, gains: [f64; SIZES]) -> [f64; SIZES] {
+    let mut ratios = gains.map(|gain| ((hits + gain) / reads).clamp(0.0, 1.0));
+    // Sampling noise must not make more memory look worse.
+    for step in 1..=REAL_SIZE {
+        ratios[REAL_SIZE - step] = ratios[REAL_SIZE - step].min(ratios[REAL_SIZE - step + 1]);
+        ratios[REAL_SIZE + step] = ratios[REAL_SIZE + step].max(ratios[REAL_SIZE + step - 1]);
+    }
+    ratios
+}
+
 /// Sums in which the recent past weighs most.
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -73,6 +100,8 @@ pub struct Forecaster {
     fresh: Tally,
     aged: (Reads, u64),
     evicted_age_ms: Distribution,
+    /// But for what the simulation knows.
+    trail: Trail,
 }
 
 /// The settings that a simulation is made for.
@@ -123,6 +152,20 @@ impl Forecaster {
         self.simulation = None;
     }
 
+    pub fn note_flush(&mut self, keys: usize) {
+        self.trail.flushed_keys += keys as u64;
+    }
+
+    pub fn note_upheaval(&mut self) {
+        self.trail.upheavals += 1;
+        self.stop();
+    }
+
+    pub fn trail(&self) -> Trail {
+        let Some(simulation) = &self.simulation else { return self.trail };
+        Trail { turnovers: simulation.turnovers(), weight: simulation.weight(), ..self.trail }
+    }
+
     /// True once for each shard, whose followed keys must then be given to `adopt`.
     #[inline]
     pub fn meets(&mut self, shard: usize) -> bool {
@@ -149,8 +192,10 @@ impl Forecaster {
         let Some(simulation) = self.simulation(found, now) else { return };
         let (hits, weight) = (simulation.read(id, found), simulation.weight());
         if hits != [hits[REAL_SIZE]; SIZES] {
-            for (gain, hit) in self.fresh.gains.iter_mut().zip(hits) {
-                *gain += weight * (f64::from(hit) - f64::from(hits[REAL_SIZE]));
+            for (size, hit) in hits.into_iter().enumerate() {
+                let gain = weight * (f64::from(hit) - f64::from(hits[REAL_SIZE]));
+                self.fresh.gains[size] += gain;
+                self.trail.gains[size] += gain;
             }
         }
     }
@@ -205,12 +250,7 @@ impl Forecaster {
 
     pub fn forecast(&self) -> Forecast {
         let Tally { reads, hits, gains, evicted, never_read } = self.past;
-        let mut ratios = gains.map(|gain| ((hits + gain) / reads).clamp(0.0, 1.0));
-        // Sampling noise must not make more memory look worse.
-        for step in 1..=REAL_SIZE {
-            ratios[REAL_SIZE - step] = ratios[REAL_SIZE - step].min(ratios[REAL_SIZE - step + 1]);
-            ratios[REAL_SIZE + step] = ratios[REAL_SIZE + step].max(ratios[REAL_SIZE + step - 1]);
-        }
+        let ratios = predict(hits, reads, gains);
         let is_known = |size| reads >= 0.5 && (size >= REAL_SIZE || self.config.maxmemory > 0);
         Forecast {
             hit_ratios: std::array::from_fn(|size| is_known(size).then_some(ratios[size])),

@@ -12,13 +12,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam::atomic::AtomicCell;
 use rand::RngExt;
 use rand::rngs::SmallRng;
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::names::kind_of;
 use super::{Departures, KeyId, MissReason};
 use crate::table::KeyHash;
 
 const FAMILIES: usize = 1 << u8::BITS;
-const STEM_LEN_MAX: usize = 48;
 /// Few, so that estimates follow a change at once; the noise averages out in the totals.
 const HISTORY_LEN: u32 = 4;
 const RECENT_LEN: usize = 32;
@@ -110,14 +109,8 @@ impl Default for Precedents {
     }
 }
 
-/// What a name has in common with others of its kind: up to the last colon before any digit.
-fn stem(name: &[u8]) -> &[u8] {
-    let len = name.iter().take(STEM_LEN_MAX).take_while(|byte| !byte.is_ascii_digit()).count();
-    &name[..memchr::memrchr(b':', &name[..len]).unwrap_or(len)]
-}
-
 fn family_of(name: &[u8]) -> u8 {
-    xxh3_64(stem(name)) as u8
+    kind_of(name) as u8
 }
 
 impl Precedents {

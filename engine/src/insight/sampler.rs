@@ -7,21 +7,26 @@ use super::{KeyId, MissReason, Stored};
 
 /// Events counted exactly in each cycle of housekeeping.
 const CREDIT_PER_CYCLE: u32 = 32;
+/// When the credit is spent, the intervals double after every so many draws.
+const DRAWS_PER_DOUBLING: u32 = 8;
 /// More uses of a key within one millisecond than this would tell an eviction policy nothing new.
 const STREAK_MAX: u8 = 4;
 
-/// Draws every event while they are few, and then one in `GAP`, at random intervals so that no
-/// rhythm in the traffic can hide from it. After a quiet spell it draws `BURST` in a row.
+/// Draws every event while they are few, and fewer as they grow, down to one in `GAP`. After a quiet
+/// spell it draws `BURST` in a row. The intervals are random, so that no rhythm in the traffic can
+/// hide from it, and no longer than they must be, so that no draw stands for far more than the others.
 pub struct Sampler<const GAP: u32, const BURST: u32 = 4096> {
     left: u32,
     /// The length of the interval under way.
     gap: u32,
+    /// Their mean length at present.
+    mean_gap: u32,
     credit: u32,
 }
 
 impl<const GAP: u32, const BURST: u32> Default for Sampler<GAP, BURST> {
     fn default() -> Self {
-        Self { left: 1, gap: 1, credit: BURST }
+        Self { left: 1, gap: 1, mean_gap: 1, credit: BURST }
     }
 }
 
@@ -36,11 +41,17 @@ impl<const GAP: u32, const BURST: u32> Sampler<GAP, BURST> {
     /// Starts the next interval, and gives the number of events that this one stands for.
     pub fn draw(&mut self, rng: &mut SmallRng) -> u64 {
         self.credit = self.credit.saturating_sub(1);
-        self.left = if self.credit > 0 { 1 } else { rng.random_range(1..2 * GAP) };
+        if self.credit == 0 && self.mean_gap < GAP {
+            (self.mean_gap, self.credit) = (2 * self.mean_gap, DRAWS_PER_DOUBLING);
+        }
+        self.left = if self.mean_gap == 1 { 1 } else { rng.random_range(1..2 * self.mean_gap) };
         std::mem::replace(&mut self.gap, self.left).into()
     }
 
     fn replenish(&mut self) {
+        if self.credit >= CREDIT_PER_CYCLE {
+            self.mean_gap = self.mean_gap.div_ceil(2);
+        }
         self.credit = BURST.min(self.credit + CREDIT_PER_CYCLE);
     }
 }
@@ -55,6 +66,8 @@ pub struct Samplers {
     pub misses: Sampler<32, 131_072>,
     /// The reason for the last miss that was drawn, which those up to the next are counted under.
     pub reason: MissReason,
+    /// The key of that miss.
+    pub judged: KeyId,
 }
 
 impl Samplers {

@@ -110,6 +110,11 @@ impl Simulation {
         self.keys.len() as f64 * self.weight() / MEMORY_FACTORS[SIZES - 1]
     }
 
+    /// How many times over each size has been filled.
+    pub fn turnovers(&self) -> [f64; SIZES] {
+        self.miniatures.each_ref().map(|miniature| miniature.turnover)
+    }
+
     fn ranks_by_writes(&self) -> bool {
         self.config.policy.ranking() == Some(Ranking::LeastRecentlyModified)
     }

@@ -54,6 +54,11 @@ impl Roster {
         }
     }
 
+    /// Whether `set_on_all` has turned the flags on.
+    pub fn all_are(&self, flags: ClientFlags) -> bool {
+        self.common_flags.lock().contains(flags)
+    }
+
     /// A client that has been killed is gone already, though its socket may still be open.
     pub fn find(&self, id: i64) -> Option<Arc<Client>> {
         let client = Arc::clone(&*self.clients.get(&id.try_into().ok()?)?);

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ebbcache_engine::config::Policy;
 use ebbcache_engine::keyspace::{Census, Keyspace, ShardCensus};
 use ebbcache_engine::stats::{Count, Totals};
 use nix::sys::resource::{Usage, UsageWho, getrusage};
@@ -113,8 +112,7 @@ impl<'a> Sample<'a> {
     }
 
     pub fn policy_name(&self) -> &'static str {
-        let named = Policy::NAMES.iter().find(|(_, it)| *it == self.settings.engine.policy);
-        named.expect("a policy is set by its name").0
+        self.settings.engine.policy.name()
     }
 
     pub fn peak_memory(&self) -> usize {

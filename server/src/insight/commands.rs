@@ -1,4 +1,4 @@
-//! `INSIGHT`: the hottest keys, and usage by key prefix. A user sees only what it may read.
+//! `INSIGHT`: the hottest keys, and usage by family of names. A user sees only what it may read.
 
 use ebbcache_engine::insight::{HotKey, PrefixUsage};
 
@@ -52,16 +52,25 @@ fn prefixes(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let count = rows_wanted(cx, args, usize::MAX)?;
     let (permissions, mut prefixes) =
         (&cx.host::<Client>().identity.account().permissions, cx.prefixes());
-    prefixes.retain(|usage| permissions.may_read_all_under(&usage.prefix));
+    let is_pattern = cx.config().prefixes.fixed().is_none();
+    prefixes.retain(|PrefixUsage { prefix, .. }| {
+        let star = prefix.iter().position(|&byte| is_pattern && byte == b'*');
+        permissions.may_read_all_under(&prefix[..star.unwrap_or(prefix.len())])
+    });
     prefixes.truncate(count);
     reply.array(prefixes.len());
-    for PrefixUsage { prefix, keys, bytes, hits, misses, evictions } in prefixes {
+    for PrefixUsage { prefix, keys, bytes, lookups, evictions, .. } in prefixes {
+        let [expired, evicted, deleted, unknown] = lookups.misses;
         let figures = [
             ("keys", keys),
             ("bytes", bytes),
-            ("hits", hits),
-            ("misses", misses),
+            ("hits", lookups.hits),
+            ("misses", lookups.all_misses()),
             ("evictions", evictions),
+            ("misses-expired", expired),
+            ("misses-evicted", evicted),
+            ("misses-deleted", deleted),
+            ("misses-unknown", unknown),
         ];
         write_row("prefix", &prefix, &figures, reply);
     }

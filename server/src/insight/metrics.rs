@@ -1,8 +1,8 @@
 //! The metrics that explain the hit ratio. A figure that is unknown has no series.
 
-use ebbcache_engine::insight::{HotKey, PrefixUsage};
+use ebbcache_engine::insight::{HotKey, MissReason, PrefixUsage};
 
-use super::name_as_text;
+use super::names::name_as_label;
 use crate::figures::Sample;
 use crate::metrics::metric::{Buckets, Metric, Rows, Source};
 
@@ -14,13 +14,22 @@ const AGE: Buckets = Buckets {
 
 fn by_prefix<T>(sample: &Sample, value: fn(&PrefixUsage) -> T) -> Rows<T> {
     let prefixes = sample.insight().names.prefixes.iter();
-    prefixes.map(|usage| (vec![name_as_text(&usage.prefix)], value(usage))).collect()
+    prefixes.map(|usage| (vec![name_as_label(&usage.prefix)], value(usage))).collect()
+}
+
+/// None for a prefix that has had no miss.
+fn reason_rows(usage: &PrefixUsage) -> impl Iterator<Item = (Vec<String>, u64)> {
+    let reasons = MissReason::ALL.into_iter().zip(usage.lookups.misses);
+    let row = |(reason, misses): (MissReason, _)| {
+        (vec![name_as_label(&usage.prefix), reason.name().into()], misses)
+    };
+    reasons.filter(|_| usage.lookups.all_misses() > 0).map(row)
 }
 
 /// Long names may look alike once they are cut, so the rank keeps their series apart.
 fn hot_key_row((rank, key): (usize, &HotKey)) -> (Vec<String>, f64) {
     let cut = if key.is_truncated { format!("...#{}", rank + 1) } else { String::new() };
-    (vec![format!("db{}", key.database), name_as_text(&key.name) + &cut], key.accesses_per_second)
+    (vec![format!("db{}", key.database), name_as_label(&key.name) + &cut], key.accesses_per_second)
 }
 
 pub const METRICS: &[Metric] = &[
@@ -79,13 +88,21 @@ pub const METRICS: &[Metric] = &[
         name: "prefix_hits_total",
         labels: &["prefix"],
         help: "Reads that found a key with a prefix. Needs metrics-key-names.",
-        source: Source::Counters(|s| by_prefix(s, |it| it.hits)),
+        source: Source::Counters(|s| by_prefix(s, |it| it.lookups.hits)),
     },
     Metric {
         name: "prefix_misses_total",
         labels: &["prefix"],
         help: "Reads that did not find a key with a prefix. Needs metrics-key-names.",
-        source: Source::Counters(|s| by_prefix(s, |it| it.misses)),
+        source: Source::Counters(|s| by_prefix(s, |it| it.lookups.all_misses())),
+    },
+    Metric {
+        name: "prefix_miss_reasons_total",
+        labels: &["prefix", "reason"],
+        help: "Misses of keys with a prefix, by how the key last left. Needs metrics-key-names.",
+        source: Source::Counters(|s| {
+            s.insight().names.prefixes.iter().flat_map(reason_rows).collect()
+        }),
     },
     Metric {
         name: "prefix_evictions_total",

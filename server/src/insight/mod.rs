@@ -4,6 +4,8 @@
 pub mod commands;
 pub mod figures;
 pub mod metrics;
+mod names;
 mod summary;
 
-pub use summary::{Insight, name_as_text};
+pub use names::name_for_people;
+pub use summary::{Insight, Names};

@@ -31,21 +31,13 @@ pub struct Prediction {
     pub hit_ratio: f64,
 }
 
-/// Users' data, as any bytes: show each with `name_as_text`.
+/// Users' data, as any bytes: show each through `names`.
 #[derive(Default)]
 pub struct Names {
     /// The hottest first.
     pub hot_keys: Vec<HotKey>,
     /// The largest first.
     pub prefixes: Vec<PrefixUsage>,
-}
-
-/// Printable ASCII, in which different names stay different. Other bytes, and the quote and
-/// backslash that a label would need escaped, are written as in a URL.
-pub fn name_as_text(name: &[u8]) -> String {
-    const ESCAPED: &percent_encoding::AsciiSet =
-        &percent_encoding::CONTROLS.add(b'%').add(b'"').add(b'\\');
-    percent_encoding::percent_encode(name, ESCAPED).to_string()
 }
 
 impl Insight {

@@ -35,11 +35,10 @@ const CONNECTION_PATIENCE: Duration = Duration::from_secs(10);
 const PLAIN_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// What outlasts a connection.
-#[derive(Default)]
 struct Shared {
     /// The last count of keys, which stands in for shards that a slow command holds.
     sampling: Arc<Mutex<()>>,
-    timeline: status_page::Timeline,
+    recorder: status_page::Recorder,
 }
 
 /// `None` if metrics are off, or if their default port is taken.
@@ -62,9 +61,10 @@ pub fn bind(settings: &Settings) -> io::Result<Option<Listener>> {
 }
 
 pub async fn accept_scrapers(server: &'static Server, listener: Listener) {
-    let (slots, shared) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), Arc::<Shared>::default());
+    let shared = Shared { sampling: Arc::default(), recorder: status_page::Recorder::new(server) };
+    let (slots, shared) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), Arc::new(shared));
     let keeper = Arc::clone(&shared);
-    tokio::spawn(async move { keeper.timeline.keep(server).await });
+    tokio::spawn(async move { keeper.recorder.keep(server).await });
     while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
         let serving = serve(server, listener.accept().await.0, Arc::clone(&shared));
         tokio::spawn(async move {
@@ -116,8 +116,9 @@ async fn answer(
             (StatusCode::OK, PLAIN_TEXT, text.await)
         }
         "/status.json" => {
-            let steps = shared.timeline.steps();
-            let render = move |it: &Sample| status_page::render_report(it, &steps, is_own_host);
+            let (timeline, now) = shared.recorder.up_to_now(server);
+            let render =
+                move |it: &Sample| status_page::render_report(it, &timeline, now, is_own_host);
             let report = with_sample(server, &shared, is_own_host, render);
             (StatusCode::OK, "application/json", report.await)
         }

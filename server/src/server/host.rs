@@ -194,6 +194,13 @@ impl Host for Client {
         }
     }
 
+    #[cold]
+    fn failed(&self, _command: Option<&Command>, error: &CommandError) {
+        if let Some(kind) = self.server.refusals.kind_of(error) {
+            kind.note(self.server.circumstances());
+        }
+    }
+
     fn answered(&self, command: Option<&Command>, session: &Session, reply: &mut Reply) {
         self.tracker.end_caching_exception(command, session);
         self.send_mail_behind(reply);

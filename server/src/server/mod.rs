@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use crate::access::UserTable;
 use crate::client::Roster;
 use crate::client::memory::ClientMemory;
+use crate::conditions::{Circumstances, Refusals};
 use crate::figures::History;
 use crate::messaging::Messaging;
 use crate::oversight::Oversight;
@@ -47,6 +48,7 @@ pub struct Server {
     pub messaging: Messaging,
     pub started: Instant,
     pub history: History,
+    pub refusals: Refusals,
     /// Also the id of the latest client.
     pub connections_received: AtomicU64,
     pub connections_rejected: AtomicU64,
@@ -85,6 +87,7 @@ impl Server {
             workers: (0..threads).map(|_| CachePadded::default()).collect(),
             started: Instant::now(),
             history: History::default(),
+            refusals: Refusals::default(),
             connections_received: AtomicU64::new(0),
             connections_rejected: AtomicU64::new(0),
             scripting: Scripting::default(),
@@ -134,6 +137,12 @@ impl Server {
         self.oversight.configure(settings);
         log::set_level(settings.loglevel);
         huge_pages::allow(settings.engine.huge_pages);
+    }
+
+    /// The present ones, for `refusals`.
+    pub fn circumstances(&self) -> Circumstances {
+        let (uptime, used) = (self.started.elapsed(), self.engine.keyspace.used_memory());
+        Circumstances::new(uptime.as_secs(), self.settings_version(), used)
     }
 
     pub fn bytes_in(&self) -> u64 {

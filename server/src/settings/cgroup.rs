@@ -13,7 +13,8 @@ const INHERITED_LIMIT: &str = "hierarchical_memory_limit ";
 /// Version 1 writes "no limit" as a number just under 2^63.
 const UNLIMITED: u64 = 1 << 62;
 
-pub fn memory_limit() -> Option<u64> {
+/// In bytes, with the file that gives it.
+pub fn memory_limit() -> Option<(u64, PathBuf)> {
     limit_of(&read("/proc/self/cgroup".as_ref()), &read("/proc/self/mountinfo".as_ref()))
 }
 
@@ -67,7 +68,7 @@ impl Mount {
     }
 }
 
-fn limit_of(groups: &str, mounts: &str) -> Option<u64> {
+fn limit_of(groups: &str, mounts: &str) -> Option<(u64, PathBuf)> {
     let mounts: Vec<_> = mounts.lines().filter_map(Mount::parse).collect();
     let limit_of_group = |(version, group): (Version, &Path)| {
         // A container may know its group by a name from outside, and see it at the mount itself.
@@ -80,15 +81,15 @@ fn limit_of(groups: &str, mounts: &str) -> Option<u64> {
     groups.lines().filter_map(parse_group).filter_map(limit_of_group).min()
 }
 
-fn limit_in(folder: &Path) -> Option<u64> {
-    let own = LIMIT_FILES.map(|name| read(&folder.join(name)));
-    let statistics = read(&folder.join("memory.stat"));
-    let inherited = statistics.lines().filter_map(|line| line.strip_prefix(INHERITED_LIMIT));
-    let limits = own.iter().map(String::as_str).chain(inherited);
-    limits
-        .filter_map(|text| text.trim().parse().ok())
-        .filter(|it| (1..UNLIMITED).contains(it))
-        .min()
+fn limit_in(folder: &Path) -> Option<(u64, PathBuf)> {
+    let limit_after = |(name, label): (&str, &str)| {
+        let file = folder.join(name);
+        let limit =
+            read(&file).lines().find_map(|it| it.strip_prefix(label)?.trim().parse().ok())?;
+        (1..UNLIMITED).contains(&limit).then_some((limit, file))
+    };
+    let own = LIMIT_FILES.into_iter().map(|name| (name, ""));
+    own.chain([("memory.stat", INHERITED_LIMIT)]).filter_map(limit_after).min()
 }
 
 #[cfg(test)]
@@ -110,7 +111,9 @@ mod tests {
         let others =
             "30 20 0:26 / /proc rw - proc proc rw\n31 20 0:27 / /cpu rw - cgroup cgroup rw,cpu";
         let mount = format!("40 20 0:36 {top} {} rw shared:9 - {system}", folder.path().display());
-        limit_of(groups, &format!("{others}\n{mount}\n"))
+        let (limit, file) = limit_of(groups, &format!("{others}\n{mount}\n"))?;
+        assert!(read(&file).contains(&limit.to_string()), "{file:?}");
+        Some(limit)
     }
 
     #[test]

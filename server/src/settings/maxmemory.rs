@@ -21,7 +21,7 @@ impl MachineMemory {
             system.total_memory()
         });
         let most = if physical_bytes == 0 { u64::MAX } else { physical_bytes };
-        let cgroup_limit_bytes = cgroup::memory_limit().map(|limit| limit.min(most));
+        let cgroup_limit_bytes = cgroup::memory_limit().map(|(limit, _)| limit.min(most));
         Self { physical_bytes, cgroup_limit_bytes }
     }
 

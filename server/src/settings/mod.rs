@@ -49,6 +49,7 @@ pub use bind::BindAddress;
 use bind::{Address, Addresses};
 use buffer_limits::BufferLimits;
 pub use buffer_limits::{OutputLimit, OutputLimits};
+pub use cgroup::memory_limit as cgroup_memory_limit;
 pub use client_budget::ClientBudget;
 use client_budget::MaxMemoryClients;
 pub use current::CurrentSettings;

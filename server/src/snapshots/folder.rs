@@ -158,6 +158,15 @@ impl Folder {
         }
     }
 
+    pub fn has_lock_file(&self) -> bool {
+        self.beside(LOCK).exists()
+    }
+
+    /// Whether a snapshot has been used up, and none saved since.
+    pub fn has_used_file(&self) -> bool {
+        self.beside(LOADED).exists()
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.state.lock().lock.is_some()
     }

@@ -18,6 +18,7 @@ use super::folder::FileId;
 use super::marks;
 use super::settings::Save;
 use crate::client::ClientFlags;
+use crate::phrases::span_as_text;
 use crate::replication::lineage::new_id;
 
 /// A load that runs on threads of its own.
@@ -35,9 +36,13 @@ impl Snapshots {
         &'static self,
         adopt: impl Fn(&[u8]) -> Result<(), String> + Send + 'static,
     ) -> io::Result<Option<Loading>> {
+        let was_locked = self.folder.has_lock_file();
         self.claim_folder()?;
         let file = match File::open(&self.folder.file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.explain_absence(was_locked);
+                return Ok(None);
+            }
             opened => opened.map_err(|error| self.cannot_load(error))?,
         };
         let (settings, metadata) = (self.settings.get(), file.metadata()?);
@@ -51,7 +56,9 @@ impl Snapshots {
         if !self.is_to_load(id, &source.aux)? || !self.keep_if_from_here(&source.aux)? {
             return Ok(None);
         }
-        tracing::info!("loading {} ({bytes} bytes)", self.folder.file.display());
+        let saved_at = marks::saved_at(&source.aux).map_or_else(|| metadata.modified(), Ok)?;
+        let age = span_as_text(saved_at.elapsed().unwrap_or_default());
+        tracing::info!("loading {} ({bytes} bytes), saved {age} ago", self.folder.file.display());
         source.keeps_expired = self.rejoin_history(&source.aux);
         self.status().loading = Some((Instant::now(), bytes));
         self.clients.set_on_all(ClientFlags::LOADING, true);

@@ -1,5 +1,7 @@
 //! What a snapshot says about the server that took it, in the file's auxiliary fields.
 
+use std::time::{Duration, SystemTime};
+
 use ebbcache_engine::keyspace::Position;
 use ebbcache_engine::snapshot::Aux;
 
@@ -14,6 +16,7 @@ const PLACEMENT: &str = "ebbcache-cluster";
 
 /// Redis's names for the place in a history of changes that a snapshot stands for.
 const HISTORY: [&str; 3] = ["repl-id", "repl-offset", "repl-stream-db"];
+const CREATED: &str = "ctime";
 const OWN_VERSION: &str = "ebbcache-ver";
 
 fn field<'a>(aux: &'a Aux, name: &str) -> Option<&'a [u8]> {
@@ -26,6 +29,11 @@ pub fn load_once_by(aux: &Aux) -> Option<&[u8]> {
 
 pub fn placement(aux: &Aux) -> Option<&[u8]> {
     field(aux, PLACEMENT)
+}
+
+pub fn saved_at(aux: &Aux) -> Option<SystemTime> {
+    let seconds = str::from_utf8(field(aux, CREATED)?).ok()?.parse().ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
 }
 
 pub fn is_from_ebbcache(aux: &Aux) -> bool {
@@ -50,7 +58,7 @@ impl Snapshots {
         let mut marks = vec![
             ("redis-ver", REDIS_VERSION.to_owned()),
             (OWN_VERSION, VERSION.to_owned()),
-            ("ctime", super::unix_seconds().to_string()),
+            (CREATED, super::unix_seconds().to_string()),
         ];
         marks.extend(load_once_by.map(|address| (LOAD_ONCE, address.to_owned())));
         marks.extend(self.placement().map(|placement| (PLACEMENT, placement)));

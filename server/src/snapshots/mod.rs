@@ -4,6 +4,7 @@
 //! stop's snapshot is loaded once and set aside, and any other is loaded only if `freshness` has seen
 //! no write after it.
 
+mod absence;
 pub mod commands;
 pub mod figures;
 mod folder;

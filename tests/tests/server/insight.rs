@@ -93,10 +93,10 @@ fn an_unknown_figure_is_left_out() {
 
 #[test]
 fn names_reach_http_only_when_allowed_and_then_as_text() {
-    let server = start(&[]);
+    let server = start(&["--insight-prefix-depth", "1"]);
     let mut client = server.client();
     let key: &[u8] = b"secret\"}\\\n\xff%:1";
-    (0..3).for_each(|_| _ = client.call([b"INCR", key]));
+    client.pipeline([[b"INCR", key]; 100]);
     assert!(!server.http_get("/metrics").body.contains("secret"));
     client.check("CONFIG SET metrics-key-names yes", "+OK\r\n");
     let page = server.http_get("/metrics");
@@ -112,10 +112,34 @@ fn prefixes_are_exact_on_the_wire() {
     client.pipeline(["SET a:1 v", "MGET a:1 a:1 a:2", "HELLO 3"]);
     client.check(
         "INSIGHT PREFIXES",
-        "*1\r\n%6\r\n$6\r\nprefix\r\n$2\r\na:\r\n$4\r\nkeys\r\n:1\r\n$5\r\nbytes\r\n:12\r\n\
-         $4\r\nhits\r\n:2\r\n$6\r\nmisses\r\n:1\r\n$9\r\nevictions\r\n:0\r\n",
+        "*1\r\n%10\r\n$6\r\nprefix\r\n$3\r\na:*\r\n$4\r\nkeys\r\n:1\r\n$5\r\nbytes\r\n:12\r\n\
+         $4\r\nhits\r\n:2\r\n$6\r\nmisses\r\n:1\r\n$9\r\nevictions\r\n:0\r\n\
+         $14\r\nmisses-expired\r\n:0\r\n$14\r\nmisses-evicted\r\n:0\r\n\
+         $14\r\nmisses-deleted\r\n:0\r\n$14\r\nmisses-unknown\r\n:1\r\n",
     );
     client.check("INSIGHT PREFIXES 0", "-ERR count should be greater than 0\r\n");
+}
+
+#[test]
+fn families_have_their_reasons_in_the_metrics_and_either_setting_brings_back_fixed_prefixes() {
+    let server = start(&["--metrics-key-names", "yes"]);
+    let mut client = server.client();
+    client.pipeline((0..40).map(|n| format!("MSET :1:product:{n} v {n}:profile v a/b/{n} v")));
+    client.pipeline(["DEL 7:profile", "MGET 7:profile 7:profile 99:profile"]);
+    let page = server.http_get("/metrics");
+    let misses = |reason| {
+        page.metric(&format!(
+            r#"ebbcache_prefix_miss_reasons_total{{prefix="*:profile",reason="{reason}"}}"#
+        ))
+    };
+    assert_eq!(REASONS.map(misses), [0.0, 0.0, 2.0, 1.0].map(Some));
+    for (separator, depth, largest) in [("auto", 0, ":1:product:*"), ("auto", 1, ":"), ("/", 0, "")]
+    {
+        let request =
+            format!("CONFIG SET insight-prefix-separator {separator} insight-prefix-depth {depth}");
+        client.check(request, "+OK\r\n");
+        assert_eq!(text(&items(&items(&client.call("INSIGHT PREFIXES 1"))[0])[1]), largest);
+    }
 }
 
 #[test]
@@ -124,13 +148,13 @@ fn a_user_sees_only_keys_and_prefixes_that_it_may_read() {
     let mut client = server.client();
     let long = "l".repeat(128);
     for key in ["a:1", "a:2", "b:1", "plain", &format!("{long}-tail")] {
-        client.pipeline([["INCR", key]; 3]);
+        client.pipeline([["INCR", key]; 100]);
     }
     for (patterns, keys, prefixes) in [
-        ("~*", format!("a:1 a:2 b:1 {long} plain"), " a: b:"),
-        ("~a:* %W~b:*", "a:1 a:2".into(), "a:"),
+        ("~*", format!("a:1 a:2 b:1 {long} plain"), "* a:* b:*"),
+        ("~a:* %W~b:*", "a:1 a:2".into(), "a:*"),
         ("~a:1 ~a: (%R~?:1*)", "a:1 b:1".into(), ""),
-        ("~?:*", "a:1 a:2 b:1".into(), "a: b:"),
+        ("~?:*", "a:1 a:2 b:1".into(), "a:* b:*"),
         (&format!("~{long} ~*l"), String::new(), ""),
     ] {
         client.check(format!("ACL SETUSER u reset on nopass +insight {patterns}"), "+OK\r\n");

@@ -6,6 +6,7 @@ mod acl;
 mod cluster;
 mod command;
 mod compression;
+mod conditions;
 mod config;
 mod connections;
 mod control;

@@ -2,9 +2,17 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::thread;
+use std::time::Duration;
 
-use ebbcache_tests::{Launch, Product, Server, TIMEOUT, wait_until};
+use ebbcache_tests::{Frame, Launch, Product, Server, TIMEOUT, wait_until};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// It only spares the processor.
+const ROUND_PAUSE: Duration = Duration::from_millis(100);
 
 fn start(flags: &[&str]) -> Server {
     Launch::new(Product::Ebbcache).metrics().flags(flags).start()
@@ -14,9 +22,8 @@ fn report(server: &Server) -> Value {
     serde_json::from_str(&server.http_get("/status.json").body).unwrap()
 }
 
-#[track_caller]
-fn wait_for_advice(server: &Server, words: &str) {
-    wait_until(words, || report(server)["advice"]["sentence"].as_str().unwrap().contains(words));
+fn advice(server: &Server) -> String {
+    report(server)["advice"]["sentence"].as_str().unwrap().into()
 }
 
 /// The whole answer, as a browser gets it that reached the server under the name `host`.
@@ -66,7 +73,7 @@ fn the_history_holds_traffic_from_before_the_first_request_and_outlasts_resetsta
         report["history"].as_array().unwrap().iter().map(|it| it[count].as_u64().unwrap()).sum()
     };
     wait_until("the reads are in the history", || (total("hits"), total("misses")) == (2, 1));
-    wait_until("there is a curve", || report(&server)["curve"][4]["factor"] == 4.0);
+    wait_until("there is a curve", || report(&server)["curve"]["points"][4]["factor"] == 4.0);
     let report = report(&server);
     let misses = json!({ "expired": 0, "evicted": 0, "deleted": 0, "unknown": 1 });
     assert_eq!(report["recent"]["misses"], misses);
@@ -74,28 +81,86 @@ fn the_history_holds_traffic_from_before_the_first_request_and_outlasts_resetsta
     assert_eq!(report["info"]["run_id"], client.info_field("run_id").unwrap());
 }
 
-#[test]
-fn advice_follows_the_traffic_and_ends_once_it_is_taken() {
-    let server = start(&[
-        "--maxmemory",
-        "2mb",
-        "--maxmemory-policy",
-        "noeviction",
-        "--value-compression",
-        "no",
-    ]);
-    let mut client = server.client();
-    wait_for_advice(&server, "too few recent reads");
-    client.pipeline((0..2000).map(|n| format!("SETRANGE k{n} 2000 x")));
-    wait_for_advice(&server, "Writes are being refused because memory is full");
-    client.check("CONFIG SET maxmemory-policy allkeys-adaptive", "+OK\r\n");
-    assert_eq!(report(&server)["advice"]["tone"], "neutral");
+/// Reads keys, and stores those that it misses.
+struct Application {
+    rng: SmallRng,
+    keys: usize,
+    ttl_ms: &'static str,
+}
 
-    client.pipeline(["FLUSHALL", "SET brief 1 PX 1"]);
-    wait_until("longer TTLs are advised", || {
-        client.pipeline(["GET brief"; 100]);
-        report(&server)["advice"]["sentence"].as_str().unwrap().starts_with("Longer TTLs")
-    });
+impl Application {
+    fn new(keys: usize, ttl_ms: &'static str) -> Self {
+        Self { rng: SmallRng::seed_from_u64(1), keys, ttl_ms }
+    }
+
+    /// Enough reads for advice, each key about as likely as the reciprocal of its rank.
+    fn round(&mut self, server: &Server) {
+        let mut key = || format!("item:{}", (self.keys as f64).powf(self.rng.random()) as usize);
+        let (keys, mut client) = (Vec::from_iter((0..250).map(|_| key())), server.client());
+        let lengths = client.pipeline(keys.iter().map(|key| ["STRLEN", key]));
+        let missed = keys.iter().zip(lengths).filter(|(_, length)| *length == Frame::Integer(0));
+        let value = "v".repeat(2000);
+        client.pipeline(missed.map(|(key, _)| ["SET", key, &value, "PX", self.ttl_ms]));
+    }
+
+    /// Goes on until the advice has `words`. On the way it must never have one of `wrong`.
+    #[track_caller]
+    fn run_until(&mut self, server: &Server, words: &str, wrong: &[&str]) {
+        wait_until(words, || {
+            self.round(server);
+            let advice = advice(server);
+            assert!(!wrong.iter().any(|wrong| advice.contains(wrong)), "{advice}");
+            thread::sleep(ROUND_PAUSE);
+            advice.contains(words)
+        });
+    }
+}
+
+#[test]
+fn advice_survives_being_followed_a_flush_and_a_restart() {
+    const WRONG: [&str; 4] = ["Not even", "would do little", "Updating keys", "nothing calls for"];
+    let folder = TempDir::new().unwrap();
+    let flags = ["--dir", folder.path().to_str().unwrap(), "--maxmemory", "1mb", "--threads", "1"];
+    let launch = Launch::new(Product::Ebbcache).metrics().flags(&flags);
+    let launch =
+        launch.flags(&["--maxmemory-policy", "allkeys-adaptive", "--value-compression", "no"]);
+    let (server, mut application) = (launch.start(), Application::new(5000, "3600000"));
+    let mut client = server.client();
+    application.run_until(&server, "More memory would help", &WRONG);
+    client.pipeline(["SAVE", "CONFIG SET maxmemory 16mb"]);
+    assert!(advice(&server).starts_with("It is too early to tell: maxmemory was raised"));
+    application.run_until(&server, "The cache is filling its new memory", &WRONG);
+    let limits = || {
+        Vec::from_iter(
+            report(&server)["history"].as_array().unwrap().iter().map(|it| it["limit"].clone()),
+        )
+    };
+    assert_eq!(
+        [limits().first(), limits().last()],
+        [Some(&json!(1 << 20)), Some(&json!(16 << 20))]
+    );
+    client.check("FLUSHALL", "+OK\r\n");
+    assert!(advice(&server).starts_with("It is too early to tell: the cache was flushed"));
+    application.run_until(&server, "The cache is refilling after a flush", &WRONG);
+
+    drop(server);
+    let server = launch.start();
+    wait_until("the keys are in", || server.client().info_number("loading") == 0);
+    assert!(
+        server.client().integer("DBSIZE") > 0 && advice(&server).contains("too few recent reads")
+    );
+    application.run_until(&server, "It is too early to tell why reads miss", &WRONG);
+}
+
+#[test]
+fn advice_names_the_family_whose_ttl_to_lengthen_if_it_may_and_ends_once_that_is_done() {
+    let server = start(&["--maxmemory", "8mb", "--threads", "1"]);
+    let mut application = Application::new(50, "1");
+    application.run_until(&server, "Longer TTLs would help", &["item"]);
+    server.client().check("CONFIG SET metrics-key-names yes", "+OK\r\n");
+    application.run_until(&server, "had expired, mostly those named like “item:*”.", &[]);
+    application.ttl_ms = "3600000";
+    application.run_until(&server, "misses are falling", &[]);
 }
 
 #[test]

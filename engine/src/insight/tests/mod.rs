@@ -1,5 +1,6 @@
 //! The estimates against a truth that each test knows, through the engine's commands.
 
+mod families;
 mod names;
 mod predictions;
 mod reasons;

@@ -25,16 +25,17 @@ fn a_quiet_cache_has_exact_prefixes() {
     cache.ask("MSET user:1 abcdef user:2:name v plain v");
     cache.ask("MGET user:1 user:1 user:3 gone:1 other");
     let row = |it: &PrefixUsage| {
-        format!("{} {} {} {} {}", it.prefix.escape_ascii(), it.keys, it.bytes, it.hits, it.misses)
+        let (hits, misses) = (it.lookups.hits, it.lookups.all_misses());
+        format!("{} {} {} {hits} {misses}", it.prefix.escape_ascii(), it.keys, it.bytes)
     };
     let rows: Vec<_> = cache.engine.keyspace.estimates().prefixes().iter().map(row).collect();
-    assert_eq!(rows, ["user: 2 40 2 1", " 1 16 0 1", "gone: 0 0 0 1"]);
+    assert_eq!(rows, ["user:* 2 40 2 1", "* 1 16 0 1", "gone:* 0 0 0 1"]);
 }
 
 #[test]
 fn the_separator_and_depth_decide_the_prefix() {
     let mut cache = limited(0, "noeviction");
-    cache.configure(|config| config.prefixes = PrefixRule { separator: b'/', depth: 2 });
+    cache.configure(|config| config.prefixes = PrefixRule { separator: Some(b'/'), depth: 2 });
     cache.ask(&format!("MSET a/b/c/d v a/b v a:b v {}/x v", "long".repeat(16)));
     assert_eq!(["a/b/", "a/", ""].map(|prefix| usage(&cache, prefix).keys), [1, 1, 2]);
 }
@@ -42,6 +43,7 @@ fn the_separator_and_depth_decide_the_prefix() {
 #[test]
 fn large_prefixes_stand_out_from_countless_small_ones() {
     let (mut cache, mut rng) = (limited(2 * MIB, "allkeys-lrm"), SmallRng::seed_from_u64(3));
+    cache.configure(|config| config.prefixes.depth = 1);
     let mut hits = 0;
     for n in 0..60_000 {
         cache.run(&["MSET", &format!("{n}:own"), "v", &format!("page:{n}"), "v"]);
@@ -50,8 +52,8 @@ fn large_prefixes_stand_out_from_countless_small_ones() {
     let (page, keys) = (usage(&cache, "page:"), cache.integer("DBSIZE") as u64);
     assert_near(page.keys, keys / 2);
     assert_near(page.bytes, keys / 2 * 20);
-    assert_near(page.hits + page.misses, 60_000);
-    assert_near(page.hits, hits);
+    assert_near(page.lookups.hits + page.lookups.all_misses(), 60_000);
+    assert_near(page.lookups.hits, hits);
     assert_near(page.evictions, cache.count(Count::EvictedKeys) / 2);
     assert!(cache.engine.keyspace.estimates().prefixes().len() < 10);
     assert!(cache.engine.keyspace.estimates().shared_bytes() < 48 << 10);
@@ -74,4 +76,37 @@ fn hot_keys_stand_out_with_their_rates_and_then_fade() {
     assert_near(hot[0].accesses_per_second as u64, 6000);
     cache.advance_ms(300_000);
     assert_eq!(cache.engine.keyspace.estimates().hot_keys(), []);
+}
+
+#[test]
+fn among_evenly_read_keys_neither_one_of_them_nor_a_rare_one_is_hot() {
+    let (mut cache, mut rng) = (limited(0, "noeviction"), SmallRng::seed_from_u64(4));
+    // 600 reads a second.
+    for tenth in 0..700 {
+        (0..60).for_each(|_| {
+            _ = is_hit(&mut cache, &format!("{}:profile", rng.random_range(0..30_000)))
+        });
+        if tenth % 200 == 0 {
+            is_hit(&mut cache, "rare");
+        }
+        cache.advance_ms(100);
+        cache.maintain();
+        assert_eq!(cache.engine.keyspace.estimates().hot_keys(), []);
+    }
+}
+
+#[test]
+fn a_rare_key_beside_a_few_hot_ones_is_not_listed_and_a_modest_one_has_its_rate() {
+    let mut cache = limited(0, "noeviction");
+    for tenth in 0..1200 {
+        (0..59).for_each(|n| _ = is_hit(&mut cache, &format!("hot:{}", n % 5)));
+        is_hit(&mut cache, if tenth % 200 == 0 { "rare" } else { "modest" });
+        cache.advance_ms(100);
+        cache.maintain();
+        let hot = cache.engine.keyspace.estimates().hot_keys();
+        assert!(hot.iter().all(|key| key.name != b"rare"));
+        let modest =
+            hot.iter().find(|key| key.name == b"modest").map(|key| key.accesses_per_second);
+        assert!(tenth < 50 || (7.0..13.0).contains(&modest.unwrap()), "{modest:?}");
+    }
 }

@@ -66,6 +66,10 @@ impl ShardCensus {
         census
     }
 
+    pub(super) fn has_expiring_keys(&self) -> bool {
+        self.databases.iter().any(|(_, database)| database.expiring > 0)
+    }
+
     pub fn keys(&self) -> usize {
         self.databases.iter().map(|(_, database)| database.keys).sum()
     }

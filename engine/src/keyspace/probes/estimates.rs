@@ -1,8 +1,7 @@
 //! Reads what `insight` has estimated, and sizes prefixes by a survey of the stored keys.
 
 use super::insight::{SURVEY_KEYS, survey};
-use crate::config::PrefixRule;
-use crate::insight::{Forecast, HotKey, Insight, PrefixSizes, PrefixUsage, Reads};
+use crate::insight::{Forecast, HotKey, Insight, PrefixSizes, PrefixUsage, Reads, Trail};
 use crate::keyspace::lock::Guard;
 use crate::keyspace::{Db, Keyspace};
 use crate::shard::Shard;
@@ -36,6 +35,10 @@ impl Estimates<'_> {
         })
     }
 
+    pub fn trail(&self) -> Trail {
+        self.keyspace.insight.with_forecaster(|forecaster| forecaster.trail())
+    }
+
     /// What the samples take beside the shards' tables of departures.
     pub fn shared_bytes(&self) -> usize {
         let simulation =
@@ -55,14 +58,13 @@ impl Estimates<'_> {
 
     /// The other shards stand in for one that stays busy.
     fn prefixes_beside(&self, held: &Guard<Shard>) -> Vec<PrefixUsage> {
-        let (rule, mut sizes, mut seen) =
-            (self.keyspace.config().prefixes, PrefixSizes::default(), 0);
+        let (mut sizes, mut seen) = (PrefixSizes::new(self.keyspace.config().prefixes), 0);
         self.keyspace.look_at_shards(held, |_, shard| {
-            size_prefixes(self.keyspace, shard, rule, &mut sizes);
+            size_prefixes(self.keyspace, shard, &mut sizes);
             seen += 1;
         });
-        let busy = self.keyspace.insight.names.lock().prefixes();
-        sizes.join(busy, self.keyspace.shard_count() as f64 / f64::from(seen.max(1)))
+        let traffic = self.keyspace.insight.names.lock().traffic(self.keyspace.clock.now_ms());
+        sizes.join(traffic, self.keyspace.shard_count() as f64 / f64::from(seen.max(1)))
     }
 }
 
@@ -72,7 +74,7 @@ impl Db<'_> {
     }
 }
 
-fn size_prefixes(keyspace: &Keyspace, shard: &Shard, rule: PrefixRule, sizes: &mut PrefixSizes) {
+fn size_prefixes(keyspace: &Keyspace, shard: &Shard, sizes: &mut PrefixSizes) {
     let keys: usize = shard.databases().map(|(_, database)| database.len()).sum();
     let mut records = Vec::new();
     for (_, database) in shard.databases() {
@@ -81,7 +83,7 @@ fn size_prefixes(keyspace: &Keyspace, shard: &Shard, rule: PrefixRule, sizes: &m
         let weight = database.len() as f64 / records.len() as f64;
         for record in records.drain(..).filter(|record| keyspace.serves_key(record.key())) {
             // A prefix may have one key, and no reply may give the compressed size of one value.
-            sizes.add(record.key(), rule, database.plain_bytes_of(record), weight);
+            sizes.add(record.key(), database.plain_bytes_of(record), weight);
         }
     }
 }

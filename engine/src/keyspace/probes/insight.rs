@@ -3,12 +3,14 @@
 //! The hooks that every command runs are inline and only decide whether to look closer.
 
 use crate::insight::{
-    Access, Departures, Experience, Forecaster, KeyId, MissReason, Stored, Streak, is_witness,
+    Access, Departures, Experience, Forecaster, KeyId, MissReason, Samplers, Stored, Streak,
+    is_witness,
 };
 use crate::keyspace::Db;
 use crate::keyspace::reclaim::adaptive::Learner;
 use crate::memory::Handle;
 use crate::shard::{Class, Database, HOLE_ALLOWANCE_DIVISOR, Key, Record, Shard};
+use crate::stats::Count;
 use crate::table::KeyHash;
 use crate::value::NEVER;
 
@@ -21,6 +23,8 @@ const FREQUENCY_POPULAR: u8 = 7;
 /// Keys looked at for a flush or for the sizes of prefixes: about a millisecond's work.
 pub(in crate::keyspace) const SURVEY_KEYS: usize = 16 << 10;
 const SURVEY_STEP: usize = 24;
+/// A flush of less than this fraction of all keys is a deletion like any other.
+const FLUSH_OF_NOTE_DIVISOR: usize = 10;
 
 /// What `maxmemory` is charged for a key of so many bytes.
 #[inline]
@@ -80,7 +84,7 @@ impl Probe<'_, '_> {
             return;
         }
         if self.db.local.samplers.reads.is_due() {
-            self.draw(key, if found.is_some() { Access::Hit } else { Access::Miss });
+            self.draw_read(key, found.is_some());
         }
         if self.db.keyspace.insight.follows(key.hash) {
             self.follow_read(key, found);
@@ -135,6 +139,7 @@ impl Probe<'_, '_> {
         let was_popular = usage.frequency(now, self.db.config()) >= FREQUENCY_POPULAR;
         self.departures(self.db.keyspace.shard_of(key.hash)).record(id, reason, was_popular);
         insight.precedents.note_departure(id, key.bytes, reason);
+        self.db.local.stats.count(Count::DeletedKeys, (reason == MissReason::Deleted).into());
         if reason == MissReason::Evicted && self.db.local.samplers.evictions.is_due() {
             self.draw(key, Access::Eviction);
         }
@@ -176,7 +181,12 @@ impl Probe<'_, '_> {
         self.db.keyspace.insight.with_forecaster(|forecaster| {
             let (flushed, kept): (Vec<_>, Vec<_>) = slices.partition(|&(it, _)| chosen(it));
             let keys = |slices: &[(usize, &Database)]| slices.iter().map(|it| it.1.len()).sum();
-            if usize::gt(&keys(&flushed), &keys(&kept)) {
+            let (lost, left): (usize, usize) = (keys(&flushed), keys(&kept));
+            match lost * FLUSH_OF_NOTE_DIVISOR >= lost + left {
+                true => forecaster.note_flush(lost),
+                false => self.db.local.stats.count(Count::DeletedKeys, lost as u64),
+            }
+            if lost > left {
                 return forecaster.stop();
             }
             let bound = forecaster.bound();
@@ -189,13 +199,13 @@ impl Probe<'_, '_> {
 
     /// Follows two databases' trade of keys. None has left, so none is recorded.
     pub fn note_swap(&self) {
-        self.db.keyspace.insight.with_forecaster(Forecaster::stop);
+        self.db.keyspace.insight.with_forecaster(Forecaster::note_upheaval);
     }
 
     /// Follows a cluster node's loss of slots, whose keys leave without a word.
     pub fn note_lost_slots(&self) {
-        self.db.keyspace.insight.names.lock().doubt_keys(|key| self.db.keyspace.serves_key(key));
-        self.db.keyspace.insight.with_forecaster(Forecaster::stop);
+        self.db.keyspace.insight.names.lock().keys.doubt(|key| self.db.keyspace.serves_key(key));
+        self.db.keyspace.insight.with_forecaster(Forecaster::note_upheaval);
     }
 
     /// Records as many of the keys as can be looked at in passing.
@@ -255,10 +265,23 @@ impl Probe<'_, '_> {
 
     #[cold]
     #[inline(never)]
+    fn draw_read(&mut self, key: Key, is_hit: bool) {
+        let (id, Samplers { reason, judged, .. }) = (self.id(key), &self.db.local.samplers);
+        let access = match is_hit {
+            true => Access::Hit,
+            false if *judged == id => Access::Miss(*reason),
+            // It was counted under the reason of another key, perhaps of another family.
+            false => Access::Miss(self.judge(key)),
+        };
+        self.draw(key, access);
+    }
+
+    #[cold]
+    #[inline(never)]
     fn draw(&mut self, key: Key, access: Access) {
         let (samplers, rng) = (&mut self.db.local.samplers, &mut self.db.local.rng);
         let weight = match access {
-            Access::Hit | Access::Miss => samplers.reads.draw(rng),
+            Access::Hit | Access::Miss(_) => samplers.reads.draw(rng),
             Access::Write => samplers.writes.draw(rng),
             Access::Eviction => samplers.evictions.draw(rng),
         };
@@ -279,16 +302,20 @@ impl Probe<'_, '_> {
     #[inline(never)]
     fn examine_miss(&mut self, key: Key, is_drawn: bool) {
         let (id, precedents) = (self.id(key), &self.db.keyspace.insight.precedents);
-        let departures =
-            &mut self.db.guard.shard_mut(self.db.keyspace.shard_of(key.hash)).departures;
         if is_witness(key.hash) {
-            precedents.note_miss(departures, id, key.bytes);
+            precedents.note_miss(&self.shard_mut(key).departures, id, key.bytes);
         }
         if is_drawn {
-            let (samplers, rng) = (&mut self.db.local.samplers, &mut self.db.local.rng);
-            samplers.misses.draw(rng);
-            samplers.reason = precedents.judge(departures, id, key.bytes, rng);
+            let (reason, local) = (self.judge(key), &mut *self.db.local);
+            local.samplers.misses.draw(&mut local.rng);
+            (local.samplers.reason, local.samplers.judged) = (reason, id);
         }
+    }
+
+    fn judge(&mut self, key: Key) -> MissReason {
+        let (id, keyspace) = (self.id(key), self.db.keyspace);
+        let departures = &mut self.db.guard.shard_mut(keyspace.shard_of(key.hash)).departures;
+        keyspace.insight.precedents.judge(departures, id, key.bytes, &mut self.db.local.rng)
     }
 
     #[cold]

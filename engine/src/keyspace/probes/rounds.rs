@@ -19,6 +19,16 @@ impl Keyspace {
         self.census_beside(&self.locks.guard())
     }
 
+    /// Whether a key had a deadline when its shard was last counted. It takes no shard.
+    pub fn had_expiring_keys(&self) -> bool {
+        self.last_counts.iter().any(|count| count.lock().has_expiring_keys())
+    }
+
+    /// As `had_expiring_keys`, for the number of keys.
+    pub fn keys_last_counted(&self) -> usize {
+        self.last_counts.iter().map(|count| count.lock().keys()).sum()
+    }
+
     fn census_beside(&self, held: &Guard<Shard>) -> Census {
         self.look_at_shards(held, |index, shard| self.recount(index, shard));
         Census { shards: self.last_counts.iter().map(|count| count.lock().clone()).collect() }

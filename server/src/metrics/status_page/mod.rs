@@ -1,11 +1,14 @@
 //! The status page for people, at `/`: the files in `web`, and the report that they keep fetching.
 
 mod advice;
+mod evidence;
+mod moment;
+mod recorder;
 mod report;
 mod timeline;
 
+pub use recorder::Recorder;
 pub use report::render as render_report;
-pub use timeline::Timeline;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 

@@ -2,18 +2,24 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ebbcache_engine::insight::{HotKey, MissReason, PrefixUsage};
+use ebbcache_engine::insight::{HotKey, MEMORY_FACTORS, MissReason, PrefixUsage};
 use serde_json::{Map, Value, json};
 
-use super::advice::{Curve, Facts, advise};
-use super::timeline::{self, Activity, Step};
+use super::advice::{Advice, Facts, QUADRUPLE, advise, with_findings};
+use super::evidence::Evidence;
+use super::moment::{Activity, Moment};
+use super::timeline::{Step, Timeline};
+use crate::conditions;
 use crate::figures::{self, Reading, Sample};
-use crate::insight::name_as_text;
+use crate::insight::{Names, name_for_people};
 use crate::replication::lineage::Role;
 use crate::replication::metrics::lag_bytes;
 use crate::snapshots::settings::Save;
 
-const PREFIXES_SHOWN: usize = 10;
+const LARGEST_PREFIXES_SHOWN: usize = 10;
+const MISSED_PREFIXES_SHOWN: usize = 5;
+/// In a second.
+const MISSES_SHOWN_MIN: f32 = 0.1;
 
 /// Passed on under their names in `INFO`.
 const FIELDS: [&str; 23] = [
@@ -42,19 +48,21 @@ const FIELDS: [&str; 23] = [
     "current_save_keys_total",
 ];
 
-pub fn render(sample: &Sample, steps: &[Step], is_own_host: bool) -> String {
-    let insight = sample.insight();
-    let recent = timeline::recent(steps, &sample.settings.engine);
-    let advice = advise(&facts(sample, recent));
-    let curve = insight.predictions.iter();
-    let curve = curve.map(|it| json!({ "factor": it.memory_factor, "hit_ratio": it.hit_ratio }));
+pub fn render(sample: &Sample, timeline: &Timeline, now: Moment, is_own_host: bool) -> String {
+    let (insight, evidence) = (sample.insight(), &Evidence::of(timeline, now));
+    let (never_read_ratio, prefixes) = (insight.never_read_ratio, &insight.names.prefixes);
+    let advice = advise(&Facts { evidence, never_read_ratio, prefixes });
+    let advice = with_findings(advice, conditions::findings(sample.server));
+    let banner = |it: &Advice| json!({ "tone": it.tone.name(), "sentence": it.sentence });
+    let steps = timeline.steps.iter();
     json!({
         "info": info(sample),
-        "advice": { "tone": advice.tone.name(), "sentence": advice.sentence },
-        "recent": recent_activity(&recent),
-        "history": Value::from_iter(steps.iter().map(step)),
-        "curve": Value::from_iter(curve),
-        "never_read_ratio": insight.never_read_ratio,
+        "advice": banner(&advice[0]),
+        "further_advice": Value::from_iter(advice[1..].iter().map(banner)),
+        "recent": recent_activity(&evidence.recent),
+        "history": Value::from_iter(steps.clone().zip(steps.skip(1)).map(step)),
+        "curve": curve(evidence),
+        "never_read_ratio": never_read_ratio,
         "shard_keys": Value::from_iter(sample.census.shards.iter().map(|shard| shard.keys())),
         "saving": saving(sample),
         "loaded_ratio": loaded_ratio(sample),
@@ -62,27 +70,6 @@ pub fn render(sample: &Sample, steps: &[Step], is_own_host: bool) -> String {
         "names": names(sample, is_own_host),
     })
     .to_string()
-}
-
-fn facts(sample: &Sample, recent: Activity) -> Facts {
-    let (config, insight) = (&sample.settings.engine, sample.insight());
-    let at =
-        |factor| Some(insight.predictions.iter().find(|it| it.memory_factor == factor)?.hit_ratio);
-    let curve =
-        || Some(Curve { half: at(0.5)?, present: at(1.0)?, double: at(2.0)?, quadruple: at(4.0)? });
-    let status = sample.server.snapshots.status();
-    Facts {
-        recent,
-        is_loading: status.loading.is_some(),
-        saves_fail: status.consecutive_failures > 0,
-        has_keys: sample.over_shards(|shard| shard.keys()) > 0,
-        used_memory: sample.used_memory,
-        maxmemory: config.maxmemory,
-        policy: config.policy,
-        has_insight: config.insight,
-        curve: curve(),
-        never_read_ratio: insight.never_read_ratio,
-    }
 }
 
 fn info(sample: &Sample) -> Map<String, Value> {
@@ -96,24 +83,43 @@ fn info(sample: &Sample) -> Map<String, Value> {
     shown.map(|figure| (figure.field.into(), value(figure.reading))).collect()
 }
 
+fn by_reason(misses: [impl Into<Value>; 4]) -> Value {
+    Value::from_iter(MissReason::ALL.map(MissReason::name).into_iter().zip(misses))
+}
+
 fn recent_activity(recent: &Activity) -> Value {
-    let misses = MissReason::ALL.map(MissReason::name).into_iter().zip(recent.misses);
     json!({
         "ms": recent.duration.as_millis() as u64,
-        "misses": Value::from_iter(misses),
-        "evictions": recent.evictions,
-        "expirations": recent.expirations,
+        "misses": by_reason(recent.lookups.misses),
+        "evictions": recent.departures(MissReason::Evicted),
+        "expirations": recent.departures(MissReason::Expired),
     })
 }
 
-fn step(Step { activity, used_memory, expiry_lag_ms, .. }: &Step) -> Value {
+fn step((previous, Step { moment, expiry_lag_ms }): (&Step, &Step)) -> Value {
+    let activity = moment.since(&previous.moment);
     json!({
         "ms": activity.duration.as_millis() as u64,
         "commands": activity.commands,
-        "hits": activity.hits,
-        "misses": activity.all_misses(),
-        "memory": used_memory,
+        "hits": activity.lookups.hits,
+        "misses": activity.lookups.all_misses(),
+        "memory": moment.used_memory,
+        "limit": moment.maxmemory,
         "lag_ms": expiry_lag_ms,
+    })
+}
+
+fn curve(evidence: &Evidence) -> Value {
+    let ratios = evidence.steady.curve().into_iter().flatten();
+    let point = |(factor, hit_ratio)| json!({ "factor": factor, "hit_ratio": hit_ratio });
+    let evicts = evidence.steady.misses(MissReason::Evicted)
+        + evidence.steady.departures(MissReason::Evicted)
+        > 0;
+    json!({
+        "points": Value::from_iter(MEMORY_FACTORS.into_iter().zip(ratios).map(point)),
+        "ms": evidence.steady.duration.as_millis() as u64,
+        "is_rough": evidence.firm_curve().is_none(),
+        "may_rise": evicts && evidence.is_unripe(QUADRUPLE),
     })
 }
 
@@ -155,24 +161,35 @@ fn names(sample: &Sample, is_own_host: bool) -> Value {
     if let Some((setting, _)) = withheld_by.iter().find(|(_, allows)| !allows) {
         return json!({ "withheld_by": setting });
     }
-    let names = &sample.insight().names;
+    let Names { hot_keys, prefixes } = &sample.insight().names;
+    // Keys with too short a TTL take little memory.
+    let (largest, others) = prefixes.split_at(prefixes.len().min(LARGEST_PREFIXES_SHOWN));
+    let misses = |usage: &PrefixUsage| usage.per_second.all_misses();
+    let mut missed =
+        Vec::from_iter(others.iter().filter(|usage| misses(usage) >= MISSES_SHOWN_MIN));
+    missed.sort_by(|a, b| misses(b).total_cmp(&misses(a)));
+    missed.truncate(MISSED_PREFIXES_SHOWN);
     json!({
-        "hot_keys": Value::from_iter(names.hot_keys.iter().map(hot_key)),
-        "prefixes": Value::from_iter(names.prefixes.iter().take(PREFIXES_SHOWN).map(prefix)),
+        "hot_keys": Value::from_iter(hot_keys.iter().map(hot_key)),
+        "prefixes": Value::from_iter(largest.iter().chain(missed).map(prefix)),
     })
 }
 
 fn hot_key(key: &HotKey) -> Value {
+    // The cut may have fallen inside a character.
+    let torn = key.name.utf8_chunks().last().filter(|_| key.is_truncated);
+    let whole = &key.name[..key.name.len() - torn.map_or(0, |it| it.invalid().len())];
     json!({
-        "name": name_as_text(&key.name) + if key.is_truncated { "…" } else { "" },
+        "name": name_for_people(whole) + if key.is_truncated { "…" } else { "" },
         "db": key.database,
         "per_second": key.accesses_per_second,
     })
 }
 
-fn prefix(usage: &PrefixUsage) -> Value {
-    let PrefixUsage { prefix, keys, bytes, hits, misses, .. } = usage;
-    json!({ "name": name_as_text(prefix), "keys": keys, "bytes": bytes, "hits": hits, "misses": misses })
+fn prefix(PrefixUsage { prefix, keys, bytes, per_second, .. }: &PrefixUsage) -> Value {
+    let (name, hits, misses) =
+        (name_for_people(prefix), per_second.hits, by_reason(per_second.misses));
+    json!({ "name": name, "keys": keys, "bytes": bytes, "hits": hits, "misses": misses })
 }
 
 #[cfg(test)]

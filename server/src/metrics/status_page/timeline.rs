@@ -1,182 +1,76 @@
-//! What happened in each of the last few hundred seconds, so that the page opens with a history
-//! and the advice follows recent traffic. It reads only counters, and takes no shard.
+//! The moments of the last few minutes, so that the page opens with a history, and those of the
+//! last hour and of the latest changes, from which the advice picks its evidence.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ebbcache_engine::config::{Config, Policy};
-use ebbcache_engine::insight::MissReason;
-use ebbcache_engine::stats::{Count, Distribution, Totals};
-use parking_lot::Mutex;
+use super::moment::{Change, Moment};
 
-use crate::server::Server;
-
-const STEP: Duration = Duration::from_secs(1);
-const STEPS_KEPT: usize = 300;
-pub const RECENT: Duration = Duration::from_secs(60);
-
-/// What happened in a stretch of time.
-#[derive(Clone, Copy, Default)]
-pub struct Activity {
-    pub duration: Duration,
-    pub commands: u64,
-    pub hits: u64,
-    /// In the order of `MissReason::ALL`.
-    pub misses: [u64; 4],
-    pub evictions: u64,
-    pub expirations: u64,
-    pub oom_errors: u64,
-    /// Negative if less is used at its end.
-    pub memory_growth: i64,
-}
+const SECONDS_KEPT: usize = 301;
+const MINUTES_KEPT: usize = 60;
+const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    pub activity: Activity,
     /// At its end.
-    pub used_memory: usize,
+    pub moment: Moment,
     /// The median and the 99th percentile, if a key expired.
     pub expiry_lag_ms: Option<[u64; 2]>,
-    premises: Premises,
 }
 
-/// The settings that advice is about: `maxmemory`, the policy and `insight`.
-type Premises = (usize, Policy, bool);
-
-fn premises(config: &Config) -> Premises {
-    (config.maxmemory, config.policy, config.insight)
+/// A change, between the moments on either side of it.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub change: Change,
+    pub before: Moment,
+    pub after: Moment,
 }
 
-#[derive(Default)]
-pub struct Timeline(Mutex<VecDeque<Step>>);
-
-struct Reading {
-    at: Instant,
-    /// Only its counts are those of that time, so the rest is read beside it.
-    totals: Totals,
-    commands: u64,
-    oom_errors: u64,
-    expiry_lag_ms: Distribution,
-    used_memory: usize,
-    premises: Premises,
+/// Each list has the oldest first, and none is empty.
+#[derive(Clone)]
+pub struct Timeline {
+    pub(super) steps: VecDeque<Step>,
+    pub(super) minutes: VecDeque<Moment>,
+    /// The latest change of each kind.
+    pub(super) marks: Vec<Mark>,
 }
 
-impl Activity {
-    pub fn all_misses(&self) -> u64 {
-        self.misses.iter().sum()
+fn push_within<T>(list: &mut VecDeque<T>, len_max: usize, item: T) {
+    if list.len() == len_max {
+        list.pop_front();
     }
-
-    pub fn reads(&self) -> u64 {
-        self.hits + self.all_misses()
-    }
-
-    fn plus(self, other: Self) -> Self {
-        Self {
-            duration: self.duration + other.duration,
-            commands: self.commands + other.commands,
-            hits: self.hits + other.hits,
-            misses: std::array::from_fn(|reason| self.misses[reason] + other.misses[reason]),
-            evictions: self.evictions + other.evictions,
-            expirations: self.expirations + other.expirations,
-            oom_errors: self.oom_errors + other.oom_errors,
-            memory_growth: self.memory_growth + other.memory_growth,
-        }
-    }
-}
-
-impl Reading {
-    fn of(server: &Server) -> Self {
-        let totals = server.engine.totals();
-        Self {
-            at: Instant::now(),
-            premises: premises(&server.settings().engine),
-            commands: totals.calls(),
-            oom_errors: totals.errors().get(&b"OOM"[..]).copied().unwrap_or(0),
-            expiry_lag_ms: totals.expiry_lag_ms(),
-            totals,
-            used_memory: server.engine.keyspace.used_memory(),
-        }
-    }
-
-    fn step_from(&self, earlier: &Self) -> Step {
-        let growth = |count| self.totals.get(count) - earlier.totals.get(count);
-        let activity = Activity {
-            duration: self.at - earlier.at,
-            commands: self.commands - earlier.commands,
-            hits: growth(Count::Hits),
-            misses: MissReason::ALL.map(|reason| growth(reason.count())),
-            evictions: growth(Count::EvictedKeys),
-            expirations: growth(Count::ExpiredKeys),
-            oom_errors: self.oom_errors - earlier.oom_errors,
-            memory_growth: self.used_memory as i64 - earlier.used_memory as i64,
-        };
-        let lag = self.expiry_lag_ms.clone().since(&earlier.expiry_lag_ms);
-        let expiry_lag_ms = (lag.count() > 0).then(|| [50.0, 99.0].map(|it| lag.percentile(it)));
-        // A step in which a setting changed counts under the old one.
-        Step { activity, used_memory: self.used_memory, expiry_lag_ms, premises: earlier.premises }
-    }
+    list.push_back(item);
 }
 
 impl Timeline {
-    pub async fn keep(&self, server: &Server) {
-        let mut earlier = Reading::of(server);
-        loop {
-            tokio::time::sleep(STEP).await;
-            let reading = Reading::of(server);
-            self.push(reading.step_from(&earlier));
-            earlier = reading;
+    pub fn new(first: Moment) -> Self {
+        Self {
+            steps: [Step { moment: first, expiry_lag_ms: None }].into(),
+            minutes: [first].into(),
+            marks: vec![Mark { change: Change::Start, before: first, after: first }],
         }
     }
 
-    fn push(&self, step: Step) {
-        let mut steps = self.0.lock();
-        if steps.len() == STEPS_KEPT {
-            steps.pop_front();
+    fn last(&self) -> &Moment {
+        &self.steps[self.steps.len() - 1].moment
+    }
+
+    pub fn push(&mut self, step: Step) {
+        let (before, after) = (*self.last(), step.moment);
+        for change in after.changes_since(&before) {
+            self.marks.retain(|mark| mark.change != change);
+            self.marks.push(Mark { change, before, after });
         }
-        steps.push_back(step);
-    }
-
-    /// The oldest first.
-    pub fn steps(&self) -> Vec<Step> {
-        self.0.lock().iter().copied().collect()
-    }
-}
-
-/// The last minute, or as much of it as had the present settings: advice that was taken must not
-/// be given again.
-pub fn recent(steps: &[Step], config: &Config) -> Activity {
-    let mut sum = Activity::default();
-    for step in steps.iter().rev() {
-        if step.premises != premises(config) || sum.duration >= RECENT {
-            break;
+        if self.minutes.back().is_some_and(|last| after.at - last.at >= MINUTE) {
+            push_within(&mut self.minutes, MINUTES_KEPT, after);
         }
-        sum = sum.plus(step.activity);
-    }
-    sum
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn step(hits: u64, config: &Config) -> Step {
-        let activity = Activity { duration: STEP, hits, ..Activity::default() };
-        Step { activity, used_memory: 0, expiry_lag_ms: None, premises: premises(config) }
+        push_within(&mut self.steps, SECONDS_KEPT, step);
     }
 
-    #[test]
-    fn five_minutes_are_kept_and_one_is_recent() {
-        let (timeline, config) = (Timeline::default(), Config::default());
-        (0..1000).for_each(|second| timeline.push(step(second, &config)));
-        let steps = timeline.steps();
-        assert_eq!((steps.len(), steps[0].activity.hits), (300, 700));
-        assert_eq!(recent(&steps, &config).hits, (940..1000).sum::<u64>());
-    }
-
-    #[test]
-    fn what_happened_under_another_limit_is_not_recent() {
-        let (old, new) = (Config::default(), Config { maxmemory: 1 << 20, ..Config::default() });
-        let steps = [step(1, &new), step(2, &old), step(4, &new), step(8, &new)];
-        assert_eq!((recent(&steps, &new).hits, recent(&steps, &old).hits), (12, 0));
+    /// Ends the present step early if something has changed, so that no report overlooks that.
+    pub fn catch_up(&mut self, now: Moment) {
+        if now.changes_since(self.last()).next().is_some() {
+            self.push(Step { moment: now, expiry_lag_ms: None });
+        }
     }
 }

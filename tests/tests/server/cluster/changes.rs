@@ -90,7 +90,8 @@ fn a_prefix_counts_no_lost_key() {
     client.check("SET p:{b} kept", OK);
     client.check("CLIENT PAUSE 600000 WRITE", OK);
     set_list(client, THREE);
-    assert_eq!(column(client, "INSIGHT PREFIXES", 3), [Frame::Integer(1)]);
+    // The lost keys' family keeps a row for its traffic.
+    assert_eq!(column(client, "INSIGHT PREFIXES", 3), [1, 0].map(Frame::Integer));
 }
 
 #[test]

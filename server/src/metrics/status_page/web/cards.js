@@ -14,12 +14,14 @@ import { bytes, count, countOf, duration, milliseconds, percent } from "./format
 
 /** @import { Point, Series } from "./charts.js" */
 /** @import { Child } from "./dom.js" */
-/** @import { Reason, Report, Step } from "./report.js" */
+/** @import { Family, Reason, Report, Step } from "./report.js" */
 /** @typedef {(report: Report, width: number) => Child[]} Card */
 
 /** Rates and ratios are over so many steps, which keeps light traffic readable. */
 const SMOOTHING_STEPS = 5;
 const SAMPLED = "Estimated from a sample; small figures are rough.";
+/** A family with fewer in a second is not being read, or is not missing. */
+const READS_MIN = 0.05;
 const NEEDS_INSIGHT = "This needs insight, which is turned off.";
 
 /** @type {[Reason, string, string][]} */
@@ -36,6 +38,7 @@ const sum = (/** @type {number[]} */ values) => values.reduce((total, value) => 
 const note = (/** @type {Child[]} */ ...children) => html("p", "note", ...children);
 const empty = (/** @type {string} */ text) => [html("p", "empty", text)];
 const latest = (/** @type {Point[]} */ points) => points.at(-1)?.value ?? NaN;
+const period = (/** @type {{ ms: number }} */ { ms }) => duration(Math.max(ms / 1000, 1));
 const highest = (/** @type {Point[]} */ points) =>
   Math.max(0, ...points.map((it) => it.value || 0));
 
@@ -128,7 +131,7 @@ function misses(report) {
   return [
     figure(recentRate(total, report), "misses a second"),
     html("ul", "reasons", ...rows),
-    note(`Estimated, over the last ${duration(Math.max(recent.ms / 1000, 1))}.`),
+    note(`Estimated, over the last ${period(recent)}.`),
   ];
 }
 
@@ -136,13 +139,17 @@ function misses(report) {
 function curve({ info, curve, never_read_ratio: unread }, width) {
   if (!info.insight_enabled) return empty(NEEDS_INSIGHT);
   if (!info.maxmemory) return empty("Without maxmemory, there is no size to compare.");
-  const double = curve.find(({ factor }) => factor === 2);
-  if (!double) return empty("The prediction appears with the first reads.");
-  const waste = unread === null ? "" : ` ${percent(unread)} of evicted keys were never read.`;
+  const double = curve.points.find(({ factor }) => factor === 2);
+  if (!double) return empty("The prediction appears with the next reads.");
+  const remarks = [
+    `${curve.is_rough ? "A rough prediction" : "Predicted"} for the last ${period(curve)}.`,
+    curve.may_rise ? "The larger sizes may yet do better." : "",
+    unread === null ? "" : `${percent(unread)} of evicted keys were never read.`,
+  ];
   return [
     figure(percent(double.hit_ratio), "with twice the memory"),
-    curveChart(width, curve, info.maxmemory),
-    note(`Predicted.${waste}`),
+    curveChart(width, curve.points, info.maxmemory),
+    note(remarks.join(" ")),
   ];
 }
 
@@ -166,8 +173,8 @@ function throughput({ history }, width) {
 function memory(report, width) {
   const { used_memory: used, used_memory_rss: resident, maxmemory } = report.info;
   const points = over(report.history, (step) => step.memory);
-  const limit = maxmemory ? over(report.history, () => maxmemory) : [];
-  const axis = memoryAxis(highest(points), maxmemory);
+  const limit = over(report.history, (step) => step.limit || NaN);
+  const axis = memoryAxis(highest(points), Math.max(highest(limit), maxmemory));
   const share = maxmemory ? `${percent(used / maxmemory)} of ${bytes(maxmemory)}` : "with no limit";
   const evictions = recentRate(report.recent.evictions, report);
   return [
@@ -177,7 +184,7 @@ function memory(report, width) {
       { style: "guide", points: limit },
     ]),
     note(
-      maxmemory ? key("guide", "Limit") : "",
+      highest(limit) ? key("guide", "Limit") : "",
       `${evictions} evictions/s · ${bytes(resident)} resident`,
     ),
   ];
@@ -284,28 +291,44 @@ function replication(report) {
 }
 
 /** @type {Card} */
-function hotKeys({ names }) {
+function hotKeys({ names, history }) {
   if ("withheld_by" in names) return [];
   const rows = names.hot_keys.map((it) => [
     html("span", "name", it.name),
     `${it.db}`,
     count(it.per_second),
   ]);
-  if (rows.length === 0) return empty("No key is in use.");
-  return [table(["Key", "DB", "Accesses/s"], rows), note(SAMPLED)];
+  if (rows.length > 0) return [table(["Key", "DB", "Accesses/s"], rows), note(SAMPLED)];
+  const isIdle = history.slice(-SMOOTHING_STEPS).every((step) => step.commands === 0);
+  return empty(isIdle ? "No key is in use." : "No key stands out.");
+}
+
+/** @param {Family} family */
+function whyItMisses({ misses }) {
+  const total = sum(Object.values(misses));
+  const shares = Object.entries(misses)
+    .filter(([, rate]) => rate >= total / 20)
+    .sort(([, one], [, other]) => other - one)
+    .map(([reason, rate]) => `${percent(rate / total)}\u00a0${reason}`);
+  if (total < READS_MIN) return "";
+  return html("small", "", `${count(total)} misses/s: ${shares.join(", ")}`);
 }
 
 /** @type {Card} */
-function prefixes({ names }) {
+function prefixes({ names, shard_keys: keys }) {
   if ("withheld_by" in names) return [];
-  const rows = names.prefixes.map((it) => [
-    it.name ? html("span", "name", it.name) : html("small", "", "no prefix"),
-    count(it.keys),
-    bytes(it.bytes),
-    percent(it.hits / (it.hits + it.misses)),
-  ]);
-  if (rows.length === 0) return empty("No keys yet.");
-  return [table(["Prefix", "Keys", "Memory", "Hit ratio"], rows), note(SAMPLED)];
+  const rows = names.prefixes.map((it) => {
+    const name = it.name ? html("span", "name", it.name) : html("small", "", "no prefix");
+    const reads = it.hits + sum(Object.values(it.misses));
+    const hitRatio = percent(reads < READS_MIN ? NaN : it.hits / reads);
+    const family = html("div", "family", name, whyItMisses(it));
+    return [family, count(it.keys), bytes(it.bytes), hitRatio];
+  });
+  if (rows.length === 0) return empty(sum(keys) ? "No prefix stands out." : "No keys yet.");
+  return [
+    table(["Named like", "Keys", "Memory", "Hit ratio"], rows),
+    note(`Reads are those of about the last 20 s. ${SAMPLED}`),
+  ];
 }
 
 /** By the id of their section. One that gives nothing is hidden. */

@@ -3,7 +3,7 @@
 import { html, svg } from "./dom.js";
 import { bytes, count, duration, percent } from "./format.js";
 
-/** @import { Report } from "./report.js" */
+/** @import { Curve } from "./report.js" */
 /** @typedef {{ top: number, label: (value: number) => string }} Axis Rises from 0. */
 /** @typedef {{ age: number, value: number }} Point Seconds ago. A value of NaN is a gap. */
 /** @typedef {{ style: "first" | "second" | "guide", points: Point[] }} Series */
@@ -14,6 +14,8 @@ const [ABOVE, BELOW] = [10, 20];
 const OVERSHOOT = 1.05;
 const CHARACTER_WIDTH = 7;
 const MINUTES_MAX = 5;
+/** Below this hit ratio, no word fits under a point. */
+const ROOM_FOR_NOW = 0.2;
 
 /** @type {Axis} */
 export const RATIO_AXIS = { top: 1, label: percent };
@@ -136,7 +138,7 @@ export function timeChart(width, axis, description, series) {
 
 /**
  * @param {number} width
- * @param {Report["curve"]} curve
+ * @param {Curve["points"]} curve
  * @param {number} maxmemory
  */
 export function curveChart(width, curve, maxmemory) {
@@ -161,7 +163,12 @@ export function curveChart(width, curve, maxmemory) {
     const tone = isPresent ? "second" : "first";
     plot.add("circle", { class: `mark ${tone}`, cx: x, cy: y, r: isPresent ? 5.5 : 3.5 });
     plot.add("text", { class: style, x, y: y - 9, "text-anchor": "middle" }, percent(ratio));
-    if (isPresent) plot.add("text", { class: style, x: x + 6, y: plot.y(0) - 6 }, "now");
+    // At the foot of its line, unless the point and its value are there.
+    const nowAt =
+      ratio < ROOM_FOR_NOW
+        ? { x, y: y - 23, "text-anchor": "middle" }
+        : { x: x + 6, y: plot.y(0) - 6 };
+    if (isPresent) plot.add("text", { class: style, ...nowAt }, "now");
     if (allFit || index % 2 === 0) plot.labelBelow(place, sizes[index], isPresent ? style : "");
   });
   return plot.element;

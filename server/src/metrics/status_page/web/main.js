@@ -4,6 +4,7 @@ import { CARDS } from "./cards.js";
 import { fill, find, html } from "./dom.js";
 import { countOf, duration } from "./format.js";
 
+/** @import { Child } from "./dom.js" */
 /** @import { Report } from "./report.js" */
 
 const POLL_MS = 2000;
@@ -25,6 +26,7 @@ const NAME_HINTS = {
 let last;
 /** @type {string | undefined} */
 let firstRun;
+let isAnswering = false;
 
 /**
  * @param {string} tone
@@ -42,7 +44,9 @@ function showState(tone, state, notice = "") {
 /** @param {Report} report */
 function showAnswering({ info, loaded_ratio: loaded }) {
   firstRun ??= info.run_id;
-  if (info.run_id !== firstRun && info.uptime_in_seconds < RESTART_NOTICE_SECONDS) {
+  if (document.querySelector(".paused")) {
+    showState("suggestion", "Paused while text is selected");
+  } else if (info.run_id !== firstRun && info.uptime_in_seconds < RESTART_NOTICE_SECONDS) {
     showState("suggestion", "Restarted", "The server has restarted, so its figures begin afresh.");
   } else if (loaded !== null) {
     showState("suggestion", "Loading");
@@ -52,12 +56,25 @@ function showAnswering({ info, loaded_ratio: loaded }) {
 }
 
 function showSilent() {
+  isAnswering = false;
   const age = last ? ` The figures below are from ${last.at.toLocaleString()}.` : "";
   showState("problem", "Not answering", `The server is not answering; still trying.${age}`);
 }
 
+/**
+ * Figures that change must not snatch away text that is being copied.
+ * @param {HTMLElement} element
+ * @param {Child[]} children
+ */
+function fillUnlessSelected(element, children) {
+  const selection = getSelection();
+  const isSelected = Boolean(selection?.toString() && selection.containsNode(element, true));
+  element.classList.toggle("paused", isSelected);
+  if (!isSelected) fill(element, ...children);
+}
+
 /** @param {Report} report */
-function showHeading({ info, advice }) {
+function showHeading({ info, advice, further_advice: further }) {
   const parts = [
     `v${info.ebbcache_version}`,
     `port ${info.tcp_port}`,
@@ -66,8 +83,8 @@ function showHeading({ info, advice }) {
     info.maxmemory_policy,
   ];
   fill(find("#server"), parts.map((part) => part.replaceAll(" ", "\u00a0")).join(" · "));
-  find("#advice").className = `banner ${advice.tone}`;
-  fill(find("#advice"), advice.sentence);
+  const banners = [advice, ...further].map((it) => html("p", `banner ${it.tone}`, it.sentence));
+  fillUnlessSelected(find("#advice"), banners);
 }
 
 /** @param {Report} report */
@@ -76,7 +93,7 @@ function showNamesHint({ names }) {
   hint.hidden = !("withheld_by" in names);
   if ("withheld_by" in names) {
     const [cause, command] = NAME_HINTS[names.withheld_by];
-    const text = `Hot keys and prefixes are hidden, as ${cause}. To show them: `;
+    const text = `Hot keys and families of keys are hidden, as ${cause}. To show them: `;
     fill(hint, text, html("code", "", command));
   }
 }
@@ -90,10 +107,9 @@ function draw() {
     const body = find(`#${id} > div`);
     const content = card(last.report, Math.max(body.clientWidth, CHART_WIDTH_MIN));
     find(`#${id}`).hidden = content.length === 0;
-    // Figures that change must not snatch away a name that is being copied.
-    if (!getSelection()?.toString() || !getSelection()?.containsNode(body, true))
-      fill(body, ...content);
+    fillUnlessSelected(body, content);
   }
+  if (isAnswering) showAnswering(last.report);
 }
 
 /** @returns {Promise<Report>} */
@@ -106,7 +122,7 @@ async function fetchReport() {
 /** @param {Report} report */
 function show(report) {
   last = { report, at: new Date() };
-  showAnswering(report);
+  isAnswering = true;
   draw();
 }
 
@@ -121,4 +137,5 @@ async function poll() {
 
 document.title = `ebbcache at ${location.host}`;
 addEventListener("resize", draw);
+document.addEventListener("selectionchange", draw);
 poll();

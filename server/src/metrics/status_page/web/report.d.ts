@@ -26,13 +26,14 @@ export interface Report {
     current_save_keys_processed: number;
     current_save_keys_total: number;
   };
-  advice: { tone: "problem" | "suggestion" | "neutral" | "good"; sentence: string };
+  /** The most urgent thing to say, and the rest. */
+  advice: Advice;
+  further_advice: Advice[];
   /** The traffic that the advice follows from. */
   recent: { ms: number; misses: Record<Reason, number>; evictions: number; expirations: number };
   /** The oldest first. */
   history: Step[];
-  /** By ascending multiple of maxmemory. */
-  curve: { factor: number; hit_ratio: number }[];
+  curve: Curve;
   never_read_ratio: number | null;
   shard_keys: number[];
   saving: "periodic" | "on-stop" | "off";
@@ -40,6 +41,22 @@ export interface Report {
   loaded_ratio: number | null;
   replication: { primary: Link | null; replicas: Replica[] };
   names: Names | { withheld_by: "metrics-key-names" | "insight" | "metrics-hostnames" };
+}
+
+export interface Advice {
+  tone: "problem" | "suggestion" | "neutral" | "good";
+  sentence: string;
+}
+
+export interface Curve {
+  /** By ascending multiple of maxmemory. Empty if there were no reads. */
+  points: { factor: number; hit_ratio: number }[];
+  /** The time whose reads it is for. */
+  ms: number;
+  /** Few of those reads were sampled. */
+  is_rough: boolean;
+  /** The larger sizes have yet to fill. */
+  may_rise: boolean;
 }
 
 export type Reason = "expired" | "evicted" | "deleted" | "unknown";
@@ -51,6 +68,8 @@ export interface Step {
   hits: number;
   misses: number;
   memory: number;
+  /** The maxmemory of that time. */
+  limit: number;
   /** The median and the 99th percentile, if a key expired. */
   lag_ms: [number, number] | null;
 }
@@ -70,5 +89,14 @@ export interface Replica {
 
 export interface Names {
   hot_keys: { name: string; db: number; per_second: number }[];
-  prefixes: { name: string; keys: number; bytes: number; hits: number; misses: number }[];
+  prefixes: Family[];
+}
+
+export interface Family {
+  name: string;
+  keys: number;
+  bytes: number;
+  /** Both in a second, of late. */
+  hits: number;
+  misses: Record<Reason, number>;
 }

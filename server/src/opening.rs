@@ -1,0 +1,55 @@
+//! The first lines of the log: what the server has found out about its memory and its place.
+
+use ebbcache_engine::config::Policy;
+
+use crate::phrases::bytes_as_text;
+use crate::server::Server;
+use crate::settings::{Settings, cgroup_memory_limit};
+
+/// Once the role is known.
+pub fn log(server: &Server) {
+    let settings = server.settings();
+    tracing::info!("{}", machine_memory(&settings));
+    tracing::info!("{}", data_memory(&settings));
+    match &settings.replication.primary {
+        Some(primary) => tracing::info!("the role is replica of {}:{}", primary.host, primary.port),
+        None => tracing::info!("the role is primary"),
+    }
+    if let Some(layout) = server.engine.keyspace.layout() {
+        let (position, nodes) = (layout.own_position() + 1, layout.nodes().len());
+        let (node, slots) = (layout.own_node(), layout.own_slots().count());
+        tracing::info!(
+            "this is {node}, node {position} of {nodes} in cluster-nodes, with {slots} slots"
+        );
+    }
+}
+
+fn machine_memory(settings: &Settings) -> String {
+    let machine = settings.machine;
+    match machine.cgroup_limit_bytes.zip(cgroup_memory_limit()) {
+        Some((limit, (_, file))) => {
+            format!("the memory limit is {}, from {}", bytes_as_text(limit), file.display())
+        }
+        None if machine.physical_bytes == 0 => "no memory limit was found in a cgroup".into(),
+        None => format!(
+            "no memory limit was found in a cgroup; the machine has {}",
+            bytes_as_text(machine.physical_bytes)
+        ),
+    }
+}
+
+fn data_memory(settings: &Settings) -> String {
+    let (limit, policy) = (settings.engine.maxmemory, settings.engine.policy);
+    let share = settings.maxmemory_percent.map(|percent| format!(", {percent}% of that"));
+    let size = match limit {
+        0 => "0".into(),
+        _ => bytes_as_text(limit as u64) + &share.unwrap_or_default(),
+    };
+    let effect = match policy {
+        _ if limit == 0 => "nothing bounds the keys' memory until maxmemory is set",
+        Policy::NoEviction => "writes are refused once it is full",
+        Policy::Volatile(_) => "only keys with a TTL are evicted once it is full",
+        Policy::AllKeys(_) => "keys are evicted once it is full",
+    };
+    format!("maxmemory is {size}, and maxmemory-policy is {}, so {effect}", policy.name())
+}
