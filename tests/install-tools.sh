@@ -42,13 +42,15 @@ install_debian() {
     done
 }
 
-# Sidekiq, and as much of Ruby as the machine lacks.
+# Sidekiq, parts of Rails, and as much of Ruby as the machine lacks.
 install_ruby() {
     local_apt update
-    local_apt install --download-only --reinstall --no-install-recommends --yes ruby-sidekiq
+    local_apt install --download-only --reinstall --no-install-recommends --yes \
+        ruby-actioncable ruby-activesupport ruby-minitest ruby-sidekiq
     unpack_downloads
-    modules=$(find "$PWD/usr" -type d -regextype posix-extended -regex \
-        '.*/(ruby/(vendor_ruby|[0-9.]+)|rubygems-integration/[^/]+/gems/[^/]+/lib)' -printf '%p:')
+    gems='rubygems-integration/[^/]+/(gems/[^/]+/lib|extensions(/[^/]+){3})'
+    modules=$(find "$PWD/usr" -type d -regextype posix-extended \
+        -regex ".*/(ruby/(vendor_ruby|[0-9.]+)|$gems)" -printf '%p:')
     cat >../bin/debian-ruby <<END
 #!/bin/sh
 export PATH="$PWD/usr/bin:\$PATH" LD_LIBRARY_PATH="$PWD/usr/lib/$(uname -m)-linux-gnu"
@@ -56,6 +58,47 @@ export RUBYLIB="${modules%:}" GEM_PATH="$PWD/usr/share/rubygems-integration/all:
 exec ruby "\$@"
 END
     chmod +x ../bin/debian-ruby
+}
+
+# phpredis, Symfony, Laravel, and as much of PHP as the machine lacks.
+install_php() {
+    local_apt update
+    local_apt install --download-only --reinstall --no-install-recommends --yes php-cli php-redis \
+        php-laravel-framework php-symfony-cache php-symfony-lock php-symfony-messenger \
+        php-symfony-redis-messenger
+    unpack_downloads
+    echo "include_path = $PWD/usr/share/php:/usr/share/php" >php.ini
+    for extension in ctype igbinary mbstring posix redis tokenizer; do
+        find "$PWD/usr/lib/php" /usr/lib/php -name "$extension.so" \
+            -printf 'extension = %p\n' -quit >>php.ini
+    done
+    cat >../bin/debian-php <<END
+#!/bin/sh
+export LD_LIBRARY_PATH="$PWD/usr/lib/$(uname -m)-linux-gnu" PHP_INI_SCAN_DIR=
+exec "$(find "$PWD/usr/bin" /usr/bin -name 'php[0-9]*' -print -quit)" -c "$PWD/php.ini" "\$@"
+END
+    chmod +x ../bin/debian-php
+}
+
+# Stands in for the image debian:bookworm-slim, so that no registry is needed. Its only source of
+# packages is a folder inside it, so that no network is either. Needs root and mmdebstrap.
+install_base() {
+    cat >offline.sh <<'END'
+set -eu
+mkdir -p /packages/partial && cd /packages
+apt-get -qq -o Dir::Cache::Archives=/packages install --download-only redis-sentinel
+for file in *.deb; do
+    mv "$file" "${file%%_*}.deb" && file=${file%%_*}.deb
+    dpkg-deb --field "$file"
+    printf 'Filename: ./%s\nSize: %s\n' "$file" "$(stat --format %s "$file")"
+    printf 'SHA256: %.64s\n\n' "$(sha256sum "$file")"
+done >Packages
+echo 'deb [trusted=yes] file:/packages ./' >/etc/apt/sources.list
+END
+    # shellcheck disable=SC2016 # mmdebstrap gives each hook the folder
+    mmdebstrap --quiet --variant=apt --dpkgopt=force-unsafe-io \
+        --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+        --customize-hook='chroot "$1" sh <offline.sh' bookworm debian.tar
 }
 
 install_python() {
@@ -70,19 +113,24 @@ install_node() {
     ln -sf ../node/node_modules/.bin/eslint ../node/node_modules/.bin/tsc ../bin
 }
 
-# ensure NAME FILE: fills TOOLS/NAME afresh, unless that was done from the same FILE.
+recipe() {
+    sed -n "/^install_$1() {/,/^}/p" "$here/install-tools.sh"
+    [ $# = 1 ] || cat "$2"
+}
+
+# ensure NAME [FILE]: fills TOOLS/NAME afresh, unless the same function did so from the same FILE.
 ensure() {
-    cmp -s "$2" "$tools/$1/.installed-from" && return
+    recipe "$@" | cmp -s - "$tools/$1/.recipe" && return
     echo "Installing the $1 tools into $tools/$1" >&2
     rm -rf "${tools:?}/$1"
     mkdir "$tools/$1"
     (cd "$tools/$1" && "install_$1")
-    cp "$2" "$tools/$1/.installed-from"
+    recipe "$@" >"$tools/$1/.recipe"
 }
 
-for name in ${2:-redis valkey old-redis debian ruby python node}; do
+for name in ${2:-redis valkey old-redis debian ruby php python node}; do
     case $name in
-        debian | ruby) ensure "$name" "$here/install-tools.sh" ;;
+        base | debian | ruby | php) ensure "$name" ;;
         python) ensure python "$here/clients/requirements.txt" ;;
         node) ensure node "$here/clients/package-lock.json" ;;
         *) "$here/install-peer.sh" "$name" "$tools" ;;

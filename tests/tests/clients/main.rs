@@ -1,6 +1,6 @@
 //! Real client libraries and operators' tools, unmodified, against the built server.
 //!
-//! `tests/compat.sh` installs them and puts them on the `PATH`. The Python and JavaScript programs
+//! `tests/compat.sh` installs them and puts them on the `PATH`. The programs in other languages
 //! are in `tests/clients`.
 
 mod cluster;
@@ -85,6 +85,31 @@ fn rq() {
 #[test]
 fn sidekiq() {
     pytest("test_sidekiq.py");
+}
+
+#[test]
+fn rails() {
+    run_suite("debian-ruby", &["rails_test.rb"]);
+}
+
+#[test]
+fn phpredis() {
+    run_suite("debian-php", &["phpredis.php"]);
+}
+
+#[test]
+fn symfony() {
+    run_suite("debian-php", &["symfony.php"]);
+}
+
+#[test]
+fn laravel() {
+    run_suite("debian-php", &["laravel.php"]);
+}
+
+#[test]
+fn valkey_glide() {
+    pytest("test_glide.py");
 }
 
 #[test]
