@@ -89,7 +89,7 @@ impl<'a> Elements<'a> {
     }
 
     /// The next element, which the row that has begun needs.
-    #[inline]
+    #[inline(always)]
     pub fn required(&mut self) -> Result<Element<'a>> {
         if let Some(left) = self.left {
             self.left = Some(left.checked_sub(1).ok_or_else(|| self.malformed())?);

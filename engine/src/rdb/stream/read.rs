@@ -1,5 +1,7 @@
 //! Builds a stream from any revision, checking all that the type relies on.
 
+use smallvec::SmallVec;
+
 use super::flag;
 use crate::config::Packing;
 use crate::rdb::compact::Elements;
@@ -8,8 +10,11 @@ use crate::rdb::format::Container;
 use crate::rdb::input::{Input, Strings};
 use crate::value::element::Element;
 use crate::value::stream::{
-    COUNT_MAX, Chunk, DELIVERIES_MAX, Group, Id, Log, Owner, Producers, Retention, Stream,
+    COUNT_MAX, Chunk, Column, DELIVERIES_MAX, Group, Id, Log, Owner, Producers, Retention, Stream,
 };
+
+/// The values of an entry with up to this many fields are read once, into a list.
+const LISTED_FIELDS_MAX: i64 = 256;
 
 const BAD_NODE: Cause = Cause::Corrupt("a node of a stream is malformed");
 const OUT_OF_ORDER: Cause = Cause::Corrupt("the IDs of a stream are out of order");
@@ -46,6 +51,7 @@ fn time(input: &mut &[u8]) -> Result<Option<u64>> {
     Ok(i64::from_le_bytes(input.array()?).try_into().ok())
 }
 
+#[inline(always)]
 fn integer(elements: &mut Elements) -> Result<i64> {
     match elements.required()?.to_store() {
         Element::Integer(value) => Ok(value),
@@ -53,8 +59,8 @@ fn integer(elements: &mut Elements) -> Result<i64> {
     }
 }
 
-/// One column of some rows of a node. It reads them anew each time, since a list of them would take
-/// eight times the node's memory, which nobody has made room for.
+/// One column of some rows of a node. It reads them anew each time, since a list of very many would
+/// take eight times the node's memory, which nobody has made room for.
 #[derive(Clone)]
 struct NodeColumn<'a> {
     elements: Elements<'a>,
@@ -94,42 +100,69 @@ impl<'a> Iterator for NodeColumn<'a> {
 
 impl ExactSizeIterator for NodeColumn<'_> {}
 
+/// The chunk that the entries of a node go to.
+struct NodeChunk<'a> {
+    /// Made for the first entry that is not deleted.
+    chunk: Option<Chunk>,
+    names: NodeColumn<'a>,
+    bytes: usize,
+    last_id: Id,
+}
+
+impl<'a> NodeChunk<'a> {
+    /// `names` is `None` if they are the node's.
+    #[inline]
+    fn push<C: Column<'a>>(&mut self, id: Id, names: Option<C>, values: C) -> Result {
+        if id <= std::mem::replace(&mut self.last_id, id) {
+            return Err(OUT_OF_ORDER);
+        }
+        let blanks = std::iter::repeat_n(Element::Bytes(&[]), self.names.len());
+        let chunk = self.chunk.get_or_insert_with(|| match names {
+            Some(_) => Chunk::new(id, self.names.clone(), blanks, self.bytes),
+            None => Chunk::new(id, self.names.clone(), values.clone(), self.bytes),
+        });
+        chunk.push(id, names, values);
+        Ok(())
+    }
+}
+
 /// Adds the entries of a node, but for the deleted ones, as one chunk.
 fn read_node(base: Id, listpack: &[u8], log: &mut Log) -> Result {
     let elements = &mut Elements::new(Container::Listpack, listpack)?;
     let (live, deleted, fields) = (integer(elements)?, integer(elements)?, integer(elements)?);
-    let node_names = NodeColumn::take(elements, fields, 1)?;
+    let names = NodeColumn::take(elements, fields, 1)?;
     integer(elements)?;
-    let mut chunk = None::<Chunk>;
+    let mut node = NodeChunk { chunk: None, names, bytes: listpack.len(), last_id: log.last_id() };
+    let mut listed = SmallVec::<[_; 16]>::new();
     for _ in 0..live.saturating_add(deleted) {
         let flags = integer(elements)?;
         let ms = base.ms.wrapping_add_signed(integer(elements)?);
         let id = Id { ms, sequence: base.sequence.wrapping_add_signed(integer(elements)?) };
-        let (names, values) = if flags & flag::NODE_NAMES == 0 {
-            let fields = integer(elements)?;
-            let names = NodeColumn::take(elements, fields, 2)?;
-            (Some(names.clone()), NodeColumn { at: 1, ..names })
+        let (has_node_names, is_live) = (flags & flag::NODE_NAMES != 0, flags & flag::DELETED == 0);
+        if has_node_names && is_live && fields <= LISTED_FIELDS_MAX {
+            listed.clear();
+            for _ in 0..fields {
+                listed.push(elements.required()?.to_store());
+            }
+            node.push(id, None, listed.iter().copied())?;
         } else {
-            (None, NodeColumn::take(elements, fields, 1)?)
-        };
+            let (names, values) = if has_node_names {
+                (None, NodeColumn::take(elements, fields, 1)?)
+            } else {
+                let fields = integer(elements)?;
+                let names = NodeColumn::take(elements, fields, 2)?;
+                (Some(names.clone()), NodeColumn { at: 1, ..names })
+            };
+            if is_live {
+                node.push(id, names, values)?;
+            }
+        }
         integer(elements)?;
-        if flags & flag::DELETED != 0 {
-            continue;
-        }
-        if id <= chunk.as_ref().map_or(log.last_id(), Chunk::last) {
-            return Err(OUT_OF_ORDER);
-        }
-        let blanks = std::iter::repeat_n(Element::Bytes(&[]), node_names.len());
-        let chunk = chunk.get_or_insert_with(|| match names {
-            Some(_) => Chunk::new(id, node_names.clone(), blanks, listpack.len()),
-            None => Chunk::new(id, node_names.clone(), values.clone(), listpack.len()),
-        });
-        chunk.push(id, names, values);
     }
-    if elements.next()?.is_some() || chunk.as_ref().map_or(0, Chunk::len) as i64 != live {
+    if elements.next()?.is_some() || node.chunk.as_ref().map_or(0, Chunk::len) as i64 != live {
         return Err(BAD_NODE);
     }
-    chunk.into_iter().for_each(|chunk| log.append_chunk(chunk));
+    node.chunk.into_iter().for_each(|chunk| log.append_chunk(chunk));
     Ok(())
 }
 

@@ -6,7 +6,7 @@
 use super::flag;
 use crate::rdb::sink::Sink;
 use crate::value::element::Element;
-use crate::value::stream::listpack::back_length_bytes;
+use crate::value::stream::listpack::{back_length_bytes, integer_bytes};
 use crate::value::stream::{Chunk, Group, Id, Producers, Stream};
 
 pub fn revision_needed(stream: &Stream) -> u8 {
@@ -32,7 +32,10 @@ struct Listpack {
 impl Listpack {
     /// That of Redis's node with the chunk's entries, but for the deleted ones.
     fn of(chunk: &Chunk) -> Vec<u8> {
-        let mut node = Self { bytes: Vec::with_capacity(chunk.size_in_redis().1), count: 0 };
+        let mut node = Self {
+            bytes: Vec::with_capacity(chunk.size_in_redis().1 + size_of::<i64>()),
+            count: 0,
+        };
         node.bytes.resize(size_of::<u32>() + size_of::<u16>(), 0);
         node.integers([chunk.len() as i64, 0, chunk.template().len() as i64]);
         chunk.template().for_each(|(name, _)| node.push(name));
@@ -62,39 +65,52 @@ impl Listpack {
         bytes
     }
 
+    #[inline(always)]
     fn integers(&mut self, values: impl IntoIterator<Item = i64>) {
-        values.into_iter().for_each(|value| self.push(Element::Integer(value)));
+        for value in values {
+            self.push(Element::Integer(value));
+        }
     }
 
-    #[inline]
+    /// Each element ends with its own length, which takes one byte unless it is a long text.
+    #[inline(always)]
     fn push(&mut self, element: Element) {
-        let (start, out) = (self.bytes.len(), &mut self.bytes);
+        let out = &mut self.bytes;
         match element {
-            Element::Integer(value @ 0..128) => out.push(value as u8),
+            Element::Integer(value @ 0..128) => out.extend_from_slice(&[value as u8, 1]),
             Element::Integer(value @ -0x1000..0x1000) => {
-                out.extend_from_slice(&(0xC000 | value as u16 & 0x1FFF).to_be_bytes());
+                let [high, low] = (0xC000 | value as u16 & 0x1FFF).to_be_bytes();
+                out.extend_from_slice(&[high, low, 2]);
             }
             Element::Integer(value) => {
-                let fits = |bytes: usize| matches!(value >> (8 * bytes - 1), -1 | 0);
-                let width = (2..=4).find(|&bytes| fits(bytes));
-                out.push(width.map_or(0xF4, |bytes| 0xEF + bytes as u8));
-                out.extend_from_slice(&value.to_le_bytes()[..width.unwrap_or(8)]);
+                let width = integer_bytes(value) - 2;
+                out.push(0xEF + width.min(5) as u8);
+                out.extend_from_slice(&value.to_le_bytes());
+                out.truncate(out.len() - size_of::<i64>() + width);
+                out.push(1 + width as u8);
             }
-            Element::Bytes(text) => {
-                match text.len() {
-                    len @ ..64 => out.push(0x80 | len as u8),
-                    len @ 64..4096 => out.extend_from_slice(&(0xE000 | len as u16).to_be_bytes()),
-                    len => out.extend([0xF0].into_iter().chain((len as u32).to_le_bytes())),
-                }
+            Element::Bytes(text) if text.len() < 64 => {
+                out.push(0x80 | text.len() as u8);
                 out.extend_from_slice(text);
+                out.push(1 + text.len() as u8);
             }
+            Element::Bytes(text) => self.push_long(text),
         }
+        self.count += 1;
+    }
+
+    fn push_long(&mut self, text: &[u8]) {
+        let (start, out) = (self.bytes.len(), &mut self.bytes);
+        match text.len() {
+            len @ ..4096 => out.extend_from_slice(&(0xE000 | len as u16).to_be_bytes()),
+            len => out.extend([0xF0].into_iter().chain((len as u32).to_le_bytes())),
+        }
+        out.extend_from_slice(text);
         let len = out.len() - start;
         let last = back_length_bytes(len) - 1;
         out.extend(
             (0..=last).map(|at| (len >> (7 * (last - at))) as u8 & 0x7F | u8::from(at > 0) << 7),
         );
-        self.count += 1;
     }
 }
 

@@ -20,7 +20,7 @@ use super::{Editor, Kind, Large, ValueType, View};
 use crate::config::Packing;
 use crate::memory::movable;
 pub use chunk::Chunk;
-pub use entry::{Entry, ID_REPLY_BYTES};
+pub use entry::{Column, Entry, ID_REPLY_BYTES};
 pub use group::{Consumer, DELIVERIES_MAX, Group, Owner, PENDING_BYTES, Pending};
 pub use id::Id;
 pub use log::{COUNT_MAX, ENTRY_BYTES_MAX, Log};
