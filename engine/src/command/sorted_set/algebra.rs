@@ -4,6 +4,7 @@ use ebbcache_protocol::number::parse_f64;
 
 use super::combine::{Aggregate, Input, Source, difference, intersect, union};
 use super::output::{reply_members, store};
+use super::spelling::is_beyond_valkey;
 use crate::command::prelude::*;
 use crate::keyspace::Db;
 use crate::value::element::Element;
@@ -148,10 +149,11 @@ fn store_result(
     event: &'static str,
 ) -> Result {
     let destination = args.bytes()?;
-    let may_count = args.rest().iter().any(|word| word.eq_ignore_ascii_case(b"count"));
+    // Valkey refuses that aggregate, even if a later one overrides it.
+    let may_be_refused =
+        |word: &&[u8]| word.eq_ignore_ascii_case(b"count") || is_beyond_valkey(word);
     let formula = Formula::parse(cx, args, operation, Wanted::Stored)?;
-    if may_count {
-        // Valkey refuses that aggregate, even if a later one overrides it.
+    if cx.is_recording() && args.rest().iter().any(may_be_refused) {
         cx.record_results();
     }
     store(cx, destination, event, reply, |db| formula.evaluate(db))

@@ -5,6 +5,7 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 use smallvec::SmallVec;
 
+use super::spelling::is_beyond_valkey;
 use crate::command::common::{ScanOptions, parse_cursor, reply_scan};
 use crate::command::prelude::*;
 use crate::command::random::{Picks, Population};
@@ -94,6 +95,10 @@ impl Adding {
             );
             Ok(())
         })?;
+        let mut numbers = rows.iter().flat_map(|row| &row[..N - 1]);
+        if cx.is_recording() && numbers.any(|number| is_beyond_valkey(number)) {
+            self.record_in_decimal(cx, key, rows.iter().map(|row| row[N - 1]), scores);
+        }
         match last {
             _ if !self.increments => reply.count(count),
             Some(score) if score.is_nan() => {
@@ -102,6 +107,28 @@ impl Adding {
             score => reply_score(score, reply),
         }
         Ok(())
+    }
+
+    #[cold]
+    fn record_in_decimal<'a>(
+        self,
+        cx: &mut Context,
+        key: &[u8],
+        members: impl Iterator<Item = &'a [u8]>,
+        scores: &[f64],
+    ) {
+        let options = [
+            (self.only_new, "NX"),
+            (self.only_existing, "XX"),
+            (self.only_greater, "GT"),
+            (self.only_less, "LT"),
+            (self.increments, "INCR"),
+        ];
+        let texts: Vec<_> = scores.iter().map(|&score| DoubleText::new(score)).collect();
+        let mut words: Vec<&[u8]> = vec![b"ZADD", key];
+        words.extend(options.iter().filter(|it| it.0).map(|it| it.1.as_bytes()));
+        words.extend(texts.iter().zip(members).flat_map(|(text, name)| [text.as_bytes(), name]));
+        cx.record(&words);
     }
 }
 

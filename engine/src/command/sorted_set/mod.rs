@@ -7,6 +7,7 @@ mod members;
 mod output;
 mod pop;
 mod ranges;
+mod spelling;
 #[cfg(test)]
 mod tests;
 

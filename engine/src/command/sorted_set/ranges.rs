@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::interval::{By, Interval};
 use super::output::{reply_members, store};
+use super::spelling::is_beyond_valkey;
 use crate::command::prelude::*;
 use crate::value::View;
 use crate::value::sorted_set::Direction::{self, Ascending, Descending};
@@ -104,11 +105,15 @@ pub fn zrevrangebylex(cx: &mut Context, args: Args, reply: &mut Reply) -> Result
     range(cx, args, reply, Form::Fixed(By::Name, Descending))
 }
 
+/// Among unequal scores, each server has its own idea of a range of names.
+fn may_differ_elsewhere(by: By, bounds: &[&[u8]]) -> bool {
+    by == By::Name || bounds.iter().any(|bound| is_beyond_valkey(bound))
+}
+
 pub fn zrangestore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (destination, source) = (args.bytes()?, args.bytes()?);
-    let query = Query::parse(args, Form::Storing)?;
-    if query.by == By::Name {
-        // Among unequal scores, each server has its own idea of such a range.
+    let (bounds, query) = (&args.rest()[..2], Query::parse(args, Form::Storing)?);
+    if may_differ_elsewhere(query.by, bounds) {
         cx.record_results();
     }
     cx.get::<SortedSet>(source)?;
@@ -146,8 +151,7 @@ fn remove(cx: &mut Context, args: Args, reply: &mut Reply, by: By, event: &'stat
         Ok(ranks)
     })?;
     let removed = removed.unwrap_or(0..0);
-    if by == By::Name && !removed.is_empty() && cx.is_recording() {
-        // As in `zrangestore`, names might mean other members elsewhere.
+    if !removed.is_empty() && cx.is_recording() && may_differ_elsewhere(by, &args.rest()[1..]) {
         let [first, last] = [removed.start, removed.end - 1].map(|rank| rank.to_string());
         cx.record(&[b"ZREMRANGEBYRANK", key, first.as_bytes(), last.as_bytes()]);
     }

@@ -73,12 +73,25 @@ fn what_one_peer_lacks_is_said_in_commands_that_both_know() {
 }
 
 #[test]
-fn an_aggregate_that_valkey_lacks_is_left_out_even_if_it_is_overridden() {
-    for aggregates in ["AGGREGATE COUNT", "AGGREGATE COUNT AGGREGATE SUM"] {
+fn numbers_that_valkey_cannot_read_are_spelled_otherwise() {
+    check_effects(&["ZADD z GT CH 0x10 0xa 1.5 b"], &["ZADD z GT 16 0xa 1.5 b"]);
+    check_effects(&["ZINCRBY z -0x.8 a"], &["ZADD z INCR -0.5 a"]);
+    check_effects(&["GEOADD g 0x0 0 a"], &["ZADD g 3377699720527872 a"]);
+    check_effects(&["ZADD z 1 a 2 b", "ZREMRANGEBYSCORE z (0x1 2"], &["ZREMRANGEBYRANK z 1 1"]);
+    check_effects(&["ZADD z 1 a 2 b", "ZREMRANGEBYSCORE z 0 ' 1'"], &["ZREMRANGEBYRANK z 0 0"]);
+}
+
+#[test]
+fn a_store_that_valkey_would_refuse_is_recorded_by_its_result() {
+    for line in [
+        "ZUNIONSTORE d 1 z AGGREGATE COUNT",
+        "ZUNIONSTORE d 1 z AGGREGATE COUNT AGGREGATE SUM",
+        "ZINTERSTORE d 1 z WEIGHTS 0x10",
+        "ZRANGESTORE d z 0 0x10 BYSCORE",
+    ] {
         let mut cache = TestCache::new(Resp::V2);
         cache.ask("ZADD z 1 a");
-        let line = format!("ZUNIONSTORE d 1 z {aggregates}");
-        let effects = cache.effects_of(|cache| cache.check(&line, ":1\r\n"));
+        let effects = cache.effects_of(|cache| cache.check(line, ":1\r\n"));
         assert!(matches!(&effects[..], [only] if only.starts_with("RESTORE d ")), "{effects:?}");
     }
 }
