@@ -140,7 +140,7 @@ impl Group {
 }
 
 fn allow_for_peers(fact: &mut Frame) {
-    forget_idle_consumers(fact);
+    forget_peculiarities_of_groups(fact);
     // Valkey's field deadlines may be later than any that ebbcache keeps.
     if let Frame::Array(deadlines) = fact {
         for deadline in deadlines {
@@ -151,16 +151,20 @@ fn allow_for_peers(fact: &mut Frame) {
     }
 }
 
-/// A peer as the primary does not always pass on a consumer that has been given no entry.
-fn forget_idle_consumers(fact: &mut Frame) {
+/// A peer as the primary does not always pass on a consumer that has been given no entry. And from
+/// the same counts, Valkey works out another lag than Redis does once a stream has been trimmed.
+fn forget_peculiarities_of_groups(fact: &mut Frame) {
     let is_idle = |consumer: &Frame| {
         let none_pending = (Frame::Bulk("pel-count".into()), Frame::Integer(0));
         matches!(consumer, Frame::Map(fields) if fields.contains(&none_pending))
     };
     let Frame::Map(fields) = fact else { return };
+    fields.retain(|(name, _)| text(name) != "lag");
     for (name, value) in fields {
         match (&*text(name), value) {
-            ("groups", Frame::Array(groups)) => groups.iter_mut().for_each(forget_idle_consumers),
+            ("groups", Frame::Array(groups)) => {
+                groups.iter_mut().for_each(forget_peculiarities_of_groups);
+            }
             ("consumers", Frame::Array(consumers)) => consumers.retain(|it| !is_idle(it)),
             _ => {}
         }

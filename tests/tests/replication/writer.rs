@@ -14,6 +14,9 @@ const FUNCTION: &str = "function(_, words) return redis.pcall(unpack(words)) end
 /// Commands and options whose effects Valkey has no words for.
 const BEYOND_VALKEY: [&str; 7] =
     ["xnack", "xcfgset", "xidmprecord", "idmp", "idmpauto", "delref", "acked"];
+/// These can have a group count more entries read than were added. Redis lowers such a count on its
+/// replicas even where it keeps it itself, and Valkey never does.
+const FALSE_COUNTS: [&str; 2] = ["entriesread", "entriesadded"];
 
 pub struct Writer {
     pub rng: SmallRng,
@@ -22,19 +25,20 @@ pub struct Writer {
     /// Those commands as the primary described them at the last refill.
     commands: Vec<Syntax>,
     primary: Product,
-    has_valkey: bool,
+    /// No request may have one of these words.
+    left_out: Vec<&'static str>,
 }
 
 impl Writer {
     pub fn new(rng: SmallRng, ebbcache: Client, products: &[Product]) -> Self {
         let known = data_commands(&mut ebbcache.resp3()).into_iter().map(|it| it.name).collect();
-        Self {
-            rng,
-            known,
-            commands: Vec::new(),
-            primary: products[0],
-            has_valkey: products.contains(&Product::Valkey),
-        }
+        let left_out = products.iter().flat_map(|product| match product {
+            Product::Ebbcache => Vec::new(),
+            Product::Redis => FALSE_COUNTS.into(),
+            Product::Valkey => [&FALSE_COUNTS[..], &BEYOND_VALKEY].concat(),
+        });
+        let (primary, left_out) = (products[0], left_out.collect());
+        Self { rng, known, commands: Vec::new(), primary, left_out }
     }
 
     /// Gives every type some keys, and changes the library of functions.
@@ -78,7 +82,7 @@ impl Writer {
             let request = generate::request(&mut self.rng, command);
             // These leave the other commands with nothing to work on.
             let is_sweeping = ["flushall", "flushdb", "swapdb", "select"].contains(&request.name());
-            let is_beyond = self.has_valkey && BEYOND_VALKEY.iter().any(|it| request.has(it));
+            let is_beyond = self.left_out.iter().any(|it| request.has(it));
             let is_untold = self.primary != Product::Ebbcache && peers_pass_on_badly(&request);
             if !is_beyond && !is_untold && (!is_sweeping || self.rng.random_bool(0.2)) {
                 return request;
