@@ -46,7 +46,6 @@ impl Trial {
     fn new(seed: u64, key_count: usize) -> Self {
         let key = |n: usize| match n {
             0 => Vec::new(),
-            1 => vec![b'k'; 270_000],
             // About where a record's header takes its long form.
             2..8 => vec![0xFF; 122 + n],
             _ => text(n),
@@ -252,7 +251,10 @@ fn random_commands_agree_with_plain_maps() {
         let mut trial = Trial::new(seed, key_count);
         trial.cache.configure(|config| config.compression = compression);
         let empty = trial.cache.engine.keyspace.used_memory();
-        for _ in 0..8 {
+        for round in 0..8 {
+            // Each round of compression hashes every key, so there the longest comes only at the end.
+            let is_long = compression != Stress || round == 7;
+            trial.keys[1] = vec![b'k'; if is_long { 270_000 } else { 900 }];
             (0..1000).for_each(|_| trial.step());
             trial.compare_everything();
         }
