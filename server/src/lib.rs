@@ -16,6 +16,7 @@ pub mod control;
 mod figures;
 mod huge_pages;
 mod insight;
+pub mod journal;
 mod lifecycle;
 mod listener;
 mod log;

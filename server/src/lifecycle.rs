@@ -3,11 +3,13 @@
 //! ```text
 //! main thread:  accept, signals, metrics --sockets--> worker 0..n: connections, housekeeping
 //! snapshot:     the load, and each save, with helpers while it lasts
+//! journal:      writes the append-only file; journal-sync syncs it, and rewrite rewrites it
 //! replica:      on a replica, the link to its primary
 //! replicas:     moves what they have yet to be sent to the disk, and watches their links
 //! ```
 
 use std::io;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use ebbcache_engine::keyspace::Maintenance;
@@ -18,11 +20,12 @@ use tokio::task::JoinSet;
 use crate::VERSION;
 use crate::client::{ClientFlags, memory};
 use crate::figures::Traffic;
+use crate::journal::rewriting;
+use crate::journal::starting::Start;
 use crate::listener::{self, Arrival, Listener};
 use crate::oversight::{self, LatencyEvent};
 use crate::process::Process;
 use crate::replication::replica;
-use crate::scripting::adopt_library;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshots::Folder;
@@ -109,15 +112,22 @@ async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
         if server.replication.following.status().emptied_until.is_some() {
             return Ok(());
         }
-        let is_busy = || server.scripting.busy.any();
-        tokio::task::spawn_blocking(move || server.snapshots.save_at_stop(is_busy)).await?
+        tokio::task::spawn_blocking(|| store_at_stop(server)).await?
     };
     let outcome = outcome.await;
     server.snapshots.folder.release();
     outcome
 }
 
-/// Returns once the snapshot is loaded and clients are being accepted.
+/// A failure of the snapshot or of the append-only file does not cost the other.
+fn store_at_stop(server: &Server) -> io::Result<()> {
+    let completed = rewriting::complete(server);
+    let saved = server.snapshots.save_at_stop(|| server.scripting.busy.any());
+    let finished = rewriting::finish(server, matches!(saved, Ok(true)));
+    completed.and(saved).and(finished)
+}
+
+/// Returns once the data is loaded and clients are being accepted.
 async fn start(
     server: &'static Server,
     (sockets, metrics_socket): (Vec<Listener>, Option<Listener>),
@@ -134,20 +144,16 @@ async fn start(
     tokio::spawn(memory::keep_within_bounds(server));
     replica::role::restore(server)?;
     opening::log(server);
-    let mut loading = server.snapshots.start_loading(|code| adopt_library(server, code))?;
-    if loading.is_none() {
+    let start = Start::begin(server)?;
+    let patience = if start.is_empty() { Duration::MAX } else { LOAD_PATIENCE };
+    if start.is_empty() {
         replica::guard::begin_empty(server);
     }
     if server.replication.lineage.history().is_shared {
         server.replication.primary.keep_backlog();
     }
-    if let Some(load) = &mut loading
-        && let Ok(outcome) =
-            tokio::time::timeout(LOAD_PATIENCE, server.snapshots.finish_loading(load)).await
-    {
-        outcome?;
-        loading = None;
-    }
+    let mut loading = pin!(start.finish(server));
+    let is_loaded = tokio::time::timeout(patience, &mut loading).await.ok().transpose()?.is_some();
     for socket in sockets {
         listening.spawn(listener::accept_clients(server, socket, workers.clone()));
     }
@@ -158,8 +164,9 @@ async fn start(
     tokio::spawn(conditions::watch(server));
     tokio::spawn(server.snapshots.tend());
     tokio::spawn(server.oversight.pause.end_when_due());
-    if let Some(load) = &mut loading {
-        server.snapshots.finish_loading(load).await?;
+    tokio::spawn(rewriting::tend(server));
+    if !is_loaded {
+        loading.await?;
     }
     tokio::spawn(replica::guard::watch(server));
     tokio::spawn(replica::link::start_when_needed(server));

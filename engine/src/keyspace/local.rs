@@ -7,6 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::effects::pending::Pending;
+use super::effects::unconfirmed::Changed;
 use super::reclaim::candidates::EvictionState;
 use super::reclaim::compression::pace::Pace;
 use super::reclaim::pinned::PinnedKeys;
@@ -25,6 +26,7 @@ pub struct Local {
     /// Of the hash that is being edited, for field events or for the log.
     pub(super) changed_fields: Vec<Vec<u8>>,
     pub(super) effects: Pending,
+    pub(super) changed: Changed,
     pub(super) eviction: EvictionState,
     pub(super) pinned: PinnedKeys,
     pub(super) pace: Pace,
@@ -44,6 +46,7 @@ impl Local {
             scratch: Vec::new(),
             changed_fields: Vec::new(),
             effects: Pending::default(),
+            changed: Changed::default(),
             eviction: EvictionState::default(),
             pinned: PinnedKeys::default(),
             pace: Pace::default(),

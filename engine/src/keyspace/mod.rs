@@ -42,7 +42,7 @@ pub use access::write::Ttl;
 use cut::state::Cuts;
 pub use cut::sweeper::{Cut, CutRequest, Sweep, Sweeper};
 pub(crate) use driver::Driver;
-pub use effects::{Log, Lost, Position, Reader};
+pub use effects::{Log, Lost, Position, Reader, Unconfirmed};
 pub use interest::Interest;
 pub(crate) use loading::Filler;
 pub use local::Local;
@@ -73,6 +73,7 @@ pub struct Keyspace {
     passes: Passes,
     total: Total,
     log: Arc<Log>,
+    unconfirmed: Unconfirmed,
     /// See `hold_removals`.
     holds_removals: AtomicBool,
     learner: Arc<Learner>,
@@ -115,6 +116,7 @@ impl Keyspace {
             budget,
             passes: Passes::default(),
             log: Log::new(total.new_held()),
+            unconfirmed: Unconfirmed::default(),
             holds_removals: AtomicBool::new(false),
             total,
             libraries: Mutex::default(),
@@ -211,6 +213,10 @@ impl Keyspace {
 
     pub fn log(&self) -> &Arc<Log> {
         &self.log
+    }
+
+    pub fn unconfirmed(&self) -> &Unconfirmed {
+        &self.unconfirmed
     }
 
     /// Stops or resumes expiry and eviction, as on a replica, whose primary decides on both.

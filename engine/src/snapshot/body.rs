@@ -18,19 +18,20 @@ pub struct Body<'a> {
     file: &'a File,
     checksum: Checksum,
     len: u64,
-    written_back: u64,
+    /// `None` leaves all the work to the final sync.
+    written_back: Option<u64>,
     postponed: Option<(File, Checksum)>,
     /// With its length.
     aside: Option<(File, u64)>,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(file: &'a File) -> Self {
+    pub fn new(file: &'a File, writes_back: bool) -> Self {
         Self {
             file,
             checksum: Checksum::default(),
             len: 0,
-            written_back: 0,
+            written_back: writes_back.then_some(0),
             postponed: None,
             aside: None,
         }
@@ -40,8 +41,9 @@ impl<'a> Body<'a> {
         self.checksum.add(bytes);
         self.file.write_all(bytes)?;
         self.len += bytes.len() as u64;
-        if self.len - self.written_back >= WRITE_BACK_BYTES {
-            start_write_back(self.file, std::mem::replace(&mut self.written_back, self.len));
+        if let Some(from) = self.written_back.filter(|from| self.len - from >= WRITE_BACK_BYTES) {
+            start_write_back(self.file, from);
+            self.written_back = Some(self.len);
         }
         Ok(())
     }

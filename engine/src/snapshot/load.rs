@@ -33,6 +33,11 @@ pub struct LoadOptions {
     pub partial: bool,
 }
 
+impl LoadOptions {
+    /// For a look at the auxiliary fields alone.
+    pub const HEAD: Self = Self { threads: 1, checksum: false, partial: false };
+}
+
 #[derive(Default)]
 pub struct LoadProgress {
     pub bytes: AtomicU64,

@@ -2,6 +2,8 @@
 //! threads as it is given. Which file, and when, is the server's business.
 
 mod body;
+pub mod commands;
+mod fitting;
 mod lacking;
 mod load;
 mod save;

@@ -54,6 +54,8 @@ pub struct SaveOptions {
     pub threads: usize,
     pub compression: bool,
     pub checksum: bool,
+    /// Sets the disk to work as the file grows.
+    pub writes_back: bool,
     pub field_ttls: FieldTtls,
     pub aux: Aux,
     /// Saves the keys and fields that have expired but that the log has yet to delete.
@@ -152,7 +154,7 @@ impl<'a> Output<'a> {
             rdb::write_select(&mut head, database);
             rdb::write_sizes(&mut head, keys, expiring);
         }
-        let mut body = Body::new(file);
+        let mut body = Body::new(file, options.writes_back);
         body.append(&head)?;
         let (version, compression) = (options.field_ttls.version(), options.compression);
         let now = if options.keeps_expired { 0 } else { cut.at };

@@ -129,6 +129,7 @@ const HUGE_BYTES: usize = 400;
 fn options(field_ttls: FieldTtls) -> SaveOptions {
     let (aux, spare_file) = (Vec::new(), Box::new(tempfile::tempfile));
     SaveOptions {
+        writes_back: true,
         threads: 2,
         compression: true,
         checksum: true,

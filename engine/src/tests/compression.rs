@@ -97,6 +97,7 @@ fn a_cache_full_under_noeviction_holds_three_times_its_limit_and_loads_whole() {
     let (aux, spare_file, field_ttls) =
         (Vec::new(), Box::new(tempfile::tempfile), FieldTtls::Redis);
     let options = SaveOptions {
+        writes_back: true,
         keeps_expired: false,
         threads: 1,
         compression: false,

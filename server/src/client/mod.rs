@@ -20,6 +20,7 @@ use self::activity::Activity;
 use self::mailbox::Mailbox;
 use self::memory::{Account, Holdings};
 use crate::access::Identity;
+use crate::journal::debt::Debts;
 use crate::messaging::{Subscriptions, Tracker};
 use crate::replication::primary::Handshake;
 use crate::server::Server;
@@ -70,6 +71,8 @@ bitflags! {
         const LOADING = 1 << 24;
         /// On every client while `stop-writes-on-bgsave-error` applies.
         const WRITES_STOPPED = 1 << 25;
+        /// On every client while the append-only file is on.
+        const JOURNALED = 1 << 26;
         /// On every client from a snapshot until the first write after it.
         const WATCHED_FOR_WRITES = 1 << 27;
         /// Its user may not do everything.
@@ -112,6 +115,8 @@ pub struct Client {
     pub handshake: Mutex<Option<Box<Handshake>>>,
     pub activity: Activity,
     pub holdings: Holdings,
+    /// What its replies must wait for of the append-only file.
+    pub debts: Debts,
     /// The blocking command that it waits in.
     pub waiter: Mutex<Option<Arc<Waiter>>>,
 }
@@ -139,6 +144,7 @@ impl Client {
             handshake: Mutex::default(),
             activity: Activity::since(connected_ms),
             holdings: Holdings::default(),
+            debts: Debts::default(),
             waiter: Mutex::default(),
         });
         // Listed first, so that it misses no change to the default user.

@@ -1,6 +1,4 @@
-//! `INFO`, `MEMORY STATS` and `WAITAOF`: the server's account of itself.
-
-use ebbcache_engine::dispatch::Categories;
+//! `INFO` and `MEMORY STATS`: the server's account of itself.
 
 use super::prelude::*;
 use crate::figures::{self, Sample};
@@ -48,22 +46,6 @@ fn memory_stats(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-/// There is no append-only file, so waiting would change nothing.
-fn waitaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let wants_local = args.integer_in(0..=1)? == 1;
-    args.integer_or(0..=i64::MAX, CommandError::NOT_POSITIVE)?;
-    parse_timeout(cx, &mut args)?;
-    if wants_local {
-        return Err(CommandError::new(
-            "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
-        ));
-    }
-    reply.array(2);
-    reply.integer(0);
-    reply.integer(0);
-    Ok(())
-}
-
 pub const FAMILY: Family = Family {
     group: Group::Server,
     commands: &[
@@ -74,13 +56,5 @@ pub const FAMILY: Family = Family {
         Command::new("memory|stats", memory_stats)
             .arity(Exactly(2))
             .doc("", "Tells what the memory in use is spent on."),
-        Command::new("waitaof", waitaof)
-            .arity(Exactly(4))
-            .flags(Flags::BLOCKING)
-            .in_categories(Categories::CONNECTION)
-            .doc(
-                "numlocal numreplicas timeout",
-                "Answers 0 and 0 at once, since there is no append-only file.",
-            ),
     ],
 };

@@ -13,7 +13,8 @@ pub use catalog::syntax;
 use ebbcache_engine::dispatch::{Family, Registry};
 
 use crate::{
-    access, client, cluster, insight, messaging, oversight, replication, scripting, snapshots,
+    access, client, cluster, insight, journal, messaging, oversight, replication, scripting,
+    snapshots,
 };
 
 #[rustfmt::skip]
@@ -35,6 +36,7 @@ static FAMILIES: &[Family] = &[
     messaging::commands::tracking::FAMILY,
     scripting::commands::scripts::FAMILY,
     snapshots::commands::FAMILY,
+    journal::commands::FAMILY,
     replication::commands::FAMILY,
     replication::replica::commands::FAMILY,
     replication::primary::commands::FAMILY,

@@ -1,6 +1,7 @@
 //! Every condition.
 
 use super::{Condition, Finding, memory, service};
+use crate::journal;
 use crate::server::Server;
 
 pub(super) const ALL: &[Condition] = &[
@@ -8,6 +9,8 @@ pub(super) const ALL: &[Condition] = &[
     service::CLIENTS_AT_LIMIT,
     memory::FULL,
     memory::TOO_LARGE,
+    journal::conditions::WRITES_FAILING,
+    journal::conditions::REWRITES_FAILING,
     service::WRITES_STOPPED,
     service::SAVES_FAILING,
     service::TOO_FEW_REPLICAS,

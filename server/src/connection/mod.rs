@@ -3,6 +3,7 @@
 //! Reading goes on while the client is blocked or behind with its replies, so a disconnect is seen
 //! at once, and a client that sends everything before it reads anything still finishes.
 
+mod hold;
 mod input;
 mod limits;
 mod memory;
@@ -26,6 +27,7 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use crate::client::memory::must_pause;
 use crate::client::{Client, ClientFlags};
+use crate::journal::oversight::note_answer;
 use crate::replication::primary::link;
 use crate::worker;
 use input::READ_BYTES_MAX;
@@ -129,7 +131,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         mut turn: Option<(Stop, bool)>,
         task: &mut Context,
     ) -> Poll<io::Result<Next>> {
-        if turn.is_none() {
+        if turn.is_none() && !state.hold.is_waiting() {
             if must_pause(&state.client) {
                 return Poll::Ready(Ok(Next::Sleep));
             }
@@ -141,6 +143,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         }
         self.check_waiting(state, task);
         limits::check_input(state);
+        ready!(hold::poll(state, task));
         let writes_on = self.write(state, task)?.then_some(Next::Yield);
         if let Some(next) = next.or_else(|| self.unfinished(state)).or(writes_on) {
             memory::charge_while_busy(state);
@@ -237,6 +240,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                     blocked.waiter().time_out();
                 }
                 if let Poll::Ready(reply) = blocked.poll(task, &mut state.session.logged_to) {
+                    if state.client.is(ClientFlags::JOURNALED) {
+                        note_answer(&state.client, &reply);
+                    }
                     state.output.reply().raw_owned(reply.into());
                     *state.client.waiter.lock() = None;
                     state.blocked_bytes = 0;

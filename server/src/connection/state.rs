@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ebbcache_engine::dispatch::Session;
 use ebbcache_protocol::RequestParser;
 
+use super::hold::Hold;
 use super::input::Input;
 use super::output::Output;
 use crate::client::{Client, ClientFlags};
@@ -22,6 +23,7 @@ pub struct State {
     pub session: Session,
     pub input: Input,
     pub output: Output,
+    pub hold: Hold,
     pub parser: RequestParser,
     /// What the blocking command that it waits in holds.
     pub blocked_bytes: usize,
@@ -39,6 +41,7 @@ impl State {
             session: Session::new(Arc::clone(&server.engine)),
             input: Input::default(),
             output,
+            hold: Hold::default(),
             blocked_bytes: 0,
             dismissed: false,
             parser: RequestParser::default(),

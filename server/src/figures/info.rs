@@ -39,7 +39,7 @@ pub fn reset_statistics(server: &'static Server, census: &Census) {
 impl Section {
     fn add_to(&self, text: &mut String, sample: &Sample) {
         text.extend([if text.is_empty() { "# " } else { "\r\n# " }, self.title, "\r\n"]);
-        for figure in self.figures {
+        for figure in self.figures() {
             text.push_str(figure.field);
             text.push(':');
             figure.add_value_to(text, sample);

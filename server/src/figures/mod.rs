@@ -16,7 +16,7 @@ pub use sample::Sample;
 /// A section of `INFO`.
 pub struct Section {
     pub title: &'static str,
-    pub figures: &'static [Figure],
+    pub figures: [&'static [Figure]; 2],
     /// Fields whose names vary, such as one for each database.
     pub rows: fn(&Sample) -> Vec<(String, String)>,
     /// Whether a plain `INFO` has it.
@@ -44,11 +44,20 @@ pub enum Reading {
 
 impl Section {
     pub const fn new(title: &'static str, figures: &'static [Figure]) -> Self {
-        Self { title, figures, rows: |_| Vec::new(), by_default: true }
+        Self { title, figures: [figures, &[]], rows: |_| Vec::new(), by_default: true }
     }
 
     pub const fn of_rows(title: &'static str, rows: fn(&Sample) -> Vec<(String, String)>) -> Self {
         Self { rows, ..Self::new(title, &[]) }
+    }
+
+    /// Adds a second feature's figures.
+    pub const fn and(self, more: &'static [Figure]) -> Self {
+        Self { figures: [self.figures[0], more], ..self }
+    }
+
+    pub fn figures(&self) -> impl Iterator<Item = &'static Figure> + use<> {
+        self.figures.into_iter().flatten()
     }
 
     pub const fn on_request(self) -> Self {
@@ -88,5 +97,5 @@ pub const fn text(field: &'static str, read: fn(&Sample) -> String) -> Figure {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Figure> {
-    table::SECTIONS.iter().flat_map(|section| section.figures)
+    table::SECTIONS.iter().flat_map(Section::figures)
 }

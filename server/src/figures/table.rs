@@ -13,7 +13,7 @@ use super::{Figure, Section, counter, gauge, ratio, seconds, text};
 use crate::access::Reason;
 use crate::messaging::Topic;
 use crate::{REDIS_VERSION, VERSION};
-use crate::{compression, insight, replication, snapshots};
+use crate::{compression, insight, journal, replication, snapshots};
 
 pub static SECTIONS: &[Section] = &[
     Section::new("Server", SERVER),
@@ -21,7 +21,7 @@ pub static SECTIONS: &[Section] = &[
     Section::new("Memory", MEMORY),
     Section {
         rows: snapshots::figures::loading_rows,
-        ..Section::new("Persistence", snapshots::figures::FIGURES)
+        ..Section::new("Persistence", snapshots::figures::FIGURES).and(journal::figures::FIGURES)
     },
     Section::new("Stats", STATS),
     replication::figures::SECTION,

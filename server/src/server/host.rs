@@ -13,6 +13,7 @@ use ebbcache_protocol::Reply;
 use super::Server;
 use crate::client::memory::{Ask, Purpose};
 use crate::client::{Client, ClientFlags};
+use crate::journal::oversight as journal;
 use crate::snapshots::Snapshots;
 use crate::{scripting, worker};
 
@@ -150,6 +151,11 @@ impl Host for Client {
         {
             return Admission::Refuse(refusal);
         }
+        if self.is(ClientFlags::JOURNALED)
+            && let Some(restraint) = journal::restraint(self, call)
+        {
+            return restraint;
+        }
         if matches!(call.origin, Origin::Exec | Origin::Script) {
             return Admission::Run;
         }
@@ -188,6 +194,9 @@ impl Host for Client {
         self.server.oversight.oversee(self, call, nanos, database);
         if self.is(ClientFlags::WATCHED_FOR_WRITES | ClientFlags::WRITES_LOCALLY) {
             note_write(self, call, database);
+        }
+        if self.is(ClientFlags::JOURNALED) {
+            journal::note(self, call);
         }
         if self.is(ClientFlags::TRACKING) {
             self.server.messaging.tracking.remember_reads(self, call);

@@ -19,6 +19,7 @@ use crate::client::Roster;
 use crate::client::memory::ClientMemory;
 use crate::conditions::{Circumstances, Refusals};
 use crate::figures::History;
+use crate::journal::Journal;
 use crate::messaging::Messaging;
 use crate::oversight::Oversight;
 use crate::replication::Replication;
@@ -58,6 +59,7 @@ pub struct Server {
     pub(crate) mail_limit_floor: AtomicUsize,
     pub scripting: Scripting,
     pub snapshots: Snapshots,
+    pub journal: Journal,
     pub replication: Replication,
     stopping: watch::Sender<bool>,
 }
@@ -80,6 +82,7 @@ impl Server {
             oversight: Oversight::new(&engine, &current, &clients),
             messaging: Messaging::new(&settings, &clients),
             snapshots: Snapshots::new(&engine, &current, &clients, &replication.lineage),
+            journal: Journal::new(&engine, &current, &clients),
             replication,
             settings: current,
             engine,
@@ -121,6 +124,7 @@ impl Server {
         // These are locked before the settings, never after.
         self.snapshots.stop_writes_if_unsaved();
         self.snapshots.freshness.follow_settings();
+        self.journal.follow_settings();
         self.replication.primary.follow_settings();
         self.replication.following.follow_settings();
         if has_new_password {

@@ -58,13 +58,6 @@ static GROUPS: &[(&str, &str)] = &[
          sanitize-dump-payload=no|yes|clients",
     ),
     (
-        "There is no append-only file",
-        "appenddirname=appendonlydir,appendfilename=appendonly.aof,appendfsync=everysec|always|no,\
-         aof-load-corrupt-tail-max-size=0,aof-load-truncated=yes,aof-rewrite-incremental-fsync=yes,\
-         aof-timestamp-enabled=no,aof-use-rdb-preamble=yes,auto-aof-rewrite-min-size=67108864,\
-         auto-aof-rewrite-percentage=100,no-appendfsync-on-rewrite=no",
-    ),
-    (
         "Replication has one way to copy and to load, and never waits to batch replicas",
         "bind-source-addr=,dual-channel-replication-enabled=no,\
          propagation-error-behavior=ignore|panic|panic-on-replicas,repl-disable-tcp-nodelay=no,\

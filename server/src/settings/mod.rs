@@ -42,6 +42,7 @@ use ebbcache_engine::settings;
 
 use crate::access::rules::{NewChannels, Users};
 use crate::cluster::settings::Cluster;
+use crate::journal::settings::JournalSettings;
 use crate::replication::settings::ReplicationSettings;
 use crate::snapshots::settings::SnapshotSettings;
 pub use arguments::Startup;
@@ -121,6 +122,7 @@ settings! {
         pub process: Process = Process::default() => Process::declarations();
         pub snapshots: SnapshotSettings = SnapshotSettings::default()
             => SnapshotSettings::declarations();
+        pub journal: JournalSettings = JournalSettings::default() => JournalSettings::declarations();
         /// The memory that data may take; 0 for no limit.
         pub maxmemory_percent: Option<u8> = machine.default_percent()
             => live("maxmemory", MaxMemory)

@@ -14,12 +14,9 @@ macro_rules! off {
     };
 }
 
-const OR_LOSE_DATA: &str = "set that if the data may be lost in a crash";
-
 /// Features that may be mentioned as long as they are off. The `help` of each is the reason.
 pub static SWITCHES: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
     vec![
-        off!("appendonly" = "no", "ebbcache keeps no append-only file", OR_LOSE_DATA),
         off!("import-mode" = "no", "ebbcache has no import mode", "use replicaof"),
         off!(
             "syslog-enabled" = "no",

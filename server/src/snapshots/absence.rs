@@ -9,11 +9,14 @@ impl Snapshots {
         let start = format!("starting empty: there is no {}", self.folder.file.display());
         let has_crashed = was_locked && self.folder.is_claimed();
         match self.settings.get().snapshots.save {
+            _ if self.settings.get().journal.is_on => {
+                tracing::info!("{start}, and no append-only file")
+            }
             Save::Never => tracing::info!("{start}, and save \"\" writes none"),
             Save::OnStop if has_crashed => tracing::warn!(
                 "{start}, because the last server here was killed or crashed, and save on-stop \
-                 saves only at a clean stop. To keep keys through a crash, set save points, such \
-                 as save 3600 1"
+                 saves only at a clean stop. To keep keys through a crash, set appendonly yes, \
+                 or save points such as save 3600 1"
             ),
             Save::Points(_) if has_crashed => tracing::warn!(
                 "{start}, because the last server here was killed or crashed before it had saved. \

@@ -10,7 +10,12 @@ const IN_PROGRESS: CommandError = CommandError::new("ERR Background save already
 /// Only its own client waits.
 fn save(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
-    let job = client.server.snapshots.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
+    let snapshots = &client.server.snapshots;
+    let is_saving = || snapshots.status().saving().is_some() || client.server.is_stopping();
+    // It waits out a rewrite of the append-only file.
+    let job = snapshots
+        .begin_job(Purpose::Save)
+        .ok_or_else(|| if is_saving() { IN_PROGRESS } else { CommandError::NotYet })?;
     let waiter = cx.suspend(&args, reply).expect("neither a transaction nor a script may call it");
     client.server.snapshots.save_in_background(job, Some(cx.cut()), move |saved| {
         waiter.answer_with(|reply| if saved { reply.ok() } else { reply.error("ERR") });
@@ -22,15 +27,16 @@ fn bgsave(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     args.eat("schedule");
     args.finish()?;
     let server = cx.host::<Client>().server;
-    if cx.origin() == Origin::Client {
-        let job = server.snapshots.begin_job(Purpose::Save).ok_or(IN_PROGRESS)?;
+    if cx.origin() == Origin::Client
+        && let Some(job) = server.snapshots.begin_job(Purpose::Save)
+    {
         server.snapshots.save_in_background(job, Some(cx.cut()), |_| {});
         reply.simple("Background saving started");
         return Ok(());
     }
-    // A cut here would hold half of the transaction.
+    // A cut here would hold half of a transaction, or the append-only file is being rewritten.
     let mut status = server.snapshots.status();
-    if status.job.is_some() {
+    if status.saving().is_some() || server.is_stopping() {
         return Err(IN_PROGRESS);
     }
     status.is_scheduled = true;

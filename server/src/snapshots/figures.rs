@@ -14,10 +14,10 @@ fn status(sample: &Sample) -> MutexGuard<'static, Status> {
 }
 
 fn of_job(sample: &Sample, read: fn(&Job) -> usize) -> usize {
-    status(sample).job.as_deref().map_or(0, read)
+    status(sample).saving().map_or(0, read)
 }
 
-fn whole_seconds(duration: Option<Duration>) -> String {
+pub fn whole_seconds(duration: Option<Duration>) -> String {
     duration.map_or("-1".into(), |duration| duration.as_secs().to_string())
 }
 
@@ -34,7 +34,7 @@ pub const FIGURES: &[Figure] = &[
     .metric("rdb_changes_since_last_save", "Changes to keys that no snapshot holds."),
     gauge("rdb_bgsave_in_progress", |s| {
         let status = status(s);
-        (status.job.is_some() || status.is_scheduled).into()
+        (status.saving().is_some() || status.is_scheduled).into()
     })
     .metric("rdb_bgsave_in_progress", "1 while a snapshot is being taken."),
     gauge("rdb_last_save_time", |s| status(s).saved_at as usize),
@@ -51,7 +51,7 @@ pub const FIGURES: &[Figure] = &[
     })
     .metric("snapshot_duration_seconds", "How long the last successful save took."),
     text("rdb_current_bgsave_time_sec", |s| {
-        whole_seconds(status(s).job.as_ref().map(|job| job.started.elapsed()))
+        whole_seconds(status(s).saving().map(|job| job.started.elapsed()))
     }),
     counter("rdb_saves", |s| status(s).saves).metric("snapshot_saves_total", "Successful saves."),
     counter("rdb_saves_failed", |s| status(s).failures)
@@ -63,8 +63,6 @@ pub const FIGURES: &[Figure] = &[
     gauge("rdb_last_load_bytes_skipped", |s| {
         s.server.snapshots.load.skipped_bytes.load(Relaxed) as usize
     }),
-    gauge("aof_enabled", |_| 0),
-    gauge("aof_rewrite_in_progress", |_| 0),
 ];
 
 /// Present only during a load.

@@ -69,7 +69,8 @@ impl Drop for Draft {
     }
 }
 
-fn private() -> fs::OpenOptions {
+/// For a file that only its owner may read.
+pub fn private() -> fs::OpenOptions {
     let mut options = File::options();
     options.mode(0o600).custom_flags(libc::O_NOFOLLOW);
     options
@@ -80,7 +81,7 @@ pub fn nameless_file(folder: &Path) -> io::Result<File> {
     tempfile::tempfile_in(folder).or_else(|_| tempfile::tempfile())
 }
 
-fn remove_if_there(path: &Path) -> io::Result<()> {
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(()) } else { Err(e) })
 }
 

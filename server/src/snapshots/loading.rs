@@ -30,14 +30,13 @@ pub struct Loading {
 }
 
 impl Snapshots {
-    /// Starts to load the snapshot, if there is one to load. Until `finish_loading`, clients get
-    /// `LOADING`. `adopt` is given the code of each function library.
+    /// Starts to load the snapshot, if there is one to load. It follows `claim_folder`, before
+    /// which the folder `was_locked` or not. `adopt` is given the code of each function library.
     pub fn start_loading(
         &'static self,
+        was_locked: bool,
         adopt: impl Fn(&[u8]) -> Result<(), String> + Send + 'static,
     ) -> io::Result<Option<Loading>> {
-        let was_locked = self.folder.has_lock_file();
-        self.claim_folder()?;
         let file = match File::open(&self.folder.file) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 self.explain_absence(was_locked);
@@ -60,8 +59,7 @@ impl Snapshots {
         let age = span_as_text(saved_at.elapsed().unwrap_or_default());
         tracing::info!("loading {} ({bytes} bytes), saved {age} ago", self.folder.file.display());
         source.keeps_expired = self.rejoin_history(&source.aux);
-        self.status().loading = Some((Instant::now(), bytes));
-        self.clients.set_on_all(ClientFlags::LOADING, true);
+        self.begin_loading(bytes);
         let (once, (done, outcome)) =
             (marks::load_once_by(&source.aux).is_some(), oneshot::channel());
         self.in_background(move || {
@@ -71,9 +69,15 @@ impl Snapshots {
         Ok(Some(Loading { outcome, file: id, once }))
     }
 
+    /// Until `end_loading`, clients get `LOADING`.
+    pub fn begin_loading(&self, bytes: u64) {
+        self.status().loading = Some((Instant::now(), bytes));
+        self.clients.set_on_all(ClientFlags::LOADING, true);
+    }
+
     /// Has the log go on from where the file was saved, so that neither side of a link needs a full
     /// copy after a restart. Says whether it does.
-    fn rejoin_history(&self, aux: &Aux) -> bool {
+    pub fn rejoin_history(&self, aux: &Aux) -> bool {
         let (log, is_replica) = (self.engine.keyspace.log(), self.lineage.is_replica());
         let is_wanted = is_replica || marks::is_from_ebbcache(aux);
         let Some((id, position)) = marks::position(aux).filter(|_| is_wanted) else { return false };
@@ -104,7 +108,7 @@ impl Snapshots {
         Ok(faults)
     }
 
-    fn claim_folder(&self) -> io::Result<()> {
+    pub fn claim_folder(&self) -> io::Result<()> {
         let (folder, save) = (&self.folder, &self.settings.get().snapshots.save);
         if *save == Save::Never || folder.claim().is_ok() {
             return Ok(());
@@ -191,12 +195,12 @@ impl Snapshots {
         Ok(false)
     }
 
-    fn cannot_load(&self, cause: impl std::fmt::Display) -> io::Error {
+    pub(super) fn cannot_load(&self, cause: impl std::fmt::Display) -> io::Error {
         io::Error::other(format!("cannot load {}: {cause}", self.folder.file.display()))
     }
 
-    /// Waits for the load, and then lets clients in. Cancelling it changes nothing.
-    pub async fn finish_loading(&self, loading: &mut Loading) -> io::Result<()> {
+    /// Cancelling it changes nothing.
+    pub async fn await_load(&self, loading: &mut Loading) -> io::Result<()> {
         let outcome = (&mut loading.outcome).await.expect("the load answers");
         let faults = outcome.map_err(|error| {
             let remedy = ". Move the file away to start empty, or set rdb-load-partial yes";
@@ -217,24 +221,33 @@ impl Snapshots {
         if !faults.is_empty() || self.engine.totals().get(Count::EvictedKeys) > 0 {
             self.lineage.forget();
         }
+        Ok(())
+    }
+
+    /// Sees to it that no later start takes the file that was loaded for the latest state.
+    pub fn use_up(&self, loading: Loading) -> io::Result<()> {
         if loading.once {
             let about = |error| self.cannot_load(format_args!("it cannot be set aside: {error}"));
-            folder.set_aside().map_err(about)?;
+            self.folder.set_aside().map_err(about)?;
         } else {
             self.freshness.watch_file(loading.file);
         }
+        Ok(())
+    }
+
+    /// Lets clients in, if they have been kept out.
+    pub fn end_loading(&self) {
         let maxmemory = self.settings.get().engine.maxmemory;
         if (1..self.engine.keyspace.used_memory()).contains(&maxmemory) {
             tracing::warn!("the keys take more than maxmemory; writes get OOM until they fit");
         }
         let (changes, mut status) = (self.changes(), self.status());
-        let (started, _) = status.loading.take().expect("it was loading");
+        let Some((started, _)) = status.loading.take() else { return };
         status.saved_changes = changes;
         self.clients.set_on_all(ClientFlags::LOADING, false);
-        let (keys, expired) = (progress.keys.load(Relaxed), progress.expired.load(Relaxed));
+        let (keys, expired) = (self.load.keys.load(Relaxed), self.load.expired.load(Relaxed));
         let seconds = started.elapsed().as_secs_f64();
         tracing::info!("loaded {keys} keys in {seconds:.3} seconds; {expired} had expired");
-        Ok(())
     }
 
     pub(super) fn log_load_progress(&self) {

@@ -5,6 +5,7 @@
 //! no write after it.
 
 mod absence;
+mod base;
 pub mod commands;
 pub mod figures;
 mod folder;
@@ -31,8 +32,11 @@ use crate::client::{Client, ClientFlags, Roster};
 use crate::replication::lineage::Lineage;
 use crate::settings::CurrentSettings;
 use crate::snapshots::settings::{Save, Stop};
-pub use folder::{Folder, nameless_file};
+pub use base::Sighting;
+pub use folder::{Folder, nameless_file, private, remove_if_there};
 use freshness::Freshness;
+pub use loading::Loading;
+pub use marks::LogPlace;
 pub use saving::{Job, Purpose, Taken};
 
 pub const LOADING: CommandError =
@@ -63,7 +67,7 @@ pub struct Status {
     /// While the file is being loaded: when that began, and its size.
     pub loading: Option<(Instant, u64)>,
     pub job: Option<Arc<Job>>,
-    /// A transaction asked for a save.
+    /// A save was asked for when it could not begin.
     pub is_scheduled: bool,
     /// The UNIX second of the last save, or of the start.
     pub saved_at: u64,
@@ -79,6 +83,15 @@ pub struct Status {
     /// The snapshot that was loaded came from a folder that several servers share.
     shares_folder: bool,
     stop: Option<Stop>,
+    /// How far the append-only file is synced, while every change goes to it.
+    log: Option<LogPlace>,
+}
+
+impl Status {
+    /// The job, unless it is a rewrite of the append-only file.
+    pub fn saving(&self) -> Option<&Job> {
+        self.job.as_deref().filter(|job| !job.is_base())
+    }
 }
 
 pub fn unix_seconds() -> u64 {

@@ -24,16 +24,20 @@ impl Snapshots {
         marks::placement(aux) == self.placement().as_deref().map(str::as_bytes)
     }
 
+    /// Where a file was written, unless that was in this place.
+    pub fn foreign_origin(&self, aux: &Aux) -> Option<&'static str> {
+        (!self.is_from_here(aux)).then(|| {
+            match (marks::placement(aux), self.engine.keyspace.is_clustered()) {
+                (None, _) => "without cluster-nodes",
+                (Some(_), false) => "in cluster mode",
+                (Some(_), true) => "under another list, or by another node",
+            }
+        })
+    }
+
     /// At start-up, says whether the file was taken in this place, and moves it away if not.
     pub(super) fn keep_if_from_here(&self, aux: &Aux) -> io::Result<bool> {
-        if self.is_from_here(aux) {
-            return Ok(true);
-        }
-        let origin = match (marks::placement(aux), self.engine.keyspace.is_clustered()) {
-            (None, _) => "without cluster-nodes",
-            (Some(_), false) => "in cluster mode",
-            (Some(_), true) => "under another list, or by another node",
-        };
+        let Some(origin) = self.foreign_origin(aux) else { return Ok(true) };
         let folder = &self.folder;
         let fate = match folder.claim() {
             Ok(()) => format!("it is kept as {}", folder.keep_unloaded()?.display()),
@@ -61,9 +65,8 @@ impl Snapshots {
 
     /// A server that never saves may have loaded a file without claiming its folder.
     fn has_file_from_here(&self) -> bool {
-        let options = LoadOptions { threads: 1, checksum: false, partial: false };
         let file = File::open(&self.folder.file).ok();
-        let source = file.and_then(|file| Source::open(file, options).ok());
+        let source = file.and_then(|file| Source::open(file, LoadOptions::HEAD).ok());
         source.is_some_and(|source| self.is_from_here(&source.aux))
     }
 }

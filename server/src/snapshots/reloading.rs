@@ -21,6 +21,9 @@ impl Snapshots {
         self.clients.set_on_all(ClientFlags::LOADING, true);
         self.engine.keyspace.admit_again();
         self.give_way_to_reload();
+        // Whatever comes of the load, the append-only file cannot go on from the old keys.
+        let log = self.engine.keyspace.log();
+        log.restart_at(log.end());
     }
 
     fn give_way_to_reload(&self) {
@@ -39,13 +42,21 @@ impl Snapshots {
             self.give_way_to_reload();
             std::thread::sleep(POLL_PERIOD);
         }
-        source.load(&self.engine, &self.load)?;
-        let libraries = std::mem::take(&mut *self.load.libraries.lock());
-        libraries.iter().try_for_each(|code| adopt(code).map_err(LoadError::Library))?;
+        self.load_whole(source, adopt)?;
         let seconds =
             self.status().loading.map_or(0.0, |(started, _)| started.elapsed().as_secs_f64());
         tracing::info!("loaded {} keys in {seconds:.3} seconds", self.load.keys.load(Relaxed));
         Ok(())
+    }
+
+    pub(super) fn load_whole(
+        &self,
+        source: Source,
+        adopt: impl Fn(&[u8]) -> Result<(), String>,
+    ) -> Result<(), LoadError> {
+        source.load(&self.engine, &self.load)?;
+        let libraries = std::mem::take(&mut *self.load.libraries.lock());
+        libraries.iter().try_for_each(|code| adopt(code).map_err(LoadError::Library))
     }
 
     pub fn end_reload(&self) {

@@ -11,6 +11,7 @@ use ebbcache_engine::snapshot::{self, FieldTtls, SaveOptions, SaveProgress};
 
 use super::Snapshots;
 use super::folder::{DRAFT, EMPTY_DRAFT, nameless_file};
+use super::marks::LogPlace;
 use super::settings::Save;
 use super::unix_seconds;
 use crate::replication::lineage::{History, Id};
@@ -33,6 +34,8 @@ pub enum Purpose {
     Backup,
     /// For replicas, with field TTLs in the form that they read.
     Replica(FieldTtls),
+    /// For the append-only file.
+    Base,
 }
 
 /// A snapshot in a file without a name.
@@ -44,18 +47,25 @@ pub struct Taken {
 }
 
 pub struct Job {
-    purpose: Purpose,
+    pub(super) purpose: Purpose,
     pub started: Instant,
     pub progress: SaveProgress,
     /// Set by the cut: the keys that there were, and the count of changes.
     pub at_cut: OnceLock<(usize, u64)>,
     /// Likewise: where the log of effects stood.
     place: OnceLock<(Option<Id>, Position)>,
+    /// How far the append-only file was synced before the cut.
+    log: Option<LogPlace>,
     given_up: OnceLock<(ErrorKind, &'static str)>,
 }
 
 impl Job {
-    fn check(&self) -> io::Result<()> {
+    /// Whether it is a rewrite of the append-only file, which clients do not know as a snapshot.
+    pub fn is_base(&self) -> bool {
+        self.purpose == Purpose::Base
+    }
+
+    pub(super) fn check(&self) -> io::Result<()> {
         self.given_up.get().map_or(Ok(()), |&(kind, why)| Err(io::Error::new(kind, why)))
     }
 }
@@ -64,7 +74,8 @@ impl Snapshots {
     /// `None` if a snapshot is under way, or the server is stopping.
     pub fn begin_job(&self, purpose: Purpose) -> Option<Arc<Job>> {
         let mut status = self.status();
-        let is_late = status.stop.is_some() && !matches!(purpose, Purpose::Stop { .. });
+        let is_late =
+            status.stop.is_some() && !matches!(purpose, Purpose::Stop { .. } | Purpose::Base);
         if status.job.is_some() || is_late {
             return None;
         }
@@ -76,6 +87,7 @@ impl Snapshots {
             progress,
             at_cut: OnceLock::new(),
             place: OnceLock::new(),
+            log: status.log.clone(),
             given_up: OnceLock::new(),
         };
         Some(Arc::clone(status.job.insert(Arc::new(job))))
@@ -146,7 +158,12 @@ impl Snapshots {
     }
 
     /// Ends the cut whatever happens. Without a file, that is all that it does.
-    fn write(&self, job: &Job, cut: Option<&Cut>, file: Option<&File>) -> io::Result<()> {
+    pub(super) fn write(
+        &self,
+        job: &Job,
+        cut: Option<&Cut>,
+        file: Option<&File>,
+    ) -> io::Result<()> {
         let keyspace = &self.engine.keyspace;
         let Some(file) = file else {
             cut.iter().for_each(|_| snapshot::discard(keyspace));
@@ -159,14 +176,14 @@ impl Snapshots {
         let written = snapshot::save(
             keyspace,
             &cut,
-            &self.options(&job.purpose, job.place.get()),
+            &self.options(&job.purpose, job.place.get(), job.log.as_ref()),
             file,
             &job.progress,
         );
         job.check().and(written)
     }
 
-    fn await_cut(&self, job: &Job) -> io::Result<Cut> {
+    pub(super) fn await_cut(&self, job: &Job) -> io::Result<Cut> {
         let is_last = matches!(job.purpose, Purpose::Stop { .. });
         let mut request = self.engine.keyspace.sweeper().request_cut(is_last);
         loop {
@@ -187,27 +204,39 @@ impl Snapshots {
         }
     }
 
-    fn options(&self, purpose: &Purpose, place: Option<&(Option<Id>, Position)>) -> SaveOptions {
+    fn options(
+        &self,
+        purpose: &Purpose,
+        place: Option<&(Option<Id>, Position)>,
+        log: Option<&LogPlace>,
+    ) -> SaveOptions {
         let (settings, folder) = (self.settings.get(), self.folder.path().to_owned());
         let field_ttls = match *purpose {
             Purpose::Replica(form) => form,
+            Purpose::Base if settings.snapshots.field_ttls == FieldTtls::ExpireKey => {
+                FieldTtls::Redis
+            }
             _ => settings.snapshots.field_ttls,
         };
         // The log can go on only from a file that has the keys exactly, expired ones too.
         let is_exact = *purpose != Purpose::Backup && field_ttls != FieldTtls::ExpireKey;
-        let place = place.filter(|_| is_exact).and_then(|(id, at)| Some((id.as_ref()?, *at)));
+        let is_base = *purpose == Purpose::Base;
+        let place =
+            place.filter(|_| is_exact && !is_base).and_then(|(id, at)| Some((id.as_ref()?, *at)));
+        let log = log.filter(|_| matches!(purpose, Purpose::Save | Purpose::Stop { .. }));
         let load_once_by = match purpose {
             Purpose::Stop { load_once_by } => load_once_by.as_deref(),
             _ => None,
         };
         SaveOptions {
-            keeps_expired: place.is_some(),
+            keeps_expired: is_base || place.is_some(),
             spare_file: Box::new(move || nameless_file(&folder)),
             threads: settings.threads,
             compression: settings.engine.rdb_compression,
             checksum: settings.snapshots.checksum,
+            writes_back: !is_base || settings.journal.writes_base_back,
             field_ttls,
-            aux: self.marks(load_once_by, place),
+            aux: self.marks(load_once_by, place, log),
         }
     }
 
@@ -243,12 +272,12 @@ impl Snapshots {
         if *save == Save::OnStop && !folder.has_file_of_its_own() {
             return;
         }
-        let started = Instant::now();
+        let (started, log) = (Instant::now(), self.status().log.clone());
         self.freshness.watch_cut();
         let saved = folder.draft(EMPTY_DRAFT).and_then(|draft| {
             snapshot::save_empty(
                 &self.engine.keyspace,
-                &self.options(&Purpose::Save, None),
+                &self.options(&Purpose::Save, None, log.as_ref()),
                 &draft.file,
             )?;
             self.freshness.publish(draft, || Ok(()))

@@ -13,7 +13,7 @@ settings! {
     #[derive(Clone, Debug, PartialEq)]
     pub struct SnapshotSettings {
         /// The name of the snapshot.
-        pub file_name: PathBuf = "dump.rdb".into() => at_start("dbfilename", FileName);
+        pub file_name: PathBuf = "dump.rdb".into() => at_start("dbfilename", FileName("dbfilename"));
         /// When snapshots are taken: at a clean stop for one restart, never, or also at save
         /// points.
         pub save: Save = Save::OnStop => live("save", SavePoints);
@@ -114,12 +114,13 @@ impl Kind<Save> for SavePoints {
     }
 }
 
-struct FileName;
+/// With the name of its setting.
+pub struct FileName(pub &'static str);
 
 impl Kind<PathBuf> for FileName {
     fn set(&self, target: &mut PathBuf, value: &[u8]) -> Result<(), String> {
         if matches!(value, b"" | b"." | b"..") || value.contains(&b'/') {
-            return Err("dbfilename can't be a path, just a filename".into());
+            return Err(format!("{} can't be a path, just a filename", self.0));
         }
         *target = OsStr::from_bytes(value).into();
         Ok(())

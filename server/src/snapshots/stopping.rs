@@ -20,10 +20,10 @@ impl Snapshots {
         self.status().stop.is_some_and(|stop| stop.now)
     }
 
-    /// Blocks until the snapshot is on the disk, if the stop calls for one.
-    pub fn save_at_stop(&self, is_script_busy: impl Fn() -> bool) -> io::Result<()> {
+    /// Blocks until the snapshot is on the disk, if the stop calls for one. Says whether it is.
+    pub fn save_at_stop(&self, is_script_busy: impl Fn() -> bool) -> io::Result<bool> {
         let stop = self.status().stop.unwrap_or_default();
-        let Some(purpose) = self.last_snapshot(stop) else { return Ok(()) };
+        let Some(purpose) = self.last_snapshot(stop) else { return Ok(false) };
         let started = Instant::now();
         // A script may keep the save before from ending.
         let is_stuck = || is_script_busy() && started.elapsed() > STALL_TIMEOUT;
@@ -35,7 +35,9 @@ impl Snapshots {
             }
         };
         let failure = |error| io::Error::other(format!("stopped without a snapshot: {error}"));
-        saved.or_else(|error| if stop.force { Ok(()) } else { Err(failure(error)) })
+        saved
+            .map(|()| true)
+            .or_else(|error| if stop.force { Ok(false) } else { Err(failure(error)) })
     }
 
     fn last_snapshot(&self, stop: Stop) -> Option<Purpose> {

@@ -4,6 +4,8 @@ mod fixtures;
 #[cfg(feature = "peers")]
 mod functions;
 #[cfg(feature = "peers")]
+mod logs;
+#[cfg(feature = "peers")]
 mod peers;
 
 use std::fs;
@@ -18,19 +20,27 @@ const KEYS: &[&str] = &["keys.txt"];
 const KEYS_AND_FIELD_DEADLINES: &[&str] = &["keys.txt", "field-deadlines.txt"];
 const DATABASES: [&str; 3] = ["0", "1", "15"];
 
+fn fixture_path(name: &str) -> PathBuf {
+    PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "fixtures", name])
+}
+
 fn fixture(name: &str) -> Vec<u8> {
-    fs::read(PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "fixtures", name])).unwrap()
+    fs::read(fixture_path(name)).unwrap()
 }
 
 /// A server that has run the commands in these files.
 fn filled(product: Product, flags: &[&str], scripts: &[&str]) -> Server {
     let server = Launch::new(product).flags(flags).start();
+    run(&server, scripts);
+    server
+}
+
+fn run(server: &Server, scripts: &[&str]) {
     for script in scripts {
         let script = String::from_utf8(fixture(script)).unwrap();
         let replies = server.client().pipeline(script.lines());
         assert!(!replies.iter().any(|reply| matches!(reply, Frame::Error(_))), "{replies:?}");
     }
-    server
 }
 
 fn folder_with(file: &[u8]) -> TempDir {

@@ -171,7 +171,7 @@ fn waitaof_finds_no_file_and_no_replica() {
     let server = Server::start(&[]);
     let mut client = server.client();
     client.check("WAITAOF 0 0 0", "*2\r\n:0\r\n:0\r\n");
-    client.check("WAITAOF 0 1 0", "*2\r\n:0\r\n:0\r\n");
+    client.check("WAITAOF 0 1 1", "*2\r\n:0\r\n:0\r\n");
     for (arguments, error) in [
         ("1 0 0", "WAITAOF cannot be used when numlocal is set but appendonly is disabled."),
         ("2 0 0", "value is out of range, value must between 0 and 1"),

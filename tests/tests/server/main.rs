@@ -13,6 +13,7 @@ mod control;
 mod imports;
 mod info;
 mod insight;
+mod journal;
 mod limits;
 mod linearizability;
 mod metrics;

@@ -413,6 +413,7 @@ impl Db<'_> {
     fn changed(&mut self, key: Key, by_command: bool) {
         if by_command {
             self.has_changed = true;
+            self.note_unconfirmed(key);
             Probe { db: self }.note_write(key);
         }
         let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));

@@ -80,8 +80,22 @@ impl Log {
         self.stream.lock().held.bytes()
     }
 
-    /// For a cut. What this server records after it stands on its own.
-    pub(in crate::keyspace) fn mark(&self) -> Position {
+    pub fn is_relay(&self) -> bool {
+        self.stream.lock().is_relay
+    }
+
+    /// Up to where a reader that is not lost has put it on a disk.
+    pub fn synced(&self) -> Option<u64> {
+        let stream = self.stream.lock();
+        stream.cursors.iter().filter_map(|(_, cursor)| cursor.offset.ok().and(cursor.synced)).max()
+    }
+
+    pub fn is_synced_to(&self, offset: u64) -> bool {
+        self.synced().is_some_and(|synced| synced >= offset)
+    }
+
+    /// For a cut, or a file that goes on from here. What this server records after it stands on its own.
+    pub fn mark(&self) -> Position {
         let mut stream = self.stream.lock();
         if !stream.is_relay {
             stream.end.database = None;
@@ -180,6 +194,11 @@ impl Reader {
 
     /// The next bytes; none if it has caught up. They may end in the middle of a command.
     pub fn read(&mut self) -> Result<&[u8], Lost> {
+        self.read_to(u64::MAX)
+    }
+
+    /// As `read`, but it has caught up at `end`.
+    pub fn read_to(&mut self, end: u64) -> Result<&[u8], Lost> {
         self.lent = None;
         let mut stream = self.log.stream.lock();
         stream.cursors[self.cursor].offset?;
@@ -194,10 +213,16 @@ impl Reader {
                 &self.copied[..]
             }
         };
+        let bytes = &bytes[..end.saturating_sub(self.offset).min(bytes.len() as u64) as usize];
         self.offset += bytes.len() as u64;
         stream.cursors[self.cursor].offset = Ok(self.offset);
         stream.trim();
         Ok(bytes)
+    }
+
+    /// Says that a disk has all before `offset`. False if that has been said before.
+    pub fn report_synced(&mut self, offset: u64) -> bool {
+        self.log.stream.lock().cursors[self.cursor].synced.replace(offset) != Some(offset)
     }
 
     /// Ready when `read` would give bytes or fail.

@@ -18,6 +18,8 @@ pub(super) mod results;
 mod stream;
 #[cfg(test)]
 mod tests;
+pub(super) mod unconfirmed;
 
 pub use log::{Log, Reader};
 pub use stream::{Lost, Position};
+pub use unconfirmed::Unconfirmed;

@@ -4,8 +4,8 @@ use super::pending::Pending;
 use super::results::Results;
 use crate::compression::Expansions;
 use crate::event::Event;
-use crate::keyspace::Db;
 use crate::keyspace::access::db::Recording;
+use crate::keyspace::{Db, ShardSet};
 use crate::shard::Key;
 use crate::value::Kind;
 
@@ -41,6 +41,25 @@ impl Db<'_> {
     #[inline]
     pub fn mark_for_log(&mut self) {
         self.has_changed = true;
+        // A flush, say, holds every shard and names no key.
+        if self.writes
+            && self.watches_unconfirmed()
+            && self.guard.held().shards == ShardSet::all(self.keyspace.shard_count())
+        {
+            self.local.changed.add_all();
+        }
+    }
+
+    #[inline(always)]
+    fn watches_unconfirmed(&self) -> bool {
+        self.is_recording() && self.keyspace.unconfirmed.is_watching()
+    }
+
+    #[inline(always)]
+    pub(in crate::keyspace) fn note_unconfirmed(&mut self, key: Key) {
+        if self.watches_unconfirmed() {
+            self.local.changed.add(key.hash);
+        }
     }
 
     #[inline(always)]
@@ -97,6 +116,10 @@ impl Db<'_> {
     pub(in crate::keyspace) fn commit_effects(&mut self, is_atomic: bool) -> u64 {
         let offset = self.keyspace.log.commit(&mut self.local.effects, is_atomic);
         self.local.effects.clear();
+        // Housekeeping in the middle of a command leaves that command's keys to it.
+        if is_atomic {
+            self.keyspace.unconfirmed.enter(&mut self.local.changed, offset);
+        }
         (self.has_effects, self.has_committed) = (false, true);
         offset
     }

@@ -34,11 +34,13 @@ pub struct Cursor {
     /// The longest chunk that it has yet to read. That is no lag, so one huge value cuts nobody off.
     excused: Range<u64>,
     pub waker: Option<Waker>,
+    /// Up to where its reader has put the log on a disk.
+    pub synced: Option<u64>,
 }
 
 impl Cursor {
     pub fn new(offset: u64, lag_max: u64) -> Self {
-        Self { offset: Ok(offset), lag_max, excused: 0..0, waker: None }
+        Self { offset: Ok(offset), lag_max, excused: 0..0, waker: None, synced: None }
     }
 
     /// Loses it if it is too far behind the chunk that has just been sealed.

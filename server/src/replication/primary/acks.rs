@@ -1,17 +1,18 @@
-//! What depends on the replicas' acknowledgements: `WAIT`, `min-replicas-to-write`, and a stop.
+//! What depends on the replicas' acknowledgements: `WAIT`, `WAITAOF`, `min-replicas-to-write`, and a stop.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ebbcache_engine::Waiter;
-use ebbcache_engine::dispatch::Call;
+use ebbcache_engine::dispatch::{Args, Call, Context};
 use ebbcache_engine::error::CommandError;
+use ebbcache_protocol::Reply;
 use parking_lot::Mutex;
 
 use super::Primary;
 use super::follower::{Follower, Stage};
-use super::waits::Wait;
+use super::waits::{Goal, Tally, Wait};
 use crate::client::{Client, ClientFlags};
 
 const TOO_FEW_REPLICAS: CommandError =
@@ -27,23 +28,52 @@ impl Primary {
         }
     }
 
-    pub(super) fn note_ack(&self, follower: &Follower, offset: u64) {
-        follower.progress().acked = Some(offset);
+    pub(super) fn note_ack(&self, follower: &Follower, offset: u64, synced: Option<u64>) {
+        let mut progress = follower.progress();
+        (progress.acked, progress.synced) = (Some(offset), synced);
+        drop(progress);
         self.settle_waits();
         self.review_min_replicas();
         self.acked.notify_waiters();
     }
 
-    pub(super) fn count_applied(&self, offset: u64) -> usize {
-        self.followers.read().iter().filter(|it| it.has_applied(offset)).count()
+    fn tally(&self, offset: u64, goal: Goal) -> Tally {
+        let has_it = |follower: &&Arc<Follower>| match goal {
+            Goal::Applied { .. } => follower.has_applied(offset),
+            Goal::Synced { .. } => {
+                follower.progress().synced.is_some_and(|synced| synced >= offset)
+            }
+        };
+        let has_own = matches!(goal, Goal::Synced { .. }) && self.log().is_synced_to(offset);
+        Tally { goal, has_own, replicas: self.followers.read().iter().filter(has_it).count() }
     }
 
     /// A replica ends every `WAIT`, since the offsets may come to stand for another's writes.
     pub fn settle_waits(&self) -> Option<Instant> {
-        self.waits.settle(self.lineage.is_replica(), |offset| self.count_applied(offset))
+        self.waits.settle(self.lineage.is_replica(), |offset, goal| self.tally(offset, goal))
     }
 
-    pub(super) fn add_wait(&self, wait: Wait) {
+    /// Answers once the client's writes have reached `goal`, or after `timeout` unless that is zero.
+    pub fn wait(
+        &self,
+        cx: &mut Context,
+        args: &Args,
+        (goal, timeout): (Goal, Duration),
+        reply: &mut Reply,
+    ) {
+        // The log may have started afresh since the client wrote.
+        let offset = cx.logged_to().min(self.log().end().offset);
+        let tally = self.tally(offset, goal);
+        match (!tally.is_enough()).then(|| cx.suspend(args, reply)).flatten() {
+            Some(waiter) => {
+                let deadline = Instant::now().checked_add(timeout).filter(|_| !timeout.is_zero());
+                self.add_wait(Wait { waiter: Arc::downgrade(&waiter), offset, goal, deadline });
+            }
+            None => tally.write(reply),
+        }
+    }
+
+    fn add_wait(&self, wait: Wait) {
         let (offset, has_deadline) = (wait.offset, wait.deadline.is_some());
         self.waits.add(wait);
         // An acknowledgement may have come since it counted.

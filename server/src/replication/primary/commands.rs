@@ -1,14 +1,12 @@
 //! What replicas send, and `WAIT`.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use ebbcache_engine::dispatch::Categories;
 
 use super::feed::Feed;
 use super::follower::{Follower, Stage};
-use super::waits::Wait;
+use super::waits::Goal;
 use crate::commands::prelude::*;
 use crate::replication::replica::role::{hold_to_serve, take_over};
 
@@ -90,16 +88,7 @@ fn wait(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     }
     let (primary, replicas) = (&replication.primary, args.integer()?.try_into().unwrap_or(0));
     let timeout = parse_timeout(cx, &mut args)?;
-    // The log may have started afresh since the client wrote.
-    let offset = cx.logged_to().min(primary.log().end().offset);
-    let count = primary.count_applied(offset);
-    match (count < replicas).then(|| cx.suspend(&args, reply)).flatten() {
-        Some(waiter) => {
-            let deadline = Instant::now().checked_add(timeout).filter(|_| !timeout.is_zero());
-            primary.add_wait(Wait { waiter: Arc::downgrade(&waiter), offset, replicas, deadline });
-        }
-        None => reply.count(count),
-    }
+    primary.wait(cx, &args, (Goal::Applied { replicas }, timeout), reply);
     Ok(())
 }
 

@@ -34,6 +34,8 @@ pub struct Progress {
     pub sent: u64,
     /// The offset that it has applied. `None` until it has loaded its copy and said so.
     pub acked: Option<u64>,
+    /// The offset up to which its append-only file is synced, if it has one.
+    pub(super) synced: Option<u64>,
     pub heard: Instant,
     pub(super) over_soft_limit: Option<Instant>,
 }
@@ -61,7 +63,8 @@ impl Follower {
             _ => "localhost".into(),
         });
         let (sent, heard) = (feed.next(), Instant::now());
-        let progress = Progress { stage, sent, acked: None, heard, over_soft_limit: None };
+        let progress =
+            Progress { stage, sent, acked: None, synced: None, heard, over_soft_limit: None };
         let (port, feed, progress) = (handshake.port, feed.into(), progress.into());
         Self { client, host, port, acknowledges, feed, progress }
     }

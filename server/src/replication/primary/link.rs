@@ -162,14 +162,24 @@ impl Link<'_> {
                 Ok(Parsed::Incomplete { .. }) => return Ok(used),
                 Err(error) => return Err(io::Error::other(error.to_string())),
             }
-            if let [command, option, offset, ..] = words[..]
+            if let [command, option, offset, ref more @ ..] = words[..]
                 && command.eq_ignore_ascii_case(b"replconf")
                 && option.eq_ignore_ascii_case(b"ack")
-                && let Some(offset) = parse_i64(offset).and_then(|it| u64::try_from(it).ok())
+                && let Some(offset) = self.parse_offset(offset)
                 && self.follower.progress().stage == Stage::Online
             {
-                self.primary.note_ack(self.follower, offset.min(self.primary.log().end().offset));
+                let synced = match more {
+                    [name, synced, ..] if name.eq_ignore_ascii_case(b"fack") => {
+                        self.parse_offset(synced)
+                    }
+                    _ => None,
+                };
+                self.primary.note_ack(self.follower, offset, synced);
             }
         }
+    }
+
+    fn parse_offset(&self, word: &[u8]) -> Option<u64> {
+        Some(u64::try_from(parse_i64(word)?).ok()?.min(self.primary.log().end().offset))
     }
 }

@@ -36,6 +36,7 @@ use crate::settings::CurrentSettings;
 pub use follower::{Follower, Stage};
 pub use handshake::Handshake;
 use transfer::Copies;
+pub use waits::Goal;
 use waits::Waits;
 
 #[derive(Default)]

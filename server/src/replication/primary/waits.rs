@@ -1,16 +1,50 @@
-//! The clients that are blocked in `WAIT`.
+//! The clients that are blocked in `WAIT` or `WAITAOF`.
 
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use ebbcache_engine::Waiter;
+use ebbcache_protocol::Reply;
 use parking_lot::Mutex;
+
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Applied { replicas: usize },
+    Synced { needs_own: bool, replicas: usize },
+}
+
+/// How far a goal has been reached.
+pub struct Tally {
+    pub goal: Goal,
+    /// Whether this server's append-only file has the offset.
+    pub has_own: bool,
+    pub replicas: usize,
+}
+
+impl Tally {
+    pub fn is_enough(&self) -> bool {
+        match self.goal {
+            Goal::Applied { replicas } => self.replicas >= replicas,
+            Goal::Synced { needs_own, replicas } => {
+                self.replicas >= replicas && self.has_own >= needs_own
+            }
+        }
+    }
+
+    pub fn write(&self, reply: &mut Reply) {
+        if let Goal::Synced { .. } = self.goal {
+            reply.array(2);
+            reply.count(self.has_own.into());
+        }
+        reply.count(self.replicas);
+    }
+}
 
 pub struct Wait {
     /// Gone once its client has been answered in some other way, or has left.
     pub waiter: Weak<Waiter>,
     pub offset: u64,
-    pub replicas: usize,
+    pub goal: Goal,
     pub deadline: Option<Instant>,
 }
 
@@ -29,17 +63,16 @@ impl Waits {
         wait.map(|wait| wait.deadline = Some(Instant::now())).is_some()
     }
 
-    /// Answers those that are satisfied or out of time, and gives the next deadline. `count` tells
-    /// how many replicas have applied an offset.
-    pub fn settle(&self, ends_all: bool, count: impl Fn(u64) -> usize) -> Option<Instant> {
+    /// Answers those that are satisfied or out of time, and gives the next deadline.
+    pub fn settle(&self, ends_all: bool, tally: impl Fn(u64, Goal) -> Tally) -> Option<Instant> {
         let (mut waits, now) = (self.0.lock(), Instant::now());
         waits.retain(|wait| {
             let Some(waiter) = wait.waiter.upgrade() else { return false };
-            let count = count(wait.offset);
+            let tally = tally(wait.offset, wait.goal);
             let is_late = ends_all || wait.deadline.is_some_and(|at| at <= now);
-            let is_over = is_late || count >= wait.replicas;
+            let is_over = is_late || tally.is_enough();
             if is_over {
-                waiter.answer_with(|reply| reply.count(count));
+                waiter.answer_with(|reply| tally.write(reply));
             }
             !is_over
         });

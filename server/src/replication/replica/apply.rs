@@ -24,8 +24,8 @@ use crate::client::{Client, ClientFlags, Endpoints};
 use crate::server::Server;
 
 const BATCH_REQUESTS: usize = 256;
-/// The primary has judged the size of its requests.
-const LIMITS: Limits = Limits {
+/// Whoever wrote a log has judged the size of its requests.
+pub const LOG_LIMITS: Limits = Limits {
     max_bulk_bytes: isize::MAX as usize / 2,
     max_arguments: i32::MAX as usize,
     authenticated: true,
@@ -33,7 +33,8 @@ const LIMITS: Limits = Limits {
 /// A wait for a lock is usually over within so many tries. After that each follows a nap.
 const EAGER_TRIES: usize = 100;
 const NAP: Duration = Duration::from_micros(200);
-const NOT_ALLOWED: CommandError = CommandError::new("ERR a primary may not send this command");
+const NOT_ALLOWED: CommandError =
+    CommandError::new("ERR a log of changes may not hold this command");
 
 pub struct Applier<'w> {
     link: LinkHost,
@@ -49,6 +50,8 @@ struct Runner<'w> {
     session: Session,
     reply: Reply,
     term: u64,
+    /// How many requests of the last run it has begun.
+    begun: usize,
 }
 
 /// The link as the engine sees it.
@@ -58,7 +61,8 @@ struct LinkHost {
     input: Vec<u8>,
     /// How much of that has been added since. `None` while the commands are the link's own.
     relayed: Cell<Option<usize>>,
-    failure: OnceCell<String>,
+    /// The command, and its error.
+    failure: OnceCell<(&'static str, String)>,
 }
 
 impl<'w> Applier<'w> {
@@ -76,11 +80,29 @@ impl<'w> Applier<'w> {
         let (relayed, failure) = Default::default();
         Self {
             link: LinkHost { client, input: Vec::new(), relayed, failure },
-            runner: Runner { worker, session, reply: Reply::default(), term },
+            runner: Runner { worker, session, reply: Reply::default(), term, begun: 0 },
             parser: RequestParser::default(),
             parsed: 0,
             held: server.engine.keyspace.new_held(),
         }
+    }
+
+    /// For the append-only file, while the server loads.
+    pub fn for_file(server: &'static Server, worker: &'w mut Worker) -> Self {
+        let term = *server.replication.following.orders.borrow();
+        Self::new(server, worker, (Endpoints::Unix, -1), term)
+    }
+
+    /// Runs requests of the append-only file, up to the first that fails. Gives its index and error.
+    pub fn replay(&mut self, words: &[&[u8]], ends: &mut [usize]) -> Result<(), (usize, String)> {
+        self.runner.run(&self.link, words, ends).map_err(|_| {
+            let error = self.link.failure.take().map(|(_, error)| error);
+            (self.runner.begun.saturating_sub(1), error.unwrap_or_else(|| "it cannot run".into()))
+        })
+    }
+
+    pub fn worker(&mut self) -> &mut Worker {
+        self.runner.worker
     }
 
     pub(super) fn client(&self) -> &Arc<Client> {
@@ -186,7 +208,7 @@ fn parse<'a>(
     match input {
         [] => Ok(None),
         [b'\n', ..] => Ok(Some(1)),
-        [b'*', ..] => match parser.parse(input, &LIMITS, words) {
+        [b'*', ..] => match parser.parse(input, &LOG_LIMITS, words) {
             Ok(Parsed::Complete { consumed }) => Ok(Some(consumed)),
             Ok(_) => Ok(None),
             Err(error) => Err(malformed(printable(error.to_string().as_bytes()))),
@@ -201,6 +223,12 @@ enum Purpose {
     AskOffset,
     /// It only counts toward the offset.
     None,
+}
+
+/// Whether it is to be run, and not only passed over.
+#[inline]
+pub fn is_applied(request: &[&[u8]]) -> bool {
+    purpose(request) == Purpose::Apply
 }
 
 #[inline]
@@ -226,14 +254,16 @@ impl Runner<'_> {
         mut ends: &mut [usize],
     ) -> Result<(), Fault> {
         let (client, mut tries) = (&link.client, 0);
+        self.begun = 0;
         while !ends.is_empty() {
             let batch = Batch { words, ends, reply_bytes_max: READ_BYTES };
             let run = || self.worker.run(&mut self.session, link, batch, &mut self.reply);
             let progress = link.in_term(self.term, run)?;
             self.reply.clear();
             client.activity.commands.add(progress.done as u64);
-            if let Some(failure) = link.failure.get() {
-                return Err(Fault::Fatal(failure.clone()));
+            self.begun += progress.done;
+            if let Some((name, error)) = link.failure.get() {
+                return Err(Fault::Fatal(format!("{name} from the primary failed: {error}")));
             } else if progress.stop == Stop::Blocked {
                 return Err(Fault::Fatal("the primary sent a command that blocks".into()));
             } else if progress.done > 0 {
@@ -319,8 +349,7 @@ impl Host for LinkHost {
 
     fn failed(&self, command: Option<&Command>, error: &CommandError) {
         let (name, error) = (command.map_or("a command", |it| it.name), error.as_bytes());
-        self.failure
-            .get_or_init(|| format!("{name} from the primary failed: {}", printable(error)));
+        self.failure.get_or_init(|| (name, printable(error)));
     }
 
     #[inline]

@@ -189,9 +189,18 @@ async fn stream(
         let is_asked = applier.apply()?;
         let now = tokio::time::Instant::now();
         if is_asked || ack_due <= now {
-            wire.send(&["REPLCONF", "ACK", &keyspace.log().end().offset.to_string()]).await?;
+            let (applied, synced) = (keyspace.log().end().offset, keyspace.log().synced());
+            let (applied, synced) = (applied.to_string(), synced.map(|it| it.to_string()));
+            let synced = synced.iter().flat_map(|offset| ["FACK", offset]);
+            let words = ["REPLCONF", "ACK", &applied].into_iter().chain(synced);
+            wire.send(&words.collect::<Vec<_>>()).await?;
             applier.client().activity.last_ms.store(keyspace.clock().now_ms(), Relaxed);
             ack_due = now + ACK_PERIOD;
+        }
+        if server.journal.review_lag() {
+            sleep(MEMORY_PAUSE).await;
+            wire.listen_again();
+            continue;
         }
         let Some(input) = applier.input() else {
             if now - *short_since.get_or_insert(now) > MEMORY_PATIENCE {

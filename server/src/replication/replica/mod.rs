@@ -22,7 +22,5 @@ pub mod own_keys;
 pub mod role;
 mod wire;
 
-/// For the fuzz targets.
-#[doc(hidden)]
-pub use apply::Applier;
+pub use apply::{Applier, LOG_LIMITS, is_applied};
 pub use following::{Following, Link, Status};

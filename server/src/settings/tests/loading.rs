@@ -90,11 +90,11 @@ fn a_bad_line_is_reported_with_its_file_number_and_cause() {
 
 #[test]
 fn persistence_in_the_file_can_be_overridden() {
-    let folder = Folder::with(&[("main", "save 900 1\nappendonly yes\n")]);
-    assert!(folder.start(&[]).unwrap_err().starts_with("DIR/main:2: appendonly: "));
+    let folder = Folder::with(&[("main", "save 900 1\nimport-mode yes\n")]);
+    assert!(folder.start(&[]).unwrap_err().starts_with("DIR/main:2: import-mode: "));
     for (given, save) in [("60 5", "900 1 60 5"), ("", ""), ("ON-STOP", "on-stop")] {
         assert_eq!(
-            value(&folder.start(&["--appendonly", "no", "--save", given]).unwrap(), "save"),
+            value(&folder.start(&["--import-mode", "no", "--save", given]).unwrap(), "save"),
             save
         );
     }

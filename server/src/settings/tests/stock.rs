@@ -9,11 +9,11 @@ fn parse(text: &str) -> Result<Settings, String> {
 #[test]
 fn knobs_without_effect_are_remembered_and_change_nothing_else() {
     let text = "oom-score-adj-values 0 1 2\nproc-title-template \"{title} x\"\nappendonly no\n\
-                auto-aof-rewrite-min-size 1mb\ncluster-enabled no\nlocale-collate \"\"";
+                active-defrag-ignore-bytes 1mb\ncluster-enabled no\nlocale-collate \"\"";
     let mut settings = parse(text).unwrap();
     assert_eq!(value(&settings, "oom-score-adj-values"), "0 1 2");
-    assert_eq!(value(&settings, "auto-aof-rewrite-min-size"), "1048576");
-    assert_eq!(value(&settings, "appendfsync"), "everysec");
+    assert_eq!(value(&settings, "active-defrag-ignore-bytes"), "1048576");
+    assert_eq!(value(&settings, "sanitize-dump-payload"), "no");
     assert_eq!(std::mem::take(&mut settings.inert).len(), 4);
     assert_eq!(settings, defaults());
 }
@@ -21,7 +21,7 @@ fn knobs_without_effect_are_remembered_and_change_nothing_else() {
 #[test]
 fn a_promise_that_cannot_be_kept_is_refused_with_what_to_do() {
     for (line, reason, remedy) in [
-        ("appendonly yes", "no append-only file", "if the data may be lost"),
+        ("import-mode yes", "no import mode", "use replicaof"),
         ("LoadModule a.so", "no modules", "remove the line"),
         ("rename-command CONFIG secret", "keep their names", "ACL rule"),
         ("tls-key-file-pass secret", "no encrypted keys", "openssl pkey"),

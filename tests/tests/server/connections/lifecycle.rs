@@ -49,7 +49,7 @@ fn a_bad_setting_stops_the_start_with_its_place_and_cause() {
         (launch().config_file("hz 20\n\nmaxmemory lots\n"), &["redis.conf", "3", "maxmemory"][..]),
         (launch().config_file("maxmemroy 1mb\n"), &["redis.conf", "1", "maxmemroy"]),
         (launch().flags(&["--threads", "0"]), &["command line", "threads"]),
-        (launch().flags(&["--appendonly", "yes"]), &["command line", "appendonly"]),
+        (launch().flags(&["--import-mode", "yes"]), &["command line", "import-mode"]),
     ] {
         let log = refusal(launch);
         assert!(log.lines().count() == 1 && parts.iter().all(|it| log.contains(it)), "{log}");

@@ -145,6 +145,7 @@ pub const GROUPS: &[Group] = &[
 pub const UNTIMED: &[(&str, &str)] = &[
     ("acl|load", "reads a file"),
     ("acl|save", "waits for the disk"),
+    ("bgrewriteaof", "an error while the last one runs"),
     ("bgsave", "an error while the last one runs"),
     ("config|rewrite", "waits for the disk"),
     ("failover", "trades roles with a replica"),
