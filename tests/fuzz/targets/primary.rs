@@ -9,11 +9,9 @@ use ebbcache::replication::replica::Applier;
 use ebbcache::server::Server;
 use ebbcache::settings::Settings;
 use ebbcache_engine::dispatch::Worker;
-use ebbcache_fuzz::{EDGES, spell};
-use ebbcache_protocol::encode_request;
+use ebbcache_fuzz::{change_vocabulary, encode_lines, spell};
 
 const CAPACITY: usize = 64 << 20;
-const WORDS: &str = "\n|k|l|*|getack|px|pxat|fields|left|store|replace|$1\r\n|*1\r\n";
 
 static REPLICA: LazyLock<(&Server, Mutex<Worker>)> = LazyLock::new(|| {
     let settings = Settings::default().with_text(b"threads 1\nsave \"\"").unwrap();
@@ -25,26 +23,7 @@ static REPLICA: LazyLock<(&Server, Mutex<Worker>)> = LazyLock::new(|| {
     (server, Worker::new(Arc::clone(&server.engine)).into())
 });
 
-static VOCABULARY: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let words = WORDS.split('|').chain(EDGES).map(|word| format!(" {word}"));
-    let commands = ebbcache::REGISTRY.commands().iter().filter(|it| !it.name.contains('|'));
-    let changes = commands.filter(|it| !it.is(ebbcache_engine::dispatch::Flags::READONLY));
-    words.chain(changes.map(|command| format!("\n{}", command.name))).collect()
-});
-
-/// Each line becomes a request, unless it begins as one.
-fn encode(text: &[u8]) -> Vec<u8> {
-    let mut stream = Vec::new();
-    for line in text.split_inclusive(|&byte| byte == b'\n') {
-        let words = line.trim_ascii().split(|&byte| byte == b' ');
-        match line.trim_ascii_start() {
-            [] => {}
-            raw @ [b'*' | b'$', ..] => stream.extend(raw),
-            _ => encode_request(&mut stream, &words.collect::<Vec<_>>()),
-        }
-    }
-    stream
-}
+static VOCABULARY: LazyLock<Vec<String>> = LazyLock::new(change_vocabulary);
 
 fn feed(server: &'static Server, worker: &mut Worker, stream: &[u8], piece_len: usize) {
     let mut applier = Applier::new(server, worker, (Endpoints::Unix, -1), 0);
@@ -63,7 +42,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (server, worker) = &*REPLICA;
     let (keyspace, settings) = (&server.engine.keyspace, server.settings_version());
     let (stream, mut reader) =
-        (encode(&spell(input, &VOCABULARY)), keyspace.log().reader(u64::MAX));
+        (encode_lines(&spell(input, &VOCABULARY)), keyspace.log().reader(u64::MAX));
     feed(server, &mut worker.lock().unwrap(), &stream, usize::from(piece_len) + 1);
     let mut relayed = Vec::new();
     while let bytes @ [_, ..] = reader.read().unwrap() {
@@ -72,5 +51,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert!(stream.starts_with(&relayed));
     assert_eq!(server.settings_version(), settings);
     keyspace.validate();
-    feed(server, &mut worker.lock().unwrap(), &encode(b"flushall\nfunction flush"), usize::MAX);
+    feed(
+        server,
+        &mut worker.lock().unwrap(),
+        &encode_lines(b"flushall\nfunction flush"),
+        usize::MAX,
+    );
 });

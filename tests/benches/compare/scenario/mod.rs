@@ -7,6 +7,7 @@ mod eviction;
 mod expiry;
 mod insight;
 mod jobs;
+mod journal;
 mod memory;
 mod miss_ratio;
 mod pauses;
@@ -45,6 +46,7 @@ fn tables(options: &Options) -> Vec<Table> {
         table("Expiry", expiry::scenarios(), &[]),
         table("Longest wait of a bystander", pauses::scenarios(), &[]),
         table("Snapshots, with two threads on all cores", snapshots::scenarios(), &[]),
+        table("The append-only file", journal::scenarios(), &[]),
         table("A primary with one replica", primary::scenarios(), &[]),
         table("A huge stream", streams::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),
