@@ -60,6 +60,20 @@ groups:
         annotations:
           summary: The last snapshot failed. The server's log has the cause.
 
+      - alert: EbbcacheAppendOnlyFileFailing
+        expr: ebbcache_aof_write_failed == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The append-only file cannot be written, so writes are refused. Make room on its disk.
+
+      - alert: EbbcacheAppendOnlyRewritesFailing
+        expr: ebbcache_aof_rewrite_failures > 0 and ebbcache_aof_enabled == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The append-only file cannot be rewritten. The server's log has the cause.
+
       - alert: EbbcacheReplicaLinkDown
         expr: ebbcache_master_link_up == 0
         for: 5m

@@ -158,6 +158,43 @@ tests:
               summary: The last snapshot failed. The server's log has the cause.
       - { eval_time: 10m, alertname: EbbcacheSnapshotsFailing, exp_alerts: [] }
 
+  - name: an append-only file that cannot be written, until it can
+    interval: 1m
+    input_series:
+      - series: ebbcache_aof_write_failed{instance="bad"}
+        values: 0 0 1x5 0x5
+      - series: ebbcache_aof_write_failed{instance="brief"}
+        values: 0x2 1 0x10
+    alert_rule_test:
+      - { eval_time: 2m, alertname: EbbcacheAppendOnlyFileFailing, exp_alerts: [] }
+      - eval_time: 3m
+        alertname: EbbcacheAppendOnlyFileFailing
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: critical }
+            exp_annotations:
+              summary: The append-only file cannot be written, so writes are refused. Make room on its disk.
+      - { eval_time: 10m, alertname: EbbcacheAppendOnlyFileFailing, exp_alerts: [] }
+
+  - name: rewrites that keep failing, while the file is on
+    interval: 1m
+    input_series:
+      - series: ebbcache_aof_rewrite_failures{instance="bad"}
+        values: 0+2x10
+      - series: ebbcache_aof_enabled{instance="bad"}
+        values: 1x10
+      - series: ebbcache_aof_rewrite_failures{instance="off"}
+        values: 1x10
+      - series: ebbcache_aof_enabled{instance="off"}
+        values: 0x10
+    alert_rule_test:
+      - { eval_time: 5m, alertname: EbbcacheAppendOnlyRewritesFailing, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: EbbcacheAppendOnlyRewritesFailing
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations:
+              summary: The append-only file cannot be rewritten. The server's log has the cause.
+
   - name: a link that stays down, but not one that a failover breaks
     interval: 1m
     input_series:
