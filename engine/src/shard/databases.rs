@@ -6,6 +6,7 @@
 //! logarithm of those in use, however many there are.
 
 use super::Database;
+use super::directory::Directory;
 use super::summary::Summary;
 use crate::memory::{Boxed, Movable, Mover, movable};
 
@@ -13,19 +14,20 @@ const ROOT: usize = 1;
 
 struct Entry {
     is_stale: bool,
+    number: u32,
     leaf: usize,
     database: Database,
 }
 
 #[derive(Default)]
 pub struct Databases {
-    /// By number. Each is made on its first write.
+    /// At the places that the directory gives. Each is made on its first write.
     entries: Vec<Option<Boxed<Entry>>>,
     /// Apart, so that what a command reads shares a cache line with the shard's lock.
     tree: Box<Tree>,
 }
 
-movable!(Entry { database } plain { is_stale, leaf });
+movable!(Entry { database } plain { is_stale, number, leaf });
 
 /// Moving changes no summary.
 impl Movable for Databases {
@@ -40,11 +42,17 @@ struct Tree {
     /// The children of node `n` are `2n` and `2n + 1`. The second half are the leaves.
     nodes: Vec<Summary>,
     stale: Vec<usize>,
+    directory: Directory,
 }
 
 impl Default for Tree {
     fn default() -> Self {
-        Self { numbers: Vec::new(), nodes: vec![Summary::OF_NONE; 2], stale: Vec::new() }
+        Self {
+            numbers: Vec::new(),
+            nodes: vec![Summary::OF_NONE; 2],
+            stale: Vec::new(),
+            directory: Directory::default(),
+        }
     }
 }
 
@@ -75,16 +83,37 @@ impl Tree {
 
 impl Databases {
     #[inline(always)]
+    fn entry(&self, number: usize) -> Option<&Entry> {
+        self.entries.get(self.tree.directory.place_of(number)?)?.as_deref()
+    }
+
+    #[inline(always)]
+    fn place(&mut self, number: usize) -> Option<&mut Option<Boxed<Entry>>> {
+        self.entries.get_mut(self.tree.directory.place_of(number)?)
+    }
+
+    #[inline(always)]
+    fn entry_mut(&mut self, number: usize) -> &mut Entry {
+        self.place(number).and_then(|it| it.as_deref_mut()).expect("the database is in use")
+    }
+
+    fn make_place(&mut self, number: usize) -> usize {
+        let place = self.tree.directory.place_or_assign(number);
+        self.entries.resize_with(self.entries.len().max(place + 1), || None);
+        place
+    }
+
+    #[inline(always)]
     pub fn get(&self, number: usize) -> Option<&Database> {
-        Some(&self.entries.get(number)?.as_deref()?.database)
+        Some(&self.entry(number)?.database)
     }
 
     #[inline(always)]
     pub fn get_or_create(&mut self, number: usize) -> &mut Database {
-        if !matches!(self.entries.get(number), Some(Some(entry)) if entry.is_stale) {
+        if !self.entry(number).is_some_and(|entry| entry.is_stale) {
             self.mark_stale(number);
         }
-        &mut self.entries[number].as_deref_mut().expect("it exists or was just made").database
+        &mut self.entry_mut(number).database
     }
 
     pub fn get_mut(&mut self, number: usize) -> Option<&mut Database> {
@@ -93,29 +122,34 @@ impl Databases {
 
     #[cold]
     fn mark_stale(&mut self, number: usize) {
-        if number >= self.entries.len() {
-            self.entries.resize_with(number + 1, || None);
-        }
+        let place = self.make_place(number);
         let tree = &mut *self.tree;
         let create = || {
             tree.numbers.push(number);
             tree.fit();
             let leaf = tree.numbers.len() - 1;
-            Boxed::new(Entry { is_stale: true, leaf, database: Database::default() })
+            Boxed::new(Entry {
+                is_stale: true,
+                number: number as u32,
+                leaf,
+                database: Database::default(),
+            })
         };
-        self.entries[number].get_or_insert_with(create).is_stale = true;
+        self.entries[place].get_or_insert_with(create).is_stale = true;
         self.tree.stale.push(number);
     }
 
     /// In order of their numbers, from `first` on.
     pub fn iter_from(&self, first: usize) -> impl Iterator<Item = (usize, &Database)> + Clone {
-        let entries = self.entries.iter().enumerate().skip(first);
-        entries.filter_map(|(number, entry)| Some((number, &entry.as_deref()?.database)))
+        let places = self.tree.directory.places(first, self.entries.len());
+        places.filter_map(|(number, at)| Some((number, &self.entries[at].as_deref()?.database)))
     }
 
+    /// In no order.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut Database)> {
-        self.entries.iter_mut().enumerate().filter_map(|(number, entry)| {
+        self.entries.iter_mut().filter_map(|entry| {
             let entry = entry.as_deref_mut()?;
+            let number = entry.number as usize;
             if !std::mem::replace(&mut entry.is_stale, true) {
                 self.tree.stale.push(number);
             }
@@ -130,15 +164,15 @@ impl Databases {
 
     pub fn take(&mut self, number: usize) -> Option<Database> {
         self.refresh();
-        let Entry { leaf, database, .. } = *self.entries.get_mut(number)?.take()?.into_box();
+        let Entry { leaf, database, .. } = *self.place(number)?.take()?.into_box();
         let tree = &mut *self.tree;
         tree.numbers.swap_remove(leaf);
         let last = tree.numbers.len();
         tree.set(leaf, tree.nodes[tree.width() + last]);
         tree.set(last, Summary::OF_NONE);
         tree.fit();
-        if let Some(moved) = tree.numbers.get(leaf).and_then(|&it| self.entries[it].as_mut()) {
-            moved.leaf = leaf;
+        if let Some(&moved) = tree.numbers.get(leaf) {
+            self.entry_mut(moved).leaf = leaf;
         }
         Some(database)
     }
@@ -166,9 +200,10 @@ impl Databases {
     #[inline]
     fn refresh(&mut self) {
         while let Some(number) = self.tree.stale.pop() {
-            let entry = self.entries[number].as_deref_mut().expect("none is taken while stale");
+            let entry = self.entry_mut(number);
             entry.is_stale = false;
-            self.tree.set(entry.leaf, Summary::of(&entry.database));
+            let (leaf, summary) = (entry.leaf, Summary::of(&entry.database));
+            self.tree.set(leaf, summary);
         }
     }
 
@@ -197,7 +232,10 @@ impl Databases {
         assert_eq!(*self.summary(), all);
         assert_eq!(self.iter_from(0).count(), self.tree.numbers.len());
         for (leaf, &number) in self.tree.numbers.iter().enumerate() {
-            assert_eq!(self.entries[number].as_ref().map(|entry| entry.leaf), Some(leaf));
+            assert_eq!(
+                self.entry(number).map(|it| (it.leaf, it.number as usize)),
+                Some((leaf, number))
+            );
         }
     }
 }
@@ -272,7 +310,7 @@ mod tests {
     fn the_tree_follows_databases_that_come_go_and_trade_places() {
         let (mut databases, mut rng) = (Databases::default(), SmallRng::seed_from_u64(1));
         for step in 1..2000 {
-            let (number, other) = (rng.random_range(0..40), rng.random_range(40..50));
+            let (number, other) = (rng.random_range(0..40) * 50, rng.random_range(65_530..65_540));
             match rng.random_range(0..6) {
                 0 => databases.swap(number, other),
                 1 => _ = databases.get_or_create(number),
@@ -285,6 +323,15 @@ mod tests {
                 databases.validate();
             }
         }
+    }
+
+    #[test]
+    fn high_numbers_take_few_places_and_come_in_order() {
+        let mut databases = Databases::default();
+        [65_535, 3, 700, 256].into_iter().for_each(|number| add_key(&mut databases, number, 1));
+        let from = |first| databases.iter_from(first).map(|it| it.0).collect::<Vec<_>>();
+        assert_eq!((from(0), from(257)), (vec![3, 256, 700, 65_535], vec![700, 65_535]));
+        assert!(databases.entries.len() <= 1024 && databases.get(65_534).is_none());
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod cut;
 mod database;
 mod databases;
+mod directory;
 mod footprint;
 mod forms;
 mod history;
