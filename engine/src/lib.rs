@@ -11,6 +11,7 @@ mod compression;
 pub mod config;
 pub mod dispatch;
 pub mod error;
+pub mod estimate;
 pub mod event;
 pub mod insight;
 pub mod keyspace;

@@ -31,11 +31,12 @@ pub fn reload(settings: &Settings, name: &[u8]) -> io::Result<Vec<u8>> {
     let Some((_, value)) = matches.find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
         return Err(io::Error::other(format!("unknown setting {}", quote(name))));
     };
+    let named = |it: &'static str| settings.renames.new_name(it).unwrap_or(it.as_bytes());
     let mut server = BufReader::new(connect(settings, settings.port, RELOAD_PATIENCE)?);
     if !settings.requirepass.is_empty() {
-        call(&mut server, &[b"AUTH", &settings.requirepass])?;
+        call(&mut server, &[named("auth"), &settings.requirepass])?;
     }
-    call(&mut server, &[b"CONFIG", b"SET", name, &value])?;
+    call(&mut server, &[named("config"), b"SET", name, &value])?;
     Ok(value)
 }
 

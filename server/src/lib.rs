@@ -24,10 +24,13 @@ mod log;
 mod manual;
 mod messaging;
 mod metrics;
+mod migrate;
+mod missing;
 mod opening;
 pub mod outgoing;
 mod oversight;
 mod phrases;
+pub mod preflight;
 mod process;
 pub mod replication;
 mod resident;
@@ -35,6 +38,7 @@ mod scripting;
 pub mod server;
 pub mod settings;
 mod snapshots;
+mod syslog;
 mod worker;
 
 /// For the fuzz targets.

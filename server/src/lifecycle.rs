@@ -46,10 +46,7 @@ const DESCRIPTORS_KEPT: u64 = 32;
 pub fn serve(mut settings: Settings) -> io::Result<()> {
     let mut process = Process::start(&settings)?;
     tracing::info!("ebbcache {VERSION} starting with {} worker threads", settings.threads);
-    settings.log_inert(None);
-    for variable in &settings.stray_variables {
-        tracing::warn!("{variable} is not a setting, and is ignored");
-    }
+    settings.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     fit_clients_to_descriptors(&mut settings)?;
     Folder::new(&settings).await_predecessor();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -12,6 +12,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Registry, fmt, reload};
 
 use crate::settings::LogLevel;
+use crate::syslog;
 
 static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
 
@@ -63,7 +64,7 @@ pub fn set_level(level: LogLevel) {
         let (layer, handle) = reload::Layer::new(filter);
         let lines =
             fmt::layer().with_writer(destination).with_target(false).log_internal_errors(false);
-        tracing_subscriber::registry().with(layer).with(lines).init();
+        tracing_subscriber::registry().with(layer).with(lines).with(syslog::layer()).init();
         handle
     });
     if handle.clone_current() != Some(filter) {

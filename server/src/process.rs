@@ -5,15 +5,17 @@ use std::io::{self, PipeWriter, Read, Write};
 use std::path::PathBuf;
 use std::{env, panic, process};
 
+use nix::sys::signal::{Signal, raise};
 use nix::sys::wait::waitpid;
 use nix::unistd::{self, ForkResult};
 use sd_notify::NotifyState;
 
-use crate::log;
 use crate::settings::{Settings, Supervised};
+use crate::{log, syslog};
 
 pub struct Process {
-    is_supervised: bool,
+    /// Never `Auto`.
+    supervisor: Supervised,
     /// Leads to the process that was started, if that waits to return to its shell.
     parent: Option<PipeWriter>,
     /// Once it has been written.
@@ -31,15 +33,14 @@ impl Process {
         if let Some(path) = &wanted.logfile {
             log::send_to(path).map_err(|error| about("logfile", path, error))?;
         }
+        if wanted.uses_syslog {
+            syslog::open(wanted)?;
+        }
         abort_on_panic(wanted.logfile.is_some());
         log::set_level(settings.loglevel);
-        let has_supervisor = env::var_os("NOTIFY_SOCKET").is_some();
-        if wanted.supervised == Supervised::Systemd && !has_supervisor {
-            tracing::warn!("supervised is systemd, but there is no NOTIFY_SOCKET to report to");
-        }
-        let is_supervised = has_supervisor && wanted.supervised != Supervised::No;
-        let parent = (wanted.daemonize && !is_supervised).then(fork).transpose()?;
-        Ok(Self { is_supervised, parent, pidfile: None })
+        let supervisor = find_supervisor(wanted.supervised);
+        let parent = (wanted.daemonize && supervisor == Supervised::No).then(fork).transpose()?;
+        Ok(Self { supervisor, parent, pidfile: None })
     }
 
     /// Nothing can stop start-up any more, so the pid file of a running server is never replaced
@@ -53,6 +54,10 @@ impl Process {
             }
         }
         self.notify(NotifyState::Ready);
+        if self.supervisor == Supervised::Upstart {
+            // A job with `expect stop` counts as started by this, and Upstart lets it go on.
+            raise(Signal::SIGSTOP)?;
+        }
         if let Some(mut parent) = self.parent.take() {
             let nowhere = File::options().read(true).write(true).open("/dev/null")?;
             unistd::dup2_stdin(&nowhere)?;
@@ -69,7 +74,7 @@ impl Process {
     }
 
     fn notify(&self, state: NotifyState) {
-        if self.is_supervised
+        if self.supervisor == Supervised::Systemd
             && let Err(error) = sd_notify::notify(&[state])
         {
             tracing::warn!("cannot report to systemd: {error}");
@@ -81,6 +86,21 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.pidfile.iter().for_each(|path| _ = fs::remove_file(path));
     }
+}
+
+/// Each one makes itself known by a variable.
+fn find_supervisor(wanted: Supervised) -> Supervised {
+    for (supervisor, name, variable) in [
+        (Supervised::Upstart, "upstart", "UPSTART_JOB"),
+        (Supervised::Systemd, "systemd", "NOTIFY_SOCKET"),
+    ] {
+        if [supervisor, Supervised::Auto].contains(&wanted) && env::var_os(variable).is_some() {
+            return supervisor;
+        } else if wanted == supervisor {
+            tracing::warn!("supervised is {name}, but there is no {variable} to report to");
+        }
+    }
+    Supervised::No
 }
 
 /// Goes on in a child with a session of its own. The parent stays until the child is ready or has

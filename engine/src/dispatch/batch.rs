@@ -67,7 +67,7 @@ impl Worker {
         batch: Batch,
         reply: &mut Reply,
     ) -> Progress {
-        let (keyspace, registry) = (&self.engine.keyspace, self.engine.registry);
+        let (keyspace, registry) = (&self.engine.keyspace, session.registry());
         let db = Driver::new(keyspace, &mut self.local, host);
         let mut cx = Context::new(db, session, host, registry);
         let (mut start, mut done) = (0, 0);
@@ -75,7 +75,8 @@ impl Worker {
             let mut window = SmallVec::<[Prepared; WINDOW]>::new();
             for &end in batch.ends[done..].iter().take(WINDOW) {
                 let request = &batch.words[std::mem::replace(&mut start, end)..end];
-                let command = registry.lookup(request);
+                let command =
+                    registry.lookup(request).or_else(|| cx.session.peers_command(request));
                 let member = member_named(command, request);
                 let each_key = |hash| self.prefetch.add(hash, member);
                 window.push(Prepared::new(keyspace, command, request, each_key));

@@ -134,7 +134,7 @@ impl Context<'_> {
 
     /// Writes the error that ends a wait, and counts it against the command that waited.
     pub fn fail_waiter(&self, waiter: &Waiter, error: &CommandError, reply: &mut Reply) {
-        if let Some(command) = self.registry().lookup(&[&waiter.request[0]]) {
+        if let Some(command) = self.registry().original().lookup(&[&waiter.request[0]]) {
             self.stats().command(command.id).failed.add(1);
         }
         self.write_error(error, reply);
@@ -180,7 +180,8 @@ impl Context<'_> {
         self.db.act_for_host(false);
         while let Some(waiter) = self.db.interests().next_waiter(&key, &mut passed) {
             let request: Vec<&[u8]> = waiter.request.iter().map(Vec::as_slice).collect();
-            let command = self.registry().lookup(&request).expect("it was looked up before");
+            let command =
+                self.registry().original().lookup(&request).expect("it was looked up before");
             if waiter.moves {
                 // Before the waiter is locked: whoever holds the destination may be unblocking it.
                 command.for_each_key(&request, |key, _| self.db.interests().hold_key(key));

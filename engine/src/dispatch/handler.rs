@@ -14,11 +14,17 @@ impl Context<'_> {
         request: &'r [&'r [u8]],
         origin: Origin,
     ) -> Result<Call<'r>> {
-        let command = command.ok_or_else(|| self.registry.unknown(request))?;
+        let command = command.ok_or_else(|| self.unknown(request))?;
         if !command.arity.allows(request.len()) {
             return Err(CommandError::wrong_arity(command.name));
         }
-        Ok(Call::new(command, request, origin))
+        Ok(Call::new(command, request, origin, self.selected()))
+    }
+
+    #[cold]
+    fn unknown(&self, request: &[&[u8]]) -> CommandError {
+        self.host.unknown(request);
+        self.registry.unknown(request)
     }
 
     /// Runs a handler under the locks already held. Gives the bytes that it needs room for, if it

@@ -24,6 +24,8 @@ pub struct Call<'a> {
     pub command: &'static Command,
     pub request: &'a [&'a [u8]],
     pub origin: Origin,
+    /// The one that is selected, or for a queued command, that will be.
+    pub database: usize,
     /// For `EXEC`, those of all the queued commands.
     pub(super) nested_flags: Flags,
     pub(super) nested_effect: Effect,
@@ -32,9 +34,22 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub fn new(command: &'static Command, request: &'a [&'a [u8]], origin: Origin) -> Self {
+    pub fn new(
+        command: &'static Command,
+        request: &'a [&'a [u8]],
+        origin: Origin,
+        database: usize,
+    ) -> Self {
         let (nested_flags, nested_effect) = Default::default();
-        Self { command, request, origin, nested_flags, nested_effect, follows_write: false }
+        Self {
+            command,
+            request,
+            origin,
+            database,
+            nested_flags,
+            nested_effect,
+            follows_write: false,
+        }
     }
 
     /// What it may do, with all that it runs.
@@ -121,6 +136,9 @@ pub trait Host: Observer + Any {
     fn ask_for(&self, need: Need, _may_wait: bool) -> Grant {
         if let Need::Work(_) = need { Grant::Given } else { Grant::Never }
     }
+
+    /// Told of each request that names no command, before it is refused.
+    fn unknown(&self, _request: &[&[u8]]) {}
 
     /// Told of each request that is refused or fails, nested ones too.
     fn failed(&self, _command: Option<&Command>, _error: &CommandError) {}

@@ -16,6 +16,8 @@ pub enum Keys {
     Named { option: &'static str, from: u8, find: fn(&[&[u8]]) -> Option<usize> },
     /// As `Named`, for the first half of all that follows the word.
     HalfOfRest { option: &'static str, from: u8, find: fn(&[&[u8]]) -> Option<usize> },
+    /// As `Named`, for all that follows the word.
+    Rest { option: &'static str, from: u8, find: fn(&[&[u8]]) -> Option<usize> },
 }
 
 impl Keys {
@@ -64,6 +66,7 @@ impl Keys {
             Self::HalfOfRest { find, .. } => {
                 find(request).map_or((0, 0, 1), |at| (at, at.midpoint(request.len()), 1))
             }
+            Self::Rest { find, .. } => find(request).map_or((0, 0, 1), |at| (at, request.len(), 1)),
         };
         // `step_by` would divide, to know its length.
         let end = end.min(request.len());

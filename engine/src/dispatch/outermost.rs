@@ -42,6 +42,7 @@ impl<'a> Context<'a> {
         if let Some(transaction) = &self.session.transaction {
             if !command.is(Flags::UNQUEUED) {
                 call.origin = Origin::Queueing;
+                call.database = transaction.database.unwrap_or(call.database);
             } else if let Locking::Transaction = command.locking {
                 (call.nested_flags, call.nested_effect) = (transaction.flags, transaction.effect);
             }

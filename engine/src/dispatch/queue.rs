@@ -30,6 +30,8 @@ pub struct Transaction {
     commands: Vec<(&'static Command, usize)>,
     pub(super) wanted: Wanted,
     pub(super) slots: NamedSlots,
+    /// What the last queued `SELECT` names.
+    pub(super) database: Option<usize>,
     /// Those of all queued commands.
     pub(super) flags: Flags,
     pub(super) effect: Effect,

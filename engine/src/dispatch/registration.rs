@@ -79,7 +79,7 @@ fn help_for(parent: &Command, commands: &[Command]) -> Option<Command> {
 }
 
 fn help(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
-    let registry = cx.registry();
+    let registry = cx.registry().original();
     let (parent, _) = registry.find(args.request()[0]).ok_or(CommandError::SYNTAX)?;
     if parent.group == Group::Cluster && !cx.keyspace().is_clustered() {
         return Err(CommandError::NO_CLUSTER);

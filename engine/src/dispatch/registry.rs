@@ -1,6 +1,6 @@
 //! Every declared command, and the way from a request's first words to one of them.
 
-use super::Command;
+use super::{Command, Handler};
 use crate::error::CommandError;
 
 const SLOTS: usize = 1024;
@@ -10,15 +10,19 @@ const QUOTED_MAX: usize = 128;
 pub struct Registry {
     /// By id, which is the order of names, so subcommands stand together.
     commands: Vec<Command>,
-    /// The names of commands that are not subcommands, placed by open addressing.
+    /// What each command that is no subcommand answers to, in lower case; empty if nothing.
+    names: Vec<Box<[u8]>>,
+    /// Those names, placed by open addressing.
     slots: Box<[Slot; SLOTS]>,
+    /// The registry that this one renames.
+    original: Option<&'static Registry>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
     fingerprint: u64,
     /// Of the name; 0 if the slot is empty.
-    len: u8,
+    len: u32,
     /// Whether no other word of that length has the fingerprint.
     is_exact: bool,
     is_parent: bool,
@@ -52,23 +56,65 @@ fn is_named(word: &[u8], name: &[u8]) -> bool {
 impl Registry {
     /// `commands` are in the order of their ids.
     pub(super) fn of_sorted(commands: Vec<Command>) -> Self {
-        let mut registry = Self { commands, slots: Box::new([Slot::default(); SLOTS]) };
-        for command in registry.commands.iter().filter(|command| command.name_words == 1) {
-            let name = command.name.as_bytes();
+        let names = commands.iter().map(|command| command.name.as_bytes().into()).collect();
+        Self::with_names(commands, names, None)
+    }
+
+    /// A copy in which the commands for which `new_name` gives a name answer to that alone, and
+    /// are run by `handler`.
+    pub(super) fn with_new_names<'n>(
+        &'static self,
+        new_name: impl Fn(&str) -> Option<&'n [u8]>,
+        handler: Handler,
+    ) -> Self {
+        let (mut commands, mut names) = (self.commands.clone(), self.names.clone());
+        for command in &mut commands {
+            let parent = command.name.split_once('|').map_or(command.name, |(parent, _)| parent);
+            if let Some(name) = new_name(parent) {
+                names[command.id] = name.to_ascii_lowercase().into();
+                command.handler = command.handler.and(Some(handler));
+            }
+        }
+        Self::with_names(commands, names, Some(self))
+    }
+
+    fn with_names(
+        commands: Vec<Command>,
+        names: Vec<Box<[u8]>>,
+        original: Option<&'static Self>,
+    ) -> Self {
+        let mut slots = Box::new([Slot::default(); SLOTS]);
+        let registry = Self { commands, names, slots: slots.clone(), original };
+        for command in registry.top_level() {
+            let name = &registry.names[command.id];
             let slot = Slot {
                 fingerprint: fingerprint(name),
-                len: name.len() as u8,
+                len: name.len() as u32,
                 is_exact: (2..=8).contains(&name.len()) && name.iter().all(u8::is_ascii_lowercase),
                 is_parent: registry.subcommands(command).next().is_some(),
                 id: command.id as u16,
             };
             let mut place = first_slot(slot.fingerprint);
-            while registry.slots[place].len != 0 {
+            while slots[place].len != 0 {
                 place = (place + 1) % SLOTS;
             }
-            registry.slots[place] = slot;
+            slots[place] = slot;
         }
-        registry
+        Self { slots, ..registry }
+    }
+
+    /// The same commands with the same ids, as they were before any was renamed. A request that a
+    /// handler was given, or that a log of effects holds, is looked up there.
+    #[inline]
+    pub fn original(&self) -> &Self {
+        self.original.unwrap_or(self)
+    }
+
+    /// The first word of a client's request, as it would be if no command had been renamed.
+    #[inline]
+    pub fn original_name<'w>(&self, word: &'w [u8]) -> &'w [u8] {
+        let renamed = self.original.and_then(|_| self.find(word));
+        renamed.map_or(word, |(command, _)| command.name.as_bytes())
     }
 
     /// Subcommands too, by id.
@@ -76,9 +122,14 @@ impl Registry {
         &self.commands
     }
 
-    /// The commands that are not subcommands.
+    /// As `commands`, without those that renaming has left no name.
+    pub fn available(&self) -> impl Iterator<Item = &Command> {
+        self.commands.iter().filter(|command| !self.names[command.id].is_empty())
+    }
+
+    /// The available commands that are not subcommands.
     pub fn top_level(&self) -> impl Iterator<Item = &Command> {
-        self.commands.iter().filter(|command| command.name_words == 1)
+        self.available().filter(|command| command.name_words == 1)
     }
 
     #[inline]
@@ -93,9 +144,9 @@ impl Registry {
         let fingerprint = fingerprint(word);
         let mut place = first_slot(fingerprint);
         while let slot @ Slot { len: 1.., .. } = &self.slots[place] {
-            if slot.fingerprint == fingerprint && usize::from(slot.len) == word.len() {
+            if slot.fingerprint == fingerprint && slot.len as usize == word.len() {
                 let command = &self.commands[usize::from(slot.id)];
-                if slot.is_exact || is_named(word, command.name.as_bytes()) {
+                if slot.is_exact || is_named(word, &self.names[usize::from(slot.id)]) {
                     return Some((command, slot.is_parent));
                 }
             }
@@ -132,8 +183,9 @@ impl Registry {
         fn clip(word: &[u8], most: usize) -> &[u8] {
             &word[..memchr::memchr(0, word).unwrap_or(word.len()).min(most)]
         }
-        if let Some((parent, _)) = self.find(request[0]) {
-            let advice = format!("'. Try {} HELP.", parent.name.to_uppercase());
+        if self.find(request[0]).is_some() {
+            let parent = String::from_utf8_lossy(request[0]).to_uppercase();
+            let advice = format!("'. Try {parent} HELP.");
             let word = clip(request[1], QUOTED_MAX);
             return CommandError::quoting("ERR unknown subcommand '", word, &advice);
         }

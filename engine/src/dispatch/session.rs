@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::queue::Transaction;
-use super::{Blocked, Engine, Group, Upload};
+use super::{Blocked, Engine, Group, Registry, Upload};
 use crate::keyspace::{Interest, RoomClaim, Ticket};
 use crate::shard::Watch;
 
@@ -25,6 +25,8 @@ pub struct Session {
     pub no_touch: bool,
     /// Its commands come from a log of effects: a primary's, or the append-only file.
     pub replays: bool,
+    /// `rename-command` does not hold for it, from its next batch on. Nor does it if it `replays`.
+    pub uses_original_names: bool,
     /// The log's offset after its latest effects, between batches.
     pub logged_to: u64,
     pub replies: Replies,
@@ -54,6 +56,7 @@ impl Session {
             database: 0,
             no_touch: false,
             replays: false,
+            uses_original_names: false,
             logged_to: 0,
             replies: Replies::On,
             receives_pushes: false,
@@ -69,6 +72,13 @@ impl Session {
             reserving: 0,
             suspended: None,
         }
+    }
+
+    /// Where its requests are looked up.
+    #[inline]
+    pub fn registry(&self) -> &'static Registry {
+        let registry = self.engine.registry;
+        if self.replays || self.uses_original_names { registry.original() } else { registry }
     }
 
     /// The selected database, between batches.

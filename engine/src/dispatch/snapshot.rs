@@ -9,7 +9,9 @@ impl Context<'_> {
     pub(super) fn meets_snapshot(&mut self, call: &Call) -> bool {
         let (snapshot, mut waits) = (self.db.snapshot_waits(), false);
         let mut check = |command: &'static Command, request: &[&[u8]]| {
-            if Call::new(command, request, call.origin).effect(self.host) >= Effect::MayWrite {
+            if Call::new(command, request, call.origin, call.database).effect(self.host)
+                >= Effect::MayWrite
+            {
                 waits |= snapshot.stop_any_write();
                 command.for_each_key(request, |key, _| waits |= snapshot.stop_write_to(key));
             }

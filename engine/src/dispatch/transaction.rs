@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ebbcache_protocol::Reply;
+use ebbcache_protocol::number::parse_i64;
 
 use super::queue::{Restart, Transaction};
 use super::reservation::bytes_to_store;
@@ -28,12 +29,16 @@ impl Context<'_> {
         let wanted = self.locks_for(call, shards).with_token_if(command.is(Flags::RUNS_SCRIPT));
         let effect = call.effect(self.host);
         let kept_bytes = self.session.bytes_kept_by(command.group, call.request);
+        let selects = command.name == "select";
+        let database = selects.then(|| usize::try_from(parse_i64(call.request[1])?).ok()).flatten();
+        let database = database.filter(|&it| it < self.keyspace().database_count());
         let transaction = self.session.transaction.as_mut().expect("only queued inside MULTI");
         reply.raw(b"+QUEUED\r\n");
         if transaction.doomed {
             return Ok(());
         }
         transaction.push(command, call.request, &self.session.uploads);
+        transaction.database = database.or(transaction.database);
         transaction.kept_bytes += kept_bytes;
         transaction.wanted = transaction.wanted.union(wanted);
         transaction.flags |= command.flags;

@@ -54,6 +54,14 @@ impl Account {
             Denial::Channel(_) if !names_argument => {
                 return b"No permissions to access a channel".into();
             }
+            Denial::Database(_) if !names_argument => {
+                return b"No permissions to access database".into();
+            }
+            Denial::Database(at) => {
+                let object = if at == 0 { command.name.as_bytes() } else { request[at] };
+                let middle = b" has no permissions to access database ";
+                return [b"User ", &self.name[..], middle, object].concat();
+            }
             Denial::Command => ("run", command.name.as_bytes(), "' command"),
             Denial::Key(at) => ("access", request[at], "' key"),
             Denial::Channel(at) => ("access", request[at], "' channel"),

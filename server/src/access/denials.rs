@@ -20,11 +20,12 @@ pub enum Reason {
     Command,
     Key,
     Channel,
+    Database,
 }
 
 impl Reason {
     pub fn name(self) -> &'static str {
-        ["auth", "command", "key", "channel"][self as usize]
+        ["auth", "command", "key", "channel", "database"][self as usize]
     }
 }
 
@@ -68,7 +69,7 @@ pub struct Denials {
     /// Newest first.
     pub entries: VecDeque<Entry>,
     next_id: u64,
-    totals: [u64; 4],
+    totals: [u64; 5],
 }
 
 impl Denials {

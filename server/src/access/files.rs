@@ -7,7 +7,7 @@ use ebbcache_protocol::quoting::quote;
 
 use super::rules::{self, Cause, DEFAULT_USER, User, Users};
 use crate::settings::text::{self, BYTE_ORDER_MARK};
-use crate::settings::{COMMAND_LINE, LoadError, Settings};
+use crate::settings::{COMMAND_LINE, LoadError, Problems, Settings};
 
 const OWNER_ONLY: u32 = 0o600;
 
@@ -52,43 +52,49 @@ impl Settings {
     pub(crate) fn parse_users<'a>(
         &self,
         lines: impl IntoIterator<Item = &'a UserLine>,
-    ) -> Result<Users, LoadError> {
-        let (mut filed, mut given) = (Users::new(), Users::new());
+    ) -> Result<Users, Problems> {
+        let (mut filed, mut given, mut problems) =
+            (Users::new(), Users::new(), Problems::default());
         for UserLine { place, words, .. } in lines {
-            let fail = |cause| LoadError { place: place.clone(), cause: format!("user: {cause}") };
-            if self.aclfile.is_some() {
-                return Err(fail("users go either here or in the aclfile, not in both".into()));
-            }
             let users = if place == COMMAND_LINE { &mut given } else { &mut filed };
-            self.add_user(users, words).map_err(fail)?;
+            let outcome = match self.aclfile {
+                Some(_) => Err("users go either here or in the aclfile, not in both".into()),
+                None => self.add_user(users, words),
+            };
+            outcome.unwrap_or_else(|cause| problems.add(place, format!("user: {cause}")));
         }
         filed.extend(given);
-        Ok(filed)
+        problems.or(filed)
     }
 
-    fn read_acl_file(&self, path: &Path) -> Result<Users, LoadError> {
+    fn read_acl_file(&self, path: &Path) -> Result<Users, Problems> {
         let source = path.display();
         let unreadable =
             |error| LoadError { place: source.to_string(), cause: format!("aclfile: {error}") };
-        let mut users = Users::new();
-        for (line, number) in text::lines(&text::read_file(path).map_err(unreadable)?).zip(1..) {
+        let contents = text::read_file(&self.process.resolve(path)).map_err(unreadable)?;
+        let (mut users, mut problems) = (Users::new(), Problems::default());
+        if let Err((number, cause)) = text::check_encoding(&contents) {
+            return Err(
+                LoadError { place: format!("{source}:{number}"), cause: cause.into() }.into()
+            );
+        }
+        for (line, number) in text::lines(&contents).zip(1..) {
             let words: Vec<_> =
                 rules::words(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)).collect();
             let outcome = match &words[..] {
-                _ if line.contains(&0) => Err("a NUL byte; save the file as UTF-8".into()),
                 [] | [[b'#', ..], ..] => Ok(()),
                 [first, rest @ ..] if first.eq_ignore_ascii_case(b"user") => {
                     self.add_user(&mut users, rest)
                 }
-                _ => Err("the line should start with \"user\" and a name".into()),
+                [first, ..] => Err(not_user(first)),
             };
-            outcome.map_err(|cause| LoadError { place: format!("{source}:{number}"), cause })?;
+            outcome.unwrap_or_else(|cause| problems.add(&format!("{source}:{number}"), cause));
         }
-        Ok(users)
+        problems.or(users)
     }
 
     /// The users of the `aclfile` or the `user` lines, and always a default one. Blocks on the disk.
-    pub fn load_users(&self) -> Result<Users, LoadError> {
+    pub fn load_users(&self) -> Result<Users, Problems> {
         let mut users = match &self.aclfile {
             Some(path) => self.read_acl_file(path)?,
             None => self.users.clone(),
@@ -101,7 +107,7 @@ impl Settings {
     pub(crate) fn lines_for_users(
         &self,
         on_disk: &[UserLine],
-    ) -> Result<Option<Vec<String>>, LoadError> {
+    ) -> Result<Option<Vec<String>>, Problems> {
         if self.aclfile.is_some() {
             return Ok(None);
         }
@@ -119,12 +125,27 @@ impl Settings {
             for (name, user) in self.parse_users([line])? {
                 if wanted.remove(&name) != Some(user) {
                     let cause = "this user has changed, but included files are never written";
-                    return Err(LoadError { place: line.place.clone(), cause: cause.into() });
+                    return Err(LoadError { place: line.place.clone(), cause: cause.into() }.into());
                 }
             }
         }
         Ok(Some(wanted.iter().map(|(name, user)| quoted(&user.line(name))).collect()))
     }
+}
+
+/// Any other word may be a password whose line was wrapped.
+fn not_user(word: &[u8]) -> String {
+    let cause = "the line should start with \"user\" and a name";
+    let visible = word.iter().position(u8::is_ascii_graphic).unwrap_or(0);
+    let Some(rest) = word[visible..].to_ascii_lowercase().strip_prefix(b"user").map(Vec::from)
+    else {
+        return cause.into();
+    };
+    let invisible = rest.iter().take_while(|byte| !byte.is_ascii_graphic()).count();
+    format!(
+        "{cause}; found {}",
+        text::spelled(&word[..word.len() - rest.len() + invisible.max(rest.len().min(1))])
+    )
 }
 
 /// A config file, unlike an ACL file, gives quotes a meaning.

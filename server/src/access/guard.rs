@@ -1,5 +1,7 @@
 //! Holds each request against its client's user. An unrestricted client never comes here.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ebbcache_engine::command::sort_option_needing_all_keys;
 use ebbcache_engine::dispatch::{Call, Flags, Locking, Origin};
 use ebbcache_engine::error::{CommandError, Result};
@@ -24,7 +26,7 @@ impl UserTable {
             return Err(NO_AUTH);
         }
         client.identity.with_account(|account| {
-            match account.permissions.check(command, call.request) {
+            match account.permissions.check(command, call.request, call.database) {
                 Err(denial) => Err(self.deny(client, account, denial, call)),
                 Ok(()) if matches!(command.locking, Locking::Discovering(_)) => {
                     check_sort(account, call)
@@ -46,6 +48,10 @@ impl UserTable {
         let (reason, object, lost) = match denial {
             Denial::Command => {
                 (Reason::Command, command.name.as_bytes(), "execute the command or subcommand")
+            }
+            Denial::Database(at) => {
+                let object = if at == 0 { command.name.as_bytes() } else { request[at] };
+                (Reason::Database, object, "access the database")
             }
             Denial::Key(at) => (Reason::Key, request[at], "touch the specified keys"),
             Denial::Channel(at) => {
@@ -74,13 +80,14 @@ impl UserTable {
     /// Ends a blocking command that its user may no longer run. False if it has to be closed, for
     /// listening to what it may no longer hear.
     pub(super) fn review_waits(&self, client: &Client) -> bool {
-        let (account, registry) = (client.identity.account(), self.registry);
+        let (account, registry) = (client.identity.account(), self.registry.original());
+        let database = client.activity.database.load(Relaxed);
         let waiter = client.waiter.lock().clone();
         if let Some(waiter) = waiter {
             let request: Vec<_> = waiter.request.iter().map(Vec::as_slice).collect();
             let command = registry.lookup(&request).expect("it was looked up before");
-            if let Err(denial) = account.permissions.check(command, &request) {
-                let call = Call::new(command, &request, Origin::Client);
+            if let Err(denial) = account.permissions.check(command, &request, database) {
+                let call = Call::new(command, &request, Origin::Client, database);
                 waiter.answer_with(|reply| {
                     reply.error(self.deny(client, &account, denial, &call).as_bytes())
                 });
@@ -91,7 +98,8 @@ impl UserTable {
                 |name: &[u8]| account.permissions.may_listen(name, topic == Topic::Pattern);
             client.subscriptions.names(topic).iter().all(|name| may_listen(name))
         };
-        let may_monitor = |monitor| account.permissions.check(monitor, &[b"monitor"]).is_ok();
+        let may_monitor =
+            |monitor| account.permissions.check(monitor, &[b"monitor"], database).is_ok();
         Topic::ALL.into_iter().all(may_keep)
             && (!client.is(ClientFlags::MONITOR)
                 || registry.named(b"monitor").is_some_and(may_monitor))
@@ -115,7 +123,7 @@ fn check_sort(account: &Account, call: &Call) -> Result {
     if call.origin != Origin::Queueing
         && matches!(call.command.name, "sort" | "sort_ro")
         && let Some(option) = sort_option_needing_all_keys(call.request)
-        && !account.permissions.allows_with_all_keys(call.command, call.request)
+        && !account.permissions.allows_with_all_keys(call.command, call.request, call.database)
     {
         let text =
             format!("ERR {option} option of SORT denied due to insufficient ACL permissions.");

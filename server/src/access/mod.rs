@@ -22,7 +22,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::rules::{DEFAULT_USER, NewChannels, User, Users};
 use crate::client::{Client, ClientFlags, Roster};
-use crate::settings::{CurrentSettings, LoadError};
+use crate::settings::{CurrentSettings, Problems};
 pub use account::{Account, Identity};
 pub use denials::{Denials, Reason, Refusal};
 
@@ -93,7 +93,7 @@ fn assign(client: &Client, account: &Arc<Account>) {
 /// reply first.
 impl UserTable {
     /// Replaces all users with those of the settings or the `aclfile`.
-    pub fn load_users(&self, caller: Option<&Client>) -> Result<(), LoadError> {
+    pub fn load_users(&self, caller: Option<&Client>) -> Result<(), Problems> {
         let settings = self.settings.get();
         let users = settings.load_users()?;
         if !settings.requirepass.is_empty() && !users[DEFAULT_USER].accepts(&settings.requirepass) {

@@ -1,10 +1,12 @@
 //! The table of all commands, and those that belong to no one feature. A feature's commands are
 //! in its own folder, and those on keys are the engine's.
 
+mod about;
 mod catalog;
 mod config;
 mod info;
 mod lifecycle;
+mod memory;
 pub mod prelude;
 
 use std::sync::LazyLock;
@@ -13,12 +15,13 @@ pub use catalog::syntax;
 use ebbcache_engine::dispatch::{Family, Registry};
 
 use crate::{
-    access, client, cluster, insight, journal, messaging, oversight, replication, scripting,
-    snapshots,
+    access, client, cluster, insight, journal, messaging, migrate, oversight, replication,
+    scripting, snapshots,
 };
 
 #[rustfmt::skip]
 static FAMILIES: &[Family] = &[
+    about::FAMILY,
     access::commands::FAMILY,
     catalog::FAMILY,
     client::commands::FAMILY,
@@ -31,6 +34,8 @@ static FAMILIES: &[Family] = &[
     insight::commands::FAMILY,
     oversight::commands::latency::FAMILY,
     lifecycle::FAMILY,
+    memory::FAMILY,
+    migrate::FAMILY,
     oversight::commands::FAMILY,
     messaging::commands::pubsub::FAMILY,
     messaging::commands::tracking::FAMILY,

@@ -1,8 +1,8 @@
 //! Every condition.
 
 use super::{Condition, Finding, memory, service};
-use crate::journal;
 use crate::server::Server;
+use crate::{journal, missing};
 
 pub(super) const ALL: &[Condition] = &[
     service::SCRIPT_BUSY,
@@ -15,6 +15,7 @@ pub(super) const ALL: &[Condition] = &[
     service::SAVES_FAILING,
     service::TOO_FEW_REPLICAS,
     service::LINK_DOWN,
+    missing::figures::SENT_RECENTLY,
 ];
 
 /// Those that hold now, the worst first.

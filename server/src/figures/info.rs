@@ -33,6 +33,7 @@ pub fn reset_statistics(server: &'static Server, census: &Census) {
         let counters = counters.collect();
         (sample.totals, counters)
     };
+    server.missing.reset();
     server.history.restart_from(&totals, counters);
 }
 

@@ -11,6 +11,7 @@ mod table;
 
 pub use history::{Baseline, History, Traffic};
 pub use info::{render_info, reset_statistics};
+pub use rows::human_bytes;
 pub use sample::Sample;
 
 /// A section of `INFO`.

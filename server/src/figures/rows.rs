@@ -7,7 +7,7 @@ use super::Sample;
 type Rows = Vec<(String, String)>;
 
 /// In Redis's notation, such as `1.50M`.
-pub(super) fn human_bytes(bytes: usize) -> String {
+pub fn human_bytes(bytes: usize) -> String {
     match bytes.max(1).ilog2() / 10 {
         0 => format!("{bytes}B"),
         power => {

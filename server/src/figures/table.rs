@@ -13,7 +13,7 @@ use super::{Figure, Section, counter, gauge, ratio, seconds, text};
 use crate::access::Reason;
 use crate::messaging::Topic;
 use crate::{REDIS_VERSION, VERSION};
-use crate::{compression, insight, journal, replication, snapshots};
+use crate::{compression, insight, journal, missing, replication, snapshots};
 
 pub static SECTIONS: &[Section] = &[
     Section::new("Server", SERVER),
@@ -30,6 +30,7 @@ pub static SECTIONS: &[Section] = &[
     insight::figures::SECTION,
     Section::of_rows("Commandstats", command_rows).on_request(),
     Section::of_rows("Errorstats", error_rows),
+    missing::figures::SECTION,
     Section::of_rows("Latencystats", latency_rows).on_request(),
     Section::new("Cluster", &[gauge("cluster_enabled", |s| s.keyspace.is_clustered().into())]),
     Section::of_rows("Keyspace", keyspace_rows),
@@ -223,6 +224,8 @@ const STATS: &[Figure] = &[
             "acl_access_denied_channel_total",
             "Requests for a channel that the user may not use.",
         ),
+    counter("acl_access_denied_db", |s| s.server.access.denials.lock().total(Reason::Database))
+        .metric("acl_access_denied_db_total", "Requests for a database that the user may not use."),
     counter("compacted_pages", |s| s.count(Count::CompactedPages))
         .metric("compacted_pages_total", "Pages that compaction emptied."),
     counter("shard_lock_waits", |s| s.count(Count::LockWaits)).metric(

@@ -33,7 +33,7 @@ fn hot_keys(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
         (&cx.host::<Client>().identity.account().permissions, cx.keyspace().estimates().hot_keys());
     keys.retain(|key| match key.is_truncated {
         true => permissions.may_read_all_under(&key.name),
-        false => permissions.may_read(&key.name),
+        false => permissions.may_read_in(key.database, &key.name),
     });
     keys.truncate(count);
     reply.array(keys.len());

@@ -19,7 +19,12 @@ pub fn all() -> impl Iterator<Item = Metric> {
         let (name, help) = figure.metric?;
         Some(Metric { name, labels: &[], help, source: Source::Figure(figure.reading) })
     });
-    let own = [METRICS, crate::replication::metrics::METRICS, crate::insight::metrics::METRICS];
+    let own = [
+        METRICS,
+        crate::replication::metrics::METRICS,
+        crate::insight::metrics::METRICS,
+        crate::missing::figures::METRICS,
+    ];
     shared.chain(own.into_iter().flatten().copied())
 }
 

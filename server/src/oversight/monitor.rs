@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ebbcache_engine::dispatch::Origin;
+use ebbcache_engine::dispatch::{Origin, Registry};
 use ebbcache_protocol::quoting::quote;
 use parking_lot::Mutex;
 
@@ -19,9 +19,9 @@ pub struct Monitors(Mutex<Vec<Arc<Client>>>);
 const SHOWN_BYTES_MAX: usize = 256 << 10;
 
 /// Each word follows a space.
-fn quoted_words(request: &[&[u8]]) -> String {
+fn quoted_words(registry: &Registry, request: &[&[u8]]) -> String {
     let (mut text, mut room) = (String::new(), SHOWN_BYTES_MAX);
-    for word in redacted(request) {
+    for word in redacted(registry, request) {
         text.extend([" ", &quote(&word[..word.len().min(room)])]);
         let Some(left) = room.checked_sub(word.len() + 1) else { return text + " \"...\"" };
         room = left;
@@ -55,7 +55,7 @@ impl Monitors {
                 client.unix_socket().map_or_else(|| client.address(), |path| format!("unix:{path}"))
             }
         };
-        let words = quoted_words(request);
+        let words = quoted_words(client.server.engine.registry, request);
         let monitors = self.0.lock();
         let now = client.server.oversight.unix_time();
         let (seconds, micros) = (now.as_secs(), now.subsec_micros());

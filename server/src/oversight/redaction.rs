@@ -2,7 +2,7 @@
 //!
 //! It goes by the words alone, so a password is hidden in a mistyped request too.
 
-use ebbcache_engine::dispatch::Keyword;
+use ebbcache_engine::dispatch::{Keyword, Registry};
 
 /// Settings of Redis's that are refused here still hold a secret when someone tries them.
 fn names_secret(word: &[u8]) -> bool {
@@ -11,8 +11,11 @@ fn names_secret(word: &[u8]) -> bool {
 }
 
 /// The words of a request, with each secret replaced.
-pub fn redacted<'a>(request: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
-    let command = Keyword::new(request[0]);
+pub fn redacted<'a>(
+    registry: &Registry,
+    request: &'a [&'a [u8]],
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let command = Keyword::new(registry.original_name(request[0]));
     let is_secret = move |at: usize| match &*command {
         b"auth" => at > 0,
         b"acl" if at > 1 => match &*Keyword::new(request[1]) {
@@ -23,6 +26,11 @@ pub fn redacted<'a>(request: &'a [&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
         },
         b"hello" => {
             request[at.saturating_sub(2)..at].iter().any(|word| word.eq_ignore_ascii_case(b"auth"))
+        }
+        b"migrate" => {
+            let follows =
+                |back, option: &[u8]| at >= back && request[at - back].eq_ignore_ascii_case(option);
+            follows(1, b"auth") || follows(1, b"auth2") || follows(2, b"auth2")
         }
         b"config" => {
             at > 2 && request[1].eq_ignore_ascii_case(b"set") && names_secret(request[at - 1])

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use ebbcache_engine::dispatch::{Call, Flags};
+use ebbcache_engine::dispatch::{Call, Flags, Registry};
 
 use super::Oversight;
 use super::redaction::redacted;
@@ -65,8 +65,8 @@ fn abridged(word: &[u8]) -> Vec<u8> {
     }
 }
 
-fn summary(request: &[&[u8]]) -> Vec<Vec<u8>> {
-    let mut words: Vec<_> = redacted(request).take(WORDS_MAX).map(abridged).collect();
+fn summary(registry: &Registry, request: &[&[u8]]) -> Vec<Vec<u8>> {
+    let mut words: Vec<_> = redacted(registry, request).take(WORDS_MAX).map(abridged).collect();
     if request.len() > WORDS_MAX {
         let left_out = request.len() - (WORDS_MAX - 1);
         words[WORDS_MAX - 1] = format!("... ({left_out} more arguments)").into_bytes();
@@ -81,7 +81,7 @@ impl Oversight {
             let entry = SlowCommand {
                 unix_seconds: self.unix_time().as_secs(),
                 duration,
-                words: summary(call.request),
+                words: summary(self.engine.registry, call.request),
                 address: client.address(),
                 client_name: abridged(&client.labels.lock().name),
             };

@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use ebbcache_engine::dispatch::{Command, Context, Effect, Flags, Origin};
+use ebbcache_engine::dispatch::{Command, Context, Effect, Flags, Host, Origin};
 use ebbcache_engine::error::{CommandError, Result};
 use ebbcache_protocol::{Reply, Resp};
 
@@ -161,6 +161,7 @@ impl<'r, 'a> Run<'r, 'a> {
     /// Redis's text, and then the name, with the subcommand if that is what is unknown.
     #[cold]
     fn unknown_command(&self, request: &[&[u8]]) -> CommandError {
+        self.cx.host::<Client>().unknown(request);
         let is_parent = self.cx.registry().lookup(&request[..1]).is_some();
         let words = request.iter().take(1 + usize::from(is_parent));
         let words: Vec<_> = words.map(|word| &word[..word.len().min(NAME_BYTES_SHOWN)]).collect();

@@ -190,6 +190,10 @@ impl Host for Client {
         self.account().ask(Ask { purpose, bytes }, may_wait)
     }
 
+    fn unknown(&self, request: &[&[u8]]) {
+        self.server.missing.note(self, request);
+    }
+
     fn executed(&self, call: &Call, nanos: u64, database: usize) {
         self.server.oversight.oversee(self, call, nanos, database);
         if self.is(ClientFlags::WATCHED_FOR_WRITES | ClientFlags::WRITES_LOCALLY) {

@@ -21,6 +21,7 @@ use crate::conditions::{Circumstances, Refusals};
 use crate::figures::History;
 use crate::journal::Journal;
 use crate::messaging::Messaging;
+use crate::missing::MissingCommands;
 use crate::oversight::Oversight;
 use crate::replication::Replication;
 use crate::scripting::Scripting;
@@ -47,6 +48,7 @@ pub struct Server {
     pub oversight: Oversight,
     pub workers: Box<[CachePadded<WorkerLoad>]>,
     pub messaging: Messaging,
+    pub missing: MissingCommands,
     pub started: Instant,
     pub history: History,
     pub refusals: Refusals,
@@ -69,6 +71,10 @@ impl Server {
         let (threads, databases) = (settings.threads, settings.databases);
         let keyspace = Keyspace::new(threads, databases, settings.engine, Clock::system())
             .in_cluster(settings.cluster.layout.clone());
+        let registry = match &settings.renames {
+            renames if renames.is_empty() => registry,
+            renames => Box::leak(Box::new(registry.renamed(|name| renames.new_name(name)))),
+        };
         let engine = Engine::new(keyspace, registry, rand::random());
         let (current, clients) = (Arc::new(CurrentSettings::new(settings)), Arc::default());
         let (settings, replication) =
@@ -88,6 +94,7 @@ impl Server {
             engine,
             clients,
             workers: (0..threads).map(|_| CachePadded::default()).collect(),
+            missing: MissingCommands::default(),
             started: Instant::now(),
             history: History::default(),
             refusals: Refusals::default(),
@@ -116,7 +123,7 @@ impl Server {
         let mut has_new_password = false;
         self.settings.replace(|old| {
             let settings = change(old)?;
-            settings.log_inert(Some(old));
+            settings.inert_warning(Some(old)).inspect(|warning| tracing::warn!("{warning}"));
             self.configure(&settings);
             has_new_password = settings.requirepass != old.requirepass;
             Ok(settings)

@@ -1,34 +1,37 @@
 //! `EBBCACHE_*` variables: `EBBCACHE_MAXMEMORY_POLICY` is `maxmemory-policy`.
 
-use super::file::{Loader, nearest_name};
-use super::{LoadError, table, unsupported};
+use super::complaints::nearest_name;
+use super::file::Loader;
+use super::{table, unsupported};
 
 const PREFIX: &str = "EBBCACHE_";
 
 pub type Variables = Vec<(String, Vec<u8>)>;
 
-pub fn apply(loader: &mut Loader, variables: Variables) -> Result<(), LoadError> {
+pub fn apply(loader: &mut Loader, variables: Variables) {
     for (variable, value) in variables {
         let Some(suffix) = variable.strip_prefix(PREFIX) else { continue };
         if is_service_link(&variable, &value) {
             continue;
         }
         let name = suffix.to_ascii_lowercase().replace('_', "-");
-        let fail = |cause| LoadError { place: variable.escape_debug().to_string(), cause };
+        let place = variable.escape_debug().to_string();
         let Some((_, setting)) = table::find(name.as_bytes()) else {
-            objection(&name).map_or(Ok(()), |cause| Err(fail(cause)))?;
-            loader.settings.stray_variables.push(variable.escape_debug().to_string());
+            match objection(&name) {
+                Some(cause) => loader.problems.add(&place, cause),
+                None => loader.settings.stray_variables.push(place),
+            }
             continue;
         };
         // Variables have no order, so neither of two can be the last.
         let mut earlier = loader.settings.from_environment.iter();
         if let Some(other) = earlier.find(|other| subject(other) == subject(setting.name)) {
-            return Err(fail(format!("another variable sets {other}; keep one of them")));
+            loader.problems.add(&place, format!("another variable sets {other}; keep one of them"));
+            continue;
         }
-        loader.apply(&variable, &[name.into(), value])?;
+        loader.apply_variable(&variable, &name, value);
         loader.settings.from_environment.insert(setting.name);
     }
-    Ok(())
 }
 
 fn subject(name: &str) -> &str {
@@ -54,6 +57,7 @@ fn objection(name: &str) -> Option<String> {
         return Some(format!("not supported: {reason}"));
     }
     let nearest = match name {
+        "rename-command" => return Some("give this in the config file or as an option".into()),
         _ if name.contains("password") => "requirepass",
         // A word this short is a letter or two from many settings.
         _ if name.len() <= 3 => return None,

@@ -12,6 +12,44 @@ pub struct LoadError {
     pub cause: String,
 }
 
+/// All that is wrong with the settings or the users, in the order found. Displays as a line each.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Problems(Vec<LoadError>);
+
+impl Problems {
+    /// A file with more is probably not the one that was meant.
+    const MAX: usize = 100;
+
+    pub fn add(&mut self, place: &str, cause: impl Into<String>) {
+        if !self.is_full() {
+            self.0.push(LoadError { place: place.into(), cause: cause.into() });
+        }
+    }
+
+    pub fn append(&mut self, others: Self) {
+        others.0.into_iter().for_each(|LoadError { place, cause }| self.add(&place, cause));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.len() == Self::MAX
+    }
+
+    /// `value`, if there are no problems.
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.is_empty() { Ok(value) } else { Err(self) }
+    }
+}
+
+impl From<LoadError> for Problems {
+    fn from(error: LoadError) -> Self {
+        Self(vec![error])
+    }
+}
+
 /// Displays as Redis's reply to `CONFIG SET`, without the `ERR`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ChangeError {
@@ -23,13 +61,21 @@ pub enum ChangeError {
 #[derive(Debug)]
 pub enum RewriteError {
     NoConfigFile,
-    Load(LoadError),
+    Load(Problems),
     Write(io::Error),
 }
 
 impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.place, self.cause)
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines: Vec<_> = self.0.iter().map(LoadError::to_string).collect();
+        lines.extend(self.is_full().then(|| format!("stopped after {} problems", Self::MAX)));
+        f.write_str(&lines.join("\n"))
     }
 }
 
@@ -57,5 +103,6 @@ impl fmt::Display for RewriteError {
 }
 
 impl error::Error for LoadError {}
+impl error::Error for Problems {}
 impl error::Error for ChangeError {}
 impl error::Error for RewriteError {}

@@ -1,4 +1,6 @@
 //! Applies directives, a name and its values, from a `redis.conf` or the command line.
+//!
+//! A bad one is noted and passed over, so that one attempt shows all that is wrong.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
@@ -7,11 +9,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ebbcache_protocol::glob;
-use ebbcache_protocol::quoting::quote;
 
 use super::table::{self, Setting};
-use super::text::{directive, lines, read_file};
-use super::{LoadError, Settings, unsupported};
+use super::text::{check_encoding, directive, lines, read_file};
+use super::{LoadError, Problems, Settings, complaints};
 use crate::access::files::UserLine;
 use crate::cluster::settings::{self as cluster, Listening};
 
@@ -24,6 +25,7 @@ pub struct Loader {
     /// Values that cannot be honoured, and that nothing has overridden yet.
     pub unhonoured: BTreeMap<&'static str, LoadError>,
     pub user_lines: Vec<UserLine>,
+    pub problems: Problems,
     open_includes: Vec<PathBuf>,
     include_count: usize,
     may_include: bool,
@@ -34,10 +36,11 @@ pub struct Loader {
 impl Settings {
     /// These settings with the text of a config file applied. It touches no file: `include` is an
     /// error, and neither the password file nor certificates are read.
-    pub fn with_text(self, text: &[u8]) -> Result<Self, LoadError> {
+    pub fn with_text(self, text: &[u8]) -> Result<Self, Problems> {
         let mut loader = Loader { may_include: false, ..Loader::new(self) };
-        loader.apply_text("text", text)?;
-        loader.finish()
+        loader.apply_text("text", text);
+        loader.finish();
+        loader.problems.or(loader.settings)
     }
 }
 
@@ -48,6 +51,7 @@ impl Loader {
             set_by_include: HashMap::new(),
             unhonoured: BTreeMap::new(),
             user_lines: Vec::new(),
+            problems: Problems::default(),
             open_includes: Vec::new(),
             include_count: 0,
             may_include: true,
@@ -56,69 +60,89 @@ impl Loader {
     }
 
     /// Reads the files that the settings name, now that nothing can override them.
-    pub fn finish_and_read_files(mut self) -> Result<Settings, LoadError> {
-        let mut places = std::mem::take(&mut self.places);
-        let has_switch = places.contains_key(cluster::ENABLED);
-        let mut fail = |name, cause: String| LoadError {
-            place: places.remove(name).unwrap_or_default(),
-            cause: format!("{name}: {cause}"),
+    pub fn finish_and_read_files(mut self) -> (Settings, Problems) {
+        self.finish();
+        let Self { mut settings, mut problems, places, .. } = self;
+        let mut fail = |name, cause: String| {
+            problems.add(places.get(name).map_or("", String::as_str), format!("{name}: {cause}"));
         };
-        let mut settings = self.finish()?;
         // The path is left out, in case it is the password itself.
-        settings.read_password_file().map_err(|e| fail("requirepass-file", e.to_string()))?;
-        settings.load_tls().map_err(|cause| fail("tls-port", cause))?;
+        settings.read_password_file().unwrap_or_else(|e| fail("requirepass-file", e.to_string()));
+        settings.load_tls().unwrap_or_else(|cause| fail("tls-port", cause));
+        let has_switch = places.contains_key(cluster::ENABLED);
         let at = Listening { ports: [settings.port, settings.tls.port], addresses: &settings.bind };
-        settings.cluster.join(&at, has_switch).map_err(|(name, cause)| fail(name, cause))?;
+        settings.cluster.join(&at, has_switch).unwrap_or_else(|(name, cause)| fail(name, cause));
         if settings.cluster.layout.is_some() {
             settings.databases = 1;
         }
-        Ok(settings)
+        (settings, problems)
     }
 
-    fn finish(mut self) -> Result<Settings, LoadError> {
-        self.settings.users = self.settings.parse_users(&self.user_lines)?;
-        self.unhonoured.pop_first().map_or(Ok(self.settings), |(_, error)| Err(error))
+    fn finish(&mut self) {
+        match self.settings.parse_users(&self.user_lines) {
+            Ok(users) => self.settings.users = users,
+            Err(problems) => self.problems.append(problems),
+        }
+        self.unhonoured.values().for_each(|error| self.problems.append(error.clone().into()));
     }
 
     /// Applies the contents of a file, which errors call `source`.
-    pub fn apply_text(&mut self, source: &str, text: &[u8]) -> Result<(), LoadError> {
+    pub fn apply_text(&mut self, source: &str, text: &[u8]) {
+        if let Err((number, cause)) = check_encoding(text) {
+            return self.problems.add(&format!("{source}:{number}"), cause);
+        }
         for (index, line) in lines(text).enumerate() {
             let place = format!("{source}:{}", index + 1);
             match directive(line) {
-                Ok(words) => self.apply(&place, &words)?,
-                Err(cause) => return Err(LoadError { place, cause }),
+                _ if self.problems.is_full() => return,
+                Ok(words) => self.apply(&place, &words),
+                Err(cause) => self.problems.add(&place, complaints::bad_line(line, &cause)),
             }
         }
-        Ok(())
     }
 
-    pub fn apply(&mut self, place: &str, words: &[Vec<u8>]) -> Result<(), LoadError> {
-        let [name, values @ ..] = words else { return Ok(()) };
-        let fail = |cause| LoadError { place: place.into(), cause };
-        if name.eq_ignore_ascii_case(b"include") {
-            let pattern = single(values).map_err(|cause| fail(format!("include: {cause}")))?;
-            if !self.may_include {
-                return Err(fail("include: no file may be read here".into()));
+    pub fn apply(&mut self, place: &str, words: &[Vec<u8>]) {
+        let [name, values @ ..] = words else { return };
+        let outcome = match &name.to_ascii_lowercase()[..] {
+            b"include" => self.include(values),
+            b"rename-command" => {
+                self.settings.renames.add(values).map_err(|it| format!("rename-command: {it}"))
             }
-            return self.include(place, &self.settings.process.resolve(OsStr::from_bytes(pattern)));
-        }
-        if name.eq_ignore_ascii_case(b"user") {
-            self.user_lines.push(UserLine::new(place, values, !self.open_includes.is_empty()));
-            return Ok(());
-        }
-        let (name, setting) = table::find(name).ok_or_else(|| fail(explain_unknown(name)))?;
+            b"user" => {
+                self.user_lines.push(UserLine::new(place, values, !self.open_includes.is_empty()));
+                Ok(())
+            }
+            _ => self.apply_setting(place, name, values, values),
+        };
+        outcome.unwrap_or_else(|cause| self.problems.add(place, cause));
+    }
+
+    /// An error never shows the value, since a variable may have been filled from the wrong secret.
+    pub fn apply_variable(&mut self, variable: &str, name: &str, value: Vec<u8>) {
+        let outcome = self.apply_setting(variable, name.as_bytes(), &[value], &[]);
+        outcome.unwrap_or_else(|cause| self.problems.add(variable, cause));
+    }
+
+    fn apply_setting(
+        &mut self,
+        place: &str,
+        name: &[u8],
+        values: &[Vec<u8>],
+        shown: &[Vec<u8>],
+    ) -> Result<(), String> {
+        let (name, setting) = table::find(name).ok_or_else(|| complaints::unknown_setting(name))?;
         self.set_by_include.insert(setting.name, !self.open_includes.is_empty());
         self.unhonoured.remove(setting.name);
         self.settings.from_environment.remove(setting.name);
         self.places.insert(setting.name, place.into());
-        if let Err(cause) = self.set(setting, values) {
-            let error = fail(format!("{name}: {cause}"));
-            if !setting.kind.is_pinned() {
-                return Err(error);
+        match self.set(setting, values) {
+            Err(cause) if setting.kind.is_pinned() => {
+                let cause = complaints::bad_values(name, shown, &cause);
+                self.unhonoured.insert(setting.name, LoadError { place: place.into(), cause });
+                Ok(())
             }
-            self.unhonoured.insert(setting.name, error);
+            outcome => outcome.map_err(|cause| complaints::bad_values(name, shown, &cause)),
         }
-        Ok(())
     }
 
     fn set(&mut self, setting: &Setting, values: &[Vec<u8>]) -> Result<(), String> {
@@ -130,20 +154,23 @@ impl Loader {
         setting.kind.set(&mut self.settings, single(values)?)
     }
 
-    fn include(&mut self, place: &str, pattern: &Path) -> Result<(), LoadError> {
-        let fail = |path: &Path, cause: String| LoadError {
-            place: place.into(),
-            cause: format!("include {}: {cause}", path.display()),
-        };
-        for path in expand(pattern).map_err(|error| fail(pattern, error.to_string()))? {
-            let text = self.enter(&path).map_err(|error| fail(&path, error.to_string()))?;
-            self.apply_text(&path.display().to_string(), &text)?;
+    fn include(&mut self, values: &[Vec<u8>]) -> Result<(), String> {
+        let pattern = single(values).map_err(|cause| format!("include: {cause}"))?;
+        if !self.may_include {
+            return Err("include: no file may be read here".into());
+        }
+        let pattern = self.settings.process.resolve(OsStr::from_bytes(pattern));
+        let fail = |path: &Path, error| format!("include {}: {error}", path.display());
+        for path in expand(&pattern).map_err(|error| fail(&pattern, error))? {
+            let (real_path, text) = self.open(&path).map_err(|error| fail(&path, error))?;
+            self.open_includes.push(real_path);
+            self.apply_text(&path.display().to_string(), &text);
             self.open_includes.pop();
         }
         Ok(())
     }
 
-    fn enter(&mut self, path: &Path) -> io::Result<Vec<u8>> {
+    fn open(&mut self, path: &Path) -> io::Result<(PathBuf, Vec<u8>)> {
         let real_path = path.canonicalize()?;
         if self.open_includes.contains(&real_path) {
             return Err(io::Error::other("the file includes itself"));
@@ -152,8 +179,7 @@ impl Loader {
         if self.include_count > INCLUDES_MAX {
             return Err(io::Error::other(format!("more than {INCLUDES_MAX} files are included")));
         }
-        self.open_includes.push(real_path);
-        read_file(path)
+        Ok((real_path, read_file(path)?))
     }
 }
 
@@ -185,32 +211,4 @@ fn expand(pattern: &Path) -> io::Result<Vec<PathBuf>> {
     }
     paths.sort();
     Ok(paths)
-}
-
-fn explain_unknown(word: &[u8]) -> String {
-    // In `name=value` or `name:value`, the value may be a password.
-    let name = word.split(|byte| b"=:".contains(byte)).next().unwrap_or(word);
-    let name = &name[..name.len().min(64)];
-    if table::find(name).is_some() {
-        return format!(
-            "put a space after {}, not {}",
-            quote(name),
-            quote(&word[name.len()..][..1])
-        );
-    }
-    if let Some(reason) = unsupported::reason(name) {
-        return format!("{} is not supported: {reason}", quote(name));
-    }
-    match nearest_name(&String::from_utf8_lossy(name).to_lowercase()) {
-        Some(nearest) => format!("unknown setting {}; did you mean \"{nearest}\"?", quote(name)),
-        None => format!("unknown setting {}", quote(name)),
-    }
-}
-
-/// The name that `typed` may be a slip for.
-pub fn nearest_name(typed: &str) -> Option<&'static str> {
-    let known = table::names().map(|(known, _)| known).chain(["include", "user"]);
-    let (distance, nearest) =
-        known.map(|known| (strsim::osa_distance(typed, known), known)).min()?;
-    (distance <= nearest.len() / 2).then_some(nearest)
 }

@@ -21,7 +21,8 @@ static GROUPS: &[(&str, &str)] = &[
          active-defrag-threshold-upper=100,activerehashing=yes,dynamic-hz=yes,\
          hash-seed=,jemalloc-bg-thread=yes,key-memory-histograms=no,lazyfree-lazy-eviction=no,\
          lazyfree-lazy-expire=no,lazyfree-lazy-server-del=no,lazyfree-lazy-user-del=no,\
-         lazyfree-lazy-user-flush=no,list-compress-depth=0,locale-collate=,lookahead=16,\
+         lazyfree-lazy-user-flush=no,list-compress-depth=0,list-max-ziplist-entries=512,\
+         list-max-ziplist-value=64,locale-collate=,lookahead=16,\
          lua-replicate-commands=yes,max-new-connections-per-cycle=10,\
          max-new-tls-connections-per-cycle=1,maxmemory-eviction-tenacity=10,\
          prefetch-batch-max-size=16,slowlog-entry-max-argc=32,slowlog-entry-max-string-len=128,\
@@ -45,7 +46,7 @@ static GROUPS: &[(&str, &str)] = &[
         "The log has one form, and no crash report",
         "always-show-logo=no,crash-log-enabled=yes,crash-memcheck-enabled=yes,\
          hide-user-data-from-log=no,ignore-warnings=,log-format=legacy,\
-         log-timestamp-format=legacy,syslog-facility=local0,syslog-ident=redis",
+         log-timestamp-format=legacy",
     ),
     (
         "They unlock nothing: there are no modules, and `dir` never changes",
@@ -152,12 +153,11 @@ impl Kind<Settings> for Inert {
 
 impl Settings {
     /// Names the settings without effect that were given or changed since `before`.
-    pub fn log_inert(&self, before: Option<&Self>) {
+    pub fn inert_warning(&self, before: Option<&Self>) -> Option<String> {
         let is_new = |name, value| before.and_then(|before| before.inert.get(name)) != Some(value);
         let given = self.inert.iter().filter(|&(name, value)| is_new(*name, value));
         let names: Vec<_> = given.map(|(name, _)| *name).collect();
-        if !names.is_empty() {
-            tracing::warn!("these settings have no effect in ebbcache: {}", names.join(", "));
-        }
+        (!names.is_empty())
+            .then(|| format!("these settings have no effect in ebbcache: {}", names.join(", ")))
     }
 }

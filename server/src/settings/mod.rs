@@ -9,6 +9,7 @@ mod bind;
 mod buffer_limits;
 mod cgroup;
 mod client_budget;
+mod complaints;
 mod current;
 mod environment;
 mod errors;
@@ -20,6 +21,7 @@ mod inert;
 mod maxmemory;
 mod password;
 mod process;
+mod renames;
 mod rewrite;
 mod runtime;
 mod shares;
@@ -54,13 +56,14 @@ pub use cgroup::memory_limit as cgroup_memory_limit;
 pub use client_budget::ClientBudget;
 use client_budget::MaxMemoryClients;
 pub use current::CurrentSettings;
-pub use errors::{COMMAND_LINE, ChangeError, LoadError, RewriteError};
+pub use errors::{COMMAND_LINE, ChangeError, LoadError, Problems, RewriteError};
 use events::Events;
 pub use events::{EventLetters, SubkeyChannels};
 use hostnames::Hostnames;
 pub use maxmemory::MachineMemory;
 use maxmemory::MaxMemory;
 pub use process::{Process, Supervised};
+use renames::Renames;
 pub use tls::Tls;
 
 const THREADS_MAX: usize = 256;
@@ -106,7 +109,7 @@ settings! {
             => at_start("threads", decimal(1..=THREADS_MAX as i64))
                 .default_rule("the available cores, but at most one for each 32 MiB of a cgroup's limit");
         /// Databases that `SELECT` chooses from.
-        pub databases: usize = 16 => at_start("databases", decimal(1..=16384));
+        pub databases: usize = 16 => at_start("databases", decimal(1..=1 << 20));
         /// The HTTP port of the metrics, the health checks and the status page; 0 for off.
         pub metrics_port: u16 = 9379
             => at_start("metrics-port", decimal(0..=65535))
@@ -177,6 +180,7 @@ settings! {
         pub clients_possible: usize = usize::MAX;
         /// Those of the `user` lines. The running server keeps its own.
         pub users: Users = Users::new();
+        pub renames: Renames = Renames::default();
         /// Whether the user named the port, and so must be told if it is taken.
         pub metrics_port_chosen: bool = false;
         /// `K` in `notify-keyspace-events`.
@@ -213,6 +217,15 @@ impl LogLevel {
         ("warning", Self::Warning),
         ("nothing", Self::Nothing),
     ];
+}
+
+impl Settings {
+    /// What was accepted at start-up, but may not do what was meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let stray =
+            self.stray_variables.iter().map(|it| format!("{it} is not a setting, and is ignored"));
+        self.inert_warning(None).into_iter().chain(stray).chain(self.renames.warnings()).collect()
+    }
 }
 
 impl Default for Settings {

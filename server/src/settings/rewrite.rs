@@ -23,7 +23,8 @@ impl Settings {
         };
         let mut on_disk = Loader::new(Self::defaults_for(self.machine));
         on_disk.settings.process.started_in.clone_from(&self.process.started_in);
-        on_disk.apply_text(&path.display().to_string(), &text).map_err(RewriteError::Load)?;
+        on_disk.apply_text(&path.display().to_string(), &text);
+        on_disk.problems.clone().or(()).map_err(RewriteError::Load)?;
 
         let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
         let mark = &text[..text.len() - body.len()];

@@ -25,6 +25,11 @@ impl Settings {
         found.into_iter().map(|(_, name, setting)| (name, setting.kind.get(self))).collect()
     }
 
+    /// Takes on a value as another server's `CONFIG GET` gives it. `None` if there is no such setting.
+    pub fn adopt(&mut self, name: &[u8], value: &[u8]) -> Option<Result<(), String>> {
+        Some(table::find(name)?.1.kind.set(self, value))
+    }
+
     /// These settings with all of the changes made, or the reason for making none.
     pub fn with_changes(
         &self,

@@ -8,6 +8,7 @@ use std::path::Path;
 use ebbcache_protocol::quoting::split_words;
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const SPELLED_BYTES_MAX: usize = 128;
 const FILE_BYTES_MAX: usize = 16 << 20;
 
 pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
@@ -28,17 +29,36 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
 }
 
+/// Fails with the number of the first line that shows a text to be UTF-16, or no text at all.
+pub fn check_encoding(text: &[u8]) -> Result<(), (usize, &'static str)> {
+    let found = lines(text).position(|line| line.contains(&0));
+    found.map_or(Ok(()), |at| Err((at + 1, "the line holds a NUL byte; save the file as UTF-8")))
+}
+
 /// The words of a line; none for a comment.
 pub fn directive(line: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-    if line.contains(&0) {
-        return Err("the line holds a NUL byte; save the file as UTF-8".into());
-    }
     // Files that were joined together have a mark before more than the first line.
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
     if line.starts_with(b"#") {
         return Ok(Vec::new());
     }
     split_words(line).map_err(|error| error.to_string())
+}
+
+/// A word for an error, in quotes. Whatever is not plain ASCII is given by its number, since it may
+/// be invisible or look like something else.
+pub fn spelled(word: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in word[..word.len().min(SPELLED_BYTES_MAX)].utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                ' '..='~' => text.push(character),
+                _ => text += &format!("<U+{:04X}>", u32::from(character)),
+            }
+        }
+        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
+    }
+    format!("\"{text}\"")
 }
 
 /// Without a `mode`, the file keeps its own.

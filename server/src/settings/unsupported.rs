@@ -18,11 +18,6 @@ macro_rules! off {
 pub static SWITCHES: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
     vec![
         off!("import-mode" = "no", "ebbcache has no import mode", "use replicaof"),
-        off!(
-            "syslog-enabled" = "no",
-            "ebbcache does not write to syslog",
-            "use logfile or its output"
-        ),
         off!("rdma-port" = "0", "ebbcache has no RDMA", "use port"),
         off!("socket-mark-id" = "0", "ebbcache does not mark sockets", "match on its port instead"),
         off!(
@@ -53,10 +48,6 @@ pub static SWITCHES: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
 pub static UNSUPPORTED: &[(&str, &str)] = &[
     ("ebbcache is no Sentinel; run redis-sentinel for that", "sentinel"),
     ("ebbcache loads no modules; remove the line if no client uses its commands", "loadmodule"),
-    (
-        "ebbcache's commands keep their names; forbid one with an ACL rule such as -flushall",
-        "rename-command",
-    ),
 ];
 
 pub fn reason(name: &[u8]) -> Option<&'static str> {

@@ -22,7 +22,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Ok(settings) => assert!(!settings.get(&["*"]).is_empty()),
         Err(error) => {
             let message = error.to_string();
-            assert!(!message.bytes().any(|byte| byte.is_ascii_control()), "{message:?}");
+            assert!(
+                message
+                    .split('\n')
+                    .all(|line| line.starts_with("text:") || line.starts_with("stopped after")),
+                "{message:?}"
+            );
+            assert!(!message.bytes().any(|it| it != b'\n' && it.is_ascii_control()), "{message:?}");
         }
     }
 });

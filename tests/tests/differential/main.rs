@@ -84,9 +84,9 @@ fn random_requests_have_the_same_outcome_with_every_value_compressed() {
     compare_random_requests(Pair::start(true, &["--value-compression", "stress"]));
 }
 
-/// Arity, flags, first key, last key, step and ACL categories.
+/// Arity, flags, first key, last key, step, ACL categories and tips.
 fn declaration(info: &Frame) -> Vec<Vec<Frame>> {
-    let parts = items(info).iter().skip(1).take(6);
+    let parts = items(info).iter().skip(1).take(7);
     parts
         .map(|it| if let Frame::Set(flags) = it { sorted(flags, 1) } else { vec![it.clone()] })
         .collect()

@@ -7,6 +7,8 @@ mod functions;
 mod logs;
 #[cfg(feature = "peers")]
 mod peers;
+#[cfg(feature = "peers")]
+mod swapping;
 
 use std::fs;
 use std::path::PathBuf;

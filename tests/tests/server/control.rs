@@ -74,7 +74,8 @@ fn reload_gives_the_server_one_setting_from_the_file() {
 
 #[test]
 fn a_malformed_request_for_either_starts_no_server() {
-    let cause = "command line: expected one of --check-health and --reload NAME";
+    let cause = "command line: expected one of --check-config, --check-health, \
+            --preflight URL and --reload NAME";
     for args in [
         &["--reload"][..],
         &["--reload", "hz", "timeout"],

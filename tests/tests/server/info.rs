@@ -19,8 +19,12 @@ fn sections_are_chosen_by_name_and_keep_their_order() {
     let server = Server::start(&[]);
     let client = &mut server.client();
     let first = "Server Clients Memory Persistence Stats Replication CPU Compression";
-    assert_eq!(titles(client, "INFO"), format!("{first} Insight Errorstats Cluster Keyspace"));
-    let all = format!("{first} Insight Commandstats Errorstats Latencystats Cluster Keyspace");
+    assert_eq!(
+        titles(client, "INFO"),
+        format!("{first} Insight Errorstats Missing Cluster Keyspace")
+    );
+    let all =
+        format!("{first} Insight Commandstats Errorstats Missing Latencystats Cluster Keyspace");
     assert_eq!(titles(client, "INFO everything"), all);
     assert_eq!(titles(client, "INFO default latencystats commandstats"), all);
     assert_eq!(titles(client, "INFO CPU server cpu"), "Server CPU");

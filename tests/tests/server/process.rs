@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
-use std::process::Output;
+use std::process::{Command, Output, Stdio};
 
 use ebbcache_tests::{Client, Launch, Port, Product, TIMEOUT, os, wait_until};
 
@@ -132,4 +132,60 @@ fn only_the_data_set_may_have_huge_pages_and_disable_thp_denies_it_them() {
     let server = Launch::new(Product::Ebbcache).flags(&["--disable-thp", "yes"]).start();
     let status = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     assert!(status.contains("THP_enabled:\t0"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn syslog_gets_each_line_as_well_with_its_severity() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/server/syslog.c");
+    let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/syslog.so");
+    let built = Command::new("cc").args(["-shared", "-fPIC", source, "-o", library]).status();
+    assert!(built.expect("run the C compiler").success());
+    let config = "syslog-enabled yes\nsyslog-ident cache\nsyslog-facility local3\nlookahead 1";
+    let server =
+        Launch::new(Product::Ebbcache).variable("LD_PRELOAD", library).config_file(config).start();
+    wait_until("it is logged", || server.log().contains("syslog 5 Ready to accept connections\n"));
+    let log = server.log();
+    assert!(log.contains("openlog cache 19\n") && log.contains("syslog 4 these settings"), "{log}");
+    assert_eq!(log.matches("these settings").count(), 2, "{log}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn under_upstart_it_stays_in_the_foreground_and_stops_itself_once_it_is_ready() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), Port::reserve());
+    let mut command = Product::Ebbcache.command();
+    command.current_dir(&folder).env("UPSTART_JOB", "cache").stdout(Stdio::null());
+    command.args(["--supervised", "upstart", "--daemonize", "yes", "--metrics-port", "0"]);
+    command.args(["--save", "", "--bind", "127.0.0.1", "--port", &port.number().to_string()]);
+    let mut child = os::spawn_tethered(command, &[]).unwrap();
+    let (_daemon, status) = (Daemon(child.id()), format!("/proc/{}/status", child.id()));
+    wait_until("it stops", || fs::read_to_string(&status).unwrap().contains("State:\tT"));
+    let mut client = Client::connect(port.address());
+    os::signal(child.id(), libc::SIGCONT).unwrap();
+    assert_eq!(client.info_number("process_id"), u64::from(child.id()));
+    client.send("SHUTDOWN");
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn check_config_reports_every_problem_and_starts_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let check = |config: &str| {
+        fs::write(folder.path().join("my.conf"), config).unwrap();
+        let mut command = Product::Ebbcache.command();
+        let output =
+            command.current_dir(&folder).args(["--check-config", "my.conf"]).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let (status, text) = check("logfile my.log\npidfile my.pid\nlookahead 1\n");
+    let expected = "warning: these settings have no effect in ebbcache: lookahead\n\
+                    The settings are sound.\n";
+    assert_eq!((status, &*text), (Some(0), expected));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+
+    fs::write(folder.path().join("users"), "user a +gte\nuser b allkey\n").unwrap();
+    let (status, text) = check("prot 1\naclfile users\nlogfile gone/log\n");
+    let places: Vec<_> = text.lines().map(|line| line.split(": ").nth(1).unwrap()).collect();
+    assert_eq!((status, places), (Some(1), vec!["my.conf:1", "users:1", "users:2", "logfile"]));
 }

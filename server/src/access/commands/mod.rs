@@ -93,7 +93,7 @@ fn dryrun(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     if !command.arity.allows(request.len()) {
         return Err(CommandError::wrong_arity(command.name));
     }
-    match account.permissions.check(command, request) {
+    match account.permissions.check(command, request, cx.selected()) {
         Ok(()) => reply.ok(),
         Err(denial) => reply.bulk(account.explain(denial, command, request, true)),
     }

@@ -43,13 +43,19 @@ pub fn list(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-/// Three fields of a map.
+fn field_count(selector: &Selector) -> usize {
+    3 + usize::from(selector.database_rules().is_some())
+}
+
+/// Fields of a map.
 fn describe(selector: &Selector, reply: &mut Reply) {
-    for (field, rules) in [
+    let of_redis = [
         ("commands", selector.command_rules()),
         ("keys", selector.key_rules()),
         ("channels", selector.channel_rules()),
-    ] {
+    ];
+    let databases = selector.database_rules().map(|rules| ("databases", rules));
+    for (field, rules) in of_redis.into_iter().chain(databases) {
         reply.bulk(field);
         reply.bulk(rules.join(&b' '));
     }
@@ -61,7 +67,7 @@ pub fn getuser(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         return Ok(());
     };
     let (user, flags) = (&account.user, account.user.flags());
-    reply.map(6);
+    reply.map(3 + field_count(&user.root));
     reply.bulk("flags");
     reply.set(flags.len());
     flags.iter().for_each(|flag| reply.bulk(flag));
@@ -71,7 +77,7 @@ pub fn getuser(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     reply.bulk("selectors");
     reply.array(user.selectors.len());
     for selector in &user.selectors {
-        reply.map(3);
+        reply.map(field_count(selector));
         describe(selector, reply);
     }
     Ok(())

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use ebbcache_protocol::quoting::quote;
+use crate::settings::text::spelled;
 
 pub const COMMAND_RULES_MAX: usize = 1024;
 const SHOWN_BYTES_MAX: usize = 256;
+const KEYWORDS: &str = "on off nopass resetpass reset allkeys resetkeys allchannels resetchannels \
+    allcommands nocommands alldbs resetdbs clearselectors sanitize-payload skip-sanitize-payload";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -14,6 +16,7 @@ pub enum Cause {
     FirstArgumentOfSubcommand,
     KeyAfterAll,
     ChannelAfterAll,
+    DatabaseOutOfRange,
     NoSuchPassword,
     BadHash,
     UnmatchedParenthesis,
@@ -37,6 +40,7 @@ impl fmt::Display for Cause {
                  does not have any effect. Try 'resetchannels' to start with an empty list of \
                  channels"
             }
+            Self::DatabaseOutOfRange => "The provided database ID is out of range",
             Self::NoSuchPassword => {
                 "The password you are trying to remove from the user does not exist"
             }
@@ -64,9 +68,18 @@ pub struct RuleError {
 impl RuleError {
     pub(super) fn new(position: usize, rule: &[u8], cause: Cause) -> Self {
         let is_secret = |word: &[u8]| matches!(word.first(), Some(b'>' | b'<' | b'#' | b'!'));
-        let has_secret = rule.split(|&it| it == b'(' || it.is_ascii_whitespace()).any(is_secret);
+        let has_secret = rule.split(|&it| it == b'(' || !it.is_ascii_graphic()).any(is_secret);
         let shown = if has_secret { b"(redacted)" } else { rule };
         Self { position, shown: shown[..shown.len().min(SHOWN_BYTES_MAX)].into(), cause }
+    }
+
+    /// Whether the word is a slip for a rule, and so is not a password or a part of one.
+    fn resembles_rule(&self) -> bool {
+        let word = String::from_utf8_lossy(&self.shown).to_lowercase();
+        let visible: String = word.chars().filter(char::is_ascii_graphic).collect();
+        let is_near = |rule: &str| strsim::osa_distance(&visible, rule) <= rule.len() / 4;
+        KEYWORDS.split(' ').any(is_near)
+            || ["db=", "%r", "%w", "+@"].iter().any(|it| visible.starts_with(it))
     }
 
     /// As `ACL SETUSER` replies.
@@ -81,15 +94,22 @@ impl RuleError {
     }
 }
 
-/// For a log. A word that is no rule goes by its position: it may be the rest of a password that
-/// has a space in it.
+/// For a log. A word that is nothing like a rule goes by its position: it may be the rest of a
+/// password that has a space in it.
 impl fmt::Display for RuleError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.cause {
-            Cause::Syntax | Cause::BadHash | Cause::NoSuchPassword => {
-                write!(f, "rule {}: {}", self.position, self.cause)
-            }
-            cause => write!(f, "rule {}: {cause}", quote(&self.shown)),
+        let Self { position, shown, cause } = self;
+        let may_be_secret = matches!(cause, Cause::Syntax | Cause::BadHash | Cause::NoSuchPassword);
+        if !may_be_secret || self.resembles_rule() {
+            return write!(f, "rule {}: {cause}", spelled(shown));
+        }
+        write!(f, "rule {position}: {cause}")?;
+        let is_invisible = |it: &char| {
+            it.is_whitespace() || matches!(it, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
+        };
+        match String::from_utf8_lossy(shown).chars().filter(|it| *it != ' ').find(is_invisible) {
+            Some(it) => write!(f, "; it holds {}", spelled(it.to_string().as_bytes())),
+            None => Ok(()),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A [`User`] is a plain value that rules edit and that prints as rules again. [`Permissions`] is
 //! what it comes to for one table of commands, in the form that is quick to check.
 
+mod databases;
 mod error;
 mod names;
 mod pattern;
@@ -15,7 +16,7 @@ mod user;
 use std::collections::BTreeMap;
 
 pub use error::{Cause, RuleError};
-pub use names::{CATEGORIES, category, is_command};
+pub use names::{CATEGORIES, category, is_command, known_command};
 pub use permissions::{Denial, Permissions};
 pub use selector::{NewChannels, Selector};
 pub use user::{User, check_name};

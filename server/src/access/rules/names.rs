@@ -1,7 +1,7 @@
 //! The names that a rule may use.
 //!
-//! They are this server's own and Redis 8.8's, whether or not this server has the command, so that
-//! people's files load and a typo is still caught.
+//! They are this server's own, Redis 8.8's and Valkey 9.1's, whether or not this server has the
+//! command, so that people's files load and a typo is still caught.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -25,7 +25,8 @@ const MODULES: [(&str, &str); 8] = [
     ("topk", "topk."),
 ];
 
-static COMMANDS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| COMMAND_NAMES.split(' ').collect());
+static COMMANDS: LazyLock<BTreeSet<&str>> =
+    LazyLock::new(|| COMMAND_NAMES.split(' ').chain(OF_VALKEY.split(' ')).collect());
 
 /// By its name in any letter case. It is empty if no command here belongs to it.
 pub fn category(name: &[u8]) -> Option<Categories> {
@@ -35,6 +36,11 @@ pub fn category(name: &[u8]) -> Option<Categories> {
 }
 
 /// `name` is in lower case, and `parent|child` for a subcommand.
+pub fn known_command(name: &[u8]) -> Option<&'static str> {
+    COMMANDS.get(str::from_utf8(name).ok()?).copied()
+}
+
+/// As `known_command`, and also whatever could be a command of a bundled module.
 pub fn is_command(name: &[u8]) -> bool {
     let in_module = |name: &str| {
         MODULES.iter().any(|(_, start)| name.starts_with(start))
@@ -46,6 +52,11 @@ pub fn is_command(name: &[u8]) -> bool {
 pub fn has_subcommands(name: &[u8]) -> bool {
     is_command(&[name, b"|help"].concat())
 }
+
+const OF_VALKEY: &str = "\
+    client|capa client|import-source cluster|cancelslotmigrations cluster|flushslot \
+    cluster|getslotmigrations cluster|migrateslots clusterscan commandlog commandlog|get \
+    commandlog|help commandlog|len commandlog|reset script|show";
 
 const COMMAND_NAMES: &str = "\
     acl acl|cat acl|deluser acl|dryrun acl|genpass acl|getuser acl|help acl|list acl|load acl|log \

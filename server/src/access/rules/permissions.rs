@@ -6,12 +6,15 @@
 use ebbcache_engine::dispatch::{Access, Command, Flags, Registry};
 
 use super::User;
+use super::databases::Databases;
 use super::pattern::Pattern;
 use super::selector::{KeyRights, Selector, Target, is_within};
 
 /// With the position of the argument at fault. Of several, the greatest is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Denial {
+    /// 0 stands for the selected one, or for all.
+    Database(usize),
     Command,
     Key(usize),
     Channel(usize),
@@ -25,6 +28,8 @@ struct Grant {
     first_arguments: Vec<(usize, Box<[u8]>)>,
     keys: Box<[(KeyRights, Pattern)]>,
     channels: Box<[Pattern]>,
+    /// `None` for all.
+    databases: Option<Databases>,
 }
 
 #[inline]
@@ -43,6 +48,7 @@ impl Grant {
             first_arguments: Vec::new(),
             keys: selector.keys.iter().map(|(text, &it)| (it, Pattern::new(text))).collect(),
             channels: selector.channels.iter().map(|text| Pattern::new(text)).collect(),
+            databases: selector.databases.clone(),
         };
         for command in registry.commands() {
             let is_allowed = grant.settle(command, selector) || command.is(Flags::NO_AUTH);
@@ -100,7 +106,12 @@ impl Grant {
     }
 
     #[inline]
-    fn check(&self, command: &Command, request: &[&[u8]]) -> Result<(), Denial> {
+    fn check(&self, command: &Command, request: &[&[u8]], selected: usize) -> Result<(), Denial> {
+        if let Some(databases) = &self.databases
+            && let Some(at) = databases.fault(command, request, selected)
+        {
+            return Err(Denial::Database(at));
+        }
         if !self.has_command(command) && !self.has_first_argument(command, request) {
             return Err(Denial::Command);
         }
@@ -127,7 +138,7 @@ impl Grant {
     }
 }
 
-/// Requests given to its methods have their command's arity.
+/// Requests given to its methods have their command's arity, and would run in database `selected`.
 pub struct Permissions {
     root: Grant,
     others: Box<[Grant]>,
@@ -140,6 +151,7 @@ impl Permissions {
         let root = Grant::new(&user.root, registry);
         Self {
             is_unrestricted: registry.commands().iter().all(|command| root.has_command(command))
+                && root.databases.is_none()
                 && root.has_all_keys(KeyRights::all())
                 && root.channels.iter().any(Pattern::is_all),
             others: user.selectors.iter().map(|it| Grant::new(it, registry)).collect(),
@@ -152,30 +164,51 @@ impl Permissions {
     }
 
     #[inline]
-    pub fn check(&self, command: &Command, request: &[&[u8]]) -> Result<(), Denial> {
-        let Err(mut denial) = self.root.check(command, request) else { return Ok(()) };
+    pub fn check(
+        &self,
+        command: &Command,
+        request: &[&[u8]],
+        selected: usize,
+    ) -> Result<(), Denial> {
+        let Err(mut denial) = self.root.check(command, request, selected) else { return Ok(()) };
         for grant in &self.others {
-            let Err(other) = grant.check(command, request) else { return Ok(()) };
+            let Err(other) = grant.check(command, request, selected) else { return Ok(()) };
             denial = denial.max(other);
         }
         Err(denial)
     }
 
     /// Whether a selector that allows the request may also read every key.
-    pub fn allows_with_all_keys(&self, command: &Command, request: &[&[u8]]) -> bool {
-        self.any(|it| it.has_all_keys(KeyRights::READ) && it.check(command, request).is_ok())
+    pub fn allows_with_all_keys(
+        &self,
+        command: &Command,
+        request: &[&[u8]],
+        selected: usize,
+    ) -> bool {
+        self.any(|it| {
+            it.has_all_keys(KeyRights::READ) && it.check(command, request, selected).is_ok()
+        })
     }
 
+    /// In some database.
     pub fn may_read(&self, key: &[u8]) -> bool {
         self.any(|grant| grant.has_key(key, KeyRights::READ))
     }
 
+    pub fn may_read_in(&self, database: usize, key: &[u8]) -> bool {
+        let has_database =
+            |it: &Grant| it.databases.as_ref().is_none_or(|it| it.contains(database));
+        self.any(|grant| has_database(grant) && grant.has_key(key, KeyRights::READ))
+    }
+
+    /// In every database.
     pub fn may_read_all_under(&self, prefix: &[u8]) -> bool {
         self.any(|grant| {
-            grant
-                .keys
-                .iter()
-                .any(|(rights, it)| rights.contains(KeyRights::READ) && it.covers(prefix))
+            grant.databases.is_none()
+                && grant
+                    .keys
+                    .iter()
+                    .any(|(rights, it)| rights.contains(KeyRights::READ) && it.covers(prefix))
         })
     }
 

@@ -1,9 +1,10 @@
-//! One set of commands, keys and channels. A request needs one selector that allows all of it.
+//! One set of commands, keys, channels and databases. A request needs one that allows all of it.
 
 use bitflags::bitflags;
 use ebbcache_engine::dispatch::Categories;
 use indexmap::{IndexMap, IndexSet};
 
+use super::databases::Databases;
 use super::error::{COMMAND_RULES_MAX, Cause};
 use super::{fits_in_word, names};
 
@@ -53,6 +54,8 @@ pub struct Selector {
     pub(super) commands: Vec<CommandRule>,
     pub(super) keys: IndexMap<Vec<u8>, KeyRights>,
     pub(super) channels: IndexSet<Vec<u8>>,
+    /// `None` for all.
+    pub(super) databases: Option<Databases>,
 }
 
 const ALL: &[u8] = b"*";
@@ -75,6 +78,9 @@ impl Selector {
             b"resetchannels" => self.channels.clear(),
             b"allcommands" | b"+@all" => (self.all_commands, self.commands) = (true, Vec::new()),
             b"nocommands" | b"-@all" => (self.all_commands, self.commands) = (false, Vec::new()),
+            b"alldbs" => self.databases = None,
+            b"resetdbs" => self.databases = Some(Databases::default()),
+            [b'd', b'b', b'=', list @ ..] => self.databases = Some(Databases::parse(list)?),
             [b'~' | b'%', ..] => self.add_keys(rule)?,
             [b'&', ..] if self.has_all_channels() => return Err(Cause::ChannelAfterAll),
             [b'&', ..] => _ = self.channels.insert(rule[1..].into()),
@@ -141,13 +147,21 @@ impl Selector {
         self.channels.iter().map(|pattern| [b"&", &pattern[..]].concat()).collect()
     }
 
+    /// `None` if it may use every database. Redis could not read a rule that said so.
+    pub fn database_rules(&self) -> Option<Vec<Vec<u8>>> {
+        self.databases.as_ref().map(|it| Vec::from_iter(it.rule().map(String::into_bytes)))
+    }
+
     /// The rules that make it, whatever channels a new selector has.
     pub(super) fn rules(&self) -> Vec<u8> {
         let reset = Vec::from_iter((!self.has_all_channels()).then(|| b"resetchannels".into()));
         let mut line = Vec::with_capacity(USUAL_RULES_BYTES);
-        for rule in
-            [self.key_rules(), reset, self.channel_rules(), self.command_rules()].iter().flatten()
-        {
+        let databases = match self.database_rules() {
+            Some(rules) if rules.is_empty() => vec![b"resetdbs".into()],
+            rules => rules.unwrap_or_default(),
+        };
+        let all = [self.key_rules(), reset, self.channel_rules(), databases, self.command_rules()];
+        for rule in all.iter().flatten() {
             line.extend_from_slice(rule);
             line.push(b' ');
         }

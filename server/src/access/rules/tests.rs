@@ -7,7 +7,7 @@ use super::*;
 
 const RULES: &str = "on off nopass resetpass reset >a <a >b ~* ~a* %R~* %W~* %R~a %W~a ~ ~a) &* &a \
     resetkeys resetchannels +@all -@all +@read -@READ +get -get +get|x +config -config|set ( ) (+get \
-    ~b) clearselectors +@stream -debug skip-sanitize-payload";
+    ~b) clearselectors +@stream -debug db=2,1 alldbs resetdbs skip-sanitize-payload";
 
 fn rules() -> impl Strategy<Value = Vec<&'static str>> {
     prop::collection::vec(prop::sample::select(RULES.split(' ').collect::<Vec<_>>()), 0..8)

@@ -45,7 +45,11 @@ fn describe<'a>(
 ) -> Result {
     // The caller is in the middle of a batch, so what it last published is out of date.
     let (caller, now_ms) = (cx.host::<Client>(), cx.keyspace().clock().now_ms());
-    caller.activity.publish(cx.session, cx.selected(), cx.registry().lookup(args.request()));
+    caller.activity.publish(
+        cx.session,
+        cx.selected(),
+        cx.registry().original().lookup(args.request()),
+    );
     caller.activity.last_ms.store(now_ms, Relaxed);
     let mut lines = String::new();
     for client in clients {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use ebbcache_engine::dispatch::KeySpec;
 use ebbcache_protocol::Resp;
 
+use super::tips;
 use crate::commands::REGISTRY;
 use crate::commands::prelude::*;
 
@@ -39,8 +40,9 @@ fn describe(command: &Command, reply: &mut Reply) {
     set_of(flag_names(command), reply);
     fixed_key_range(command).into_iter().for_each(|number| reply.integer(number));
     set_of(category_names(command), reply);
-    // The tips, which are for clusters.
-    reply.set(0);
+    let tips = tips::of(command.name);
+    reply.set(tips.len());
+    tips.iter().for_each(|tip| reply.bulk(tip));
     reply.set(command.key_specs().len());
     command.key_specs().iter().for_each(|spec| describe_key_spec(spec, reply));
     let subcommands = REGISTRY.subcommands(command);
@@ -77,6 +79,7 @@ fn fixed_key_range(command: &Command) -> [i64; 3] {
         // Shard channels are no keys, but clients route by them as if they were.
         "spublish" => [1, 1, 1],
         "ssubscribe" | "sunsubscribe" => [1, -1, 1],
+        "migrate" => [3, 3, 1],
         _ => ranges.reduce(|[first, ..], [_, last, step]| [first, last, step]).unwrap_or_default(),
     }
 }
@@ -97,7 +100,11 @@ fn describe_key_spec(spec: &KeySpec, reply: &mut Reply) {
         reply.map(2);
         ["type", kind, "spec"].iter().for_each(|word| reply.bulk(word));
         match spec.keys {
-            Keys::Named { option, .. } | Keys::HalfOfRest { option, .. } if kind == "keyword" => {
+            Keys::Named { option, .. }
+            | Keys::HalfOfRest { option, .. }
+            | Keys::Rest { option, .. }
+                if kind == "keyword" =>
+            {
                 reply.map(numbers.len() + 1);
                 ["keyword", option].iter().for_each(|word| reply.bulk(word));
             }
@@ -127,9 +134,10 @@ fn describe_key_spec(spec: &KeySpec, reply: &mut Reply) {
             part("begin_search", "keyword", &[("startfrom", from.into())]);
             part("find_keys", "range", &[("lastkey", 0), ("keystep", 1), ("limit", 0)]);
         }
-        Keys::HalfOfRest { from, .. } => {
+        Keys::HalfOfRest { from, .. } | Keys::Rest { from, .. } => {
+            let limit = if let Keys::Rest { .. } = spec.keys { 0 } else { 2 };
             part("begin_search", "keyword", &[("startfrom", from.into())]);
-            part("find_keys", "range", &[("lastkey", -1), ("keystep", 1), ("limit", 2)]);
+            part("find_keys", "range", &[("lastkey", -1), ("keystep", 1), ("limit", limit)]);
         }
         Keys::Found(_) => {
             part("begin_search", "unknown", &[]);

@@ -5,6 +5,7 @@ mod info;
 #[cfg(test)]
 mod manual;
 pub mod syntax;
+mod tips;
 
 use ebbcache_engine::dispatch::{Categories, Handler, Registry};
 use ebbcache_protocol::glob;
@@ -49,7 +50,7 @@ fn count(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 }
 
 fn list(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let mut commands: Vec<_> = cx.registry().commands().iter().collect();
+    let mut commands: Vec<_> = cx.registry().available().collect();
     if args.eat("filterby") {
         let (filter, value) = (args.keyword().ok_or(CommandError::SYNTAX)?, args.bytes()?);
         match &*filter {

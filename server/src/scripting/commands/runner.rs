@@ -44,7 +44,7 @@ pub fn parse<'a>(
 /// For a run whose reply has an error in it.
 #[cold]
 pub fn count_failure(cx: &Context, request: &[&[u8]]) {
-    if let Some(command) = cx.registry().lookup(request) {
+    if let Some(command) = cx.registry().original().lookup(request) {
         cx.stats().command(command.id).failed.add(1);
     }
 }

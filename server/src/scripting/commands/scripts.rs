@@ -33,7 +33,8 @@ fn evaluate(cx: &mut Context, args: Args, reply: &mut Reply, read_only: bool) ->
 }
 
 pub(super) fn facts(server: &Server, request: &[&[u8]]) -> Facts {
-    execute::facts_of_script(server, named(request))
+    let name = server.engine.registry.original_name(request[0]);
+    execute::facts_of_script(server, named(&[name, request[1]]))
 }
 
 fn needs_token(cx: &Context, request: &[&[u8]]) -> bool {

@@ -108,7 +108,7 @@ fn acl_check_cmd(lua: &mut Frame) -> Outcome {
         let check = |request: &[&[u8]]| match run.cx.registry().lookup(request) {
             None => Err("ERR Invalid command passed to redis.acl_check_cmd()"),
             Some(command) if command.arity.allows(request.len()) => {
-                Ok(account.permissions.check(command, request).is_ok())
+                Ok(account.permissions.check(command, request, run.cx.selected()).is_ok())
             }
             Some(_) => Err("ERR Wrong number of args for redis.acl_check_cmd()"),
         };

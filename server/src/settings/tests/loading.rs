@@ -36,7 +36,10 @@ fn stray_arguments_are_refused() {
     assert_eq!(start(&["-p", "1"]).unwrap_err(), "-p: expected one config file, then --name value");
     assert_eq!(start(&["--port"]).unwrap_err(), "command line: port: the value is missing");
     let late_file = start(&["--port", "1", "redis.conf"]);
-    assert_eq!(late_file.unwrap_err(), "command line: port: takes one value, not 2");
+    assert_eq!(
+        late_file.unwrap_err(),
+        "command line: port: takes one value, not 2; found \"1 redis.conf\""
+    );
 }
 
 #[test]
@@ -71,14 +74,29 @@ fn files_are_read_as_editors_save_them() {
 #[test]
 fn a_bad_line_is_reported_with_its_file_number_and_cause() {
     for (line, cause) in [
-        ("port 65536", "port: argument must be between 0 and 65535 inclusive"),
-        ("unixsocketperm 1777", "unixsocketperm: argument must be between 0 and 777 inclusive"),
-        ("port 1 # one", "port: a comment needs a line of its own"),
+        ("port 65536", "port: argument must be between 0 and 65535 inclusive; found \"65536\""),
+        (
+            "unixsocketperm 1777",
+            "unixsocketperm: argument must be between 0 and 777 inclusive; found \"1777\"",
+        ),
+        ("port 1 # one", "port: a comment needs a line of its own; found \"1 # one\""),
         ("bind", "bind: the value is missing"),
         ("bind 1.2.3", "bind: \"1.2.3\" is not an IP address, localhost, * or ::*"),
-        ("requirepass \"secret", "unbalanced quotes"),
+        ("requirepass \"secret", "requirepass: unbalanced quotes"),
         ("requirepass=secret", "put a space after \"requirepass\", not \"=\""),
         ("maxmemroy 1", "unknown setting \"maxmemroy\"; did you mean \"maxmemory\"?"),
+        ("requirepass\u{a0}secret", "put a space after \"requirepass\", not \"<U+00A0>\""),
+        ("hz\u{200b} 1", "unknown setting \"hz<U+200B>\"; did you mean \"hz\"?"),
+        ("daemonize no\u{a0}", "daemonize: argument must be 'yes' or 'no'; found \"no<U+00A0>\""),
+        ("requirepass two secrets", "requirepass: takes one value, not 2"),
+        ("hz 1 requirepass secret", "hz: takes one value, not 3; found \"1 requirepass\""),
+        ("user a on\u{a0}", "user: rule \"on<U+00A0>\": Syntax error"),
+        ("user a on\u{a0}>secret", "user: rule 1: Syntax error"),
+        ("rename-command flushal secret", "rename-command: no command is called \"flushal\""),
+        (
+            "rename-command get SET",
+            "rename-command: the new name of \"get\" is that of another command",
+        ),
         ("zzzzzz 1", "unknown setting \"zzzzzz\""),
         ("p\0o\0", "the line holds a NUL byte; save the file as UTF-8"),
         ("requirepass:secret", "put a space after \"requirepass\", not \":\""),
@@ -86,6 +104,30 @@ fn a_bad_line_is_reported_with_its_file_number_and_cause() {
         let error = load(&format!("# one\r\n\r\n{line}\r\n")).unwrap_err();
         assert_eq!(error, format!("DIR/main:3: {cause}"));
     }
+}
+
+#[test]
+fn all_problems_are_reported_at_once_up_to_a_limit() {
+    let files = [("main", "prot 1\ninclude DIR/other\nuser a +gte\nhz x"), ("other", "a\nb")];
+    let error = Folder::with(&files).start(&["--timeout", "x"]).unwrap_err();
+    let places: Vec<_> = error.lines().map(|line| line.split(": ").next().unwrap()).collect();
+    let expected =
+        ["DIR/main:1", "DIR/other:1", "DIR/other:2", "DIR/main:4", "command line", "DIR/main:3"];
+    assert_eq!(places, expected);
+    let error = load(&"hz x\n".repeat(1000)).unwrap_err();
+    assert_eq!(
+        (error.lines().count(), error.lines().last()),
+        (101, Some("stopped after 100 problems"))
+    );
+}
+
+#[test]
+fn renames_apply_in_order_and_may_trade_names() {
+    let text = "rename-command get a\nrename-command SET get\nrename-command A Set\n\
+                rename-command keys b\nrename-command b keys\nrename-command save \"\"";
+    let renames = load(text).unwrap().renames;
+    let names = ["get", "set", "keys", "save"].map(|name| renames.new_name(name));
+    assert_eq!(names, [Some(&b"set"[..]), Some(b"get"), None, Some(b"")]);
 }
 
 #[test]
@@ -129,5 +171,5 @@ fn a_bad_include_names_the_file_at_fault() {
 fn endless_input_is_refused() {
     assert_eq!(start(&["/dev/zero"]).unwrap_err(), "/dev/zero: larger than 16 MiB");
     let error = load(&"include /dev/null\n".repeat(300)).unwrap_err();
-    assert_eq!(error, "DIR/main:257: include /dev/null: more than 256 files are included");
+    assert!(error.starts_with("DIR/main:257: include /dev/null: more than 256 files are included"));
 }

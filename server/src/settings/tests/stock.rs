@@ -23,12 +23,27 @@ fn a_promise_that_cannot_be_kept_is_refused_with_what_to_do() {
     for (line, reason, remedy) in [
         ("import-mode yes", "no import mode", "use replicaof"),
         ("LoadModule a.so", "no modules", "remove the line"),
-        ("rename-command CONFIG secret", "keep their names", "ACL rule"),
         ("tls-key-file-pass secret", "no encrypted keys", "openssl pkey"),
     ] {
         let error = parse(&format!("\n{line}")).unwrap_err();
         assert!(error.starts_with("text:2: ") && !error.contains("secret"), "{error}");
         assert!(error.contains(reason) && error.contains(remedy), "{error}");
+    }
+}
+
+#[test]
+fn lines_of_old_and_new_servers_are_accepted() {
+    for line in [
+        "list-max-ziplist-entries 512\nlist-max-ziplist-value 64",
+        "replicaof no one",
+        "supervised upstart",
+        "syslog-enabled yes",
+        "databases 65536",
+        "tls-protocols \"TLSv1.1 TLSv1.2\"",
+        "rename-command DEBUG \"\"",
+        "user default on nopass sanitize-payload ~* &* alldbs +@all -commandlog",
+    ] {
+        assert_eq!(parse(line).err(), None);
     }
 }
 

@@ -9,6 +9,9 @@ type Named<T> = [(&'static str, T)];
 
 static VERSIONS: &Named<&SupportedProtocolVersion> = &[("TLSv1.2", &TLS12), ("TLSv1.3", &TLS13)];
 
+/// They may be named beside the others, but are never served.
+const RETIRED_VERSIONS: [&str; 2] = ["TLSv1", "TLSv1.1"];
+
 static TLS12_SUITES: &Named<SupportedCipherSuite> = &[
     ("ECDHE-ECDSA-AES256-GCM-SHA384", TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384),
     ("ECDHE-RSA-AES256-GCM-SHA384", TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384),
@@ -30,7 +33,10 @@ const EMPTY_CLASSES: &str =
     "MEDIUM LOW EXP EXPORT NULL aNULL eNULL ADH DSS PSK SRP kRSA DES 3DES RC4 MD5 SHA1 CAMELLIA";
 
 pub fn versions(list: &str) -> Result<Vec<&'static SupportedProtocolVersion>, String> {
-    choose(VERSIONS, list)
+    let is_retired = |item: &&str| RETIRED_VERSIONS.iter().any(|it| it.eq_ignore_ascii_case(item));
+    let current: Vec<_> = items(list).filter(|item| !is_retired(item)).collect();
+    // A list of only those is refused, since an empty one allows every version.
+    choose(VERSIONS, &if current.is_empty() { list.into() } else { current.join(" ") })
 }
 
 pub fn tls13_suites(list: &str) -> Result<Vec<SupportedCipherSuite>, String> {

@@ -10,6 +10,7 @@ mod jobs;
 mod journal;
 mod memory;
 mod miss_ratio;
+mod moving;
 mod pauses;
 mod primary;
 mod snapshots;
@@ -48,6 +49,7 @@ fn tables(options: &Options) -> Vec<Table> {
         table("Snapshots, with two threads on all cores", snapshots::scenarios(), &[]),
         table("The append-only file", journal::scenarios(), &[]),
         table("A primary with one replica", primary::scenarios(), &[]),
+        table("Checking a server, and moving its keys", moving::scenarios(), &[]),
         table("A huge stream", streams::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),
         table("What compression gains", compression::gains(options), &["compression/keys/"]),

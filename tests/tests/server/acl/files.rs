@@ -47,7 +47,7 @@ fn a_fault_is_placed_and_changes_nothing() {
         ("user a", "Duplicate user 'a' found"),
         ("user", "the user's name is missing"),
         (">secret", "the line should start with \"user\" and a name"),
-        ("u\0s\0", "a NUL byte; save the file as UTF-8"),
+        ("u\0s\0", "the line holds a NUL byte; save the file as UTF-8"),
     ] {
         fs::write(&path, format!("user a on\n\n{line}\n")).unwrap();
         let error = format!("{path}:3: {cause}");

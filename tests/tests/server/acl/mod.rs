@@ -1,6 +1,7 @@
 //! Access control: rules, their enforcement, changes to users, files and secrets.
 
 mod changes;
+mod databases;
 mod enforcement;
 mod files;
 mod rules;

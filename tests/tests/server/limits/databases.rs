@@ -1,4 +1,4 @@
-//! The greatest number of databases, all in use.
+//! Many databases.
 
 use ebbcache_tests::{Server, wait_until};
 
@@ -20,4 +20,21 @@ fn keys_expire_and_writes_are_refused_or_make_room_with_every_database_in_use() 
     client.check("CONFIG SET maxmemory-policy volatile-lru", "+OK\r\n");
     client.check("SET k v", "+OK\r\n");
     wait_until("the excess is evicted", || client.info_number("used_memory") <= limit);
+}
+
+#[test]
+fn the_highest_numbers_work_like_the_lowest() {
+    let server = Server::start(&["--databases", "65536"]);
+    let mut client = server.client();
+    client.pipeline([
+        "SELECT 65535",
+        "SET k v",
+        "COPY k k DB 300",
+        "SWAPDB 300 40000",
+        "MOVE k 255",
+    ]);
+    let keyspace = client.text("INFO keyspace");
+    let names: Vec<_> = keyspace.lines().filter_map(|line| Some(line.split_once(':')?.0)).collect();
+    assert_eq!(names, ["db255", "db40000"]);
+    client.check("SELECT 65536", "-ERR DB index is out of range\r\n");
 }
