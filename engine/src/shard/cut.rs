@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::ledger::{Charge, Ledger};
 use super::loan::Loan;
+use super::outside::Outside;
 use super::record::{EPOCH, Record};
 use super::saved::{Cut, HugeValues, Saved};
 use super::{Database, Key};
@@ -18,6 +19,13 @@ use crate::memory::Handle;
 
 /// The backlog is charged in multiples of this, so few writes touch the shared total.
 const CHARGE_STEP: usize = 2 << 10;
+
+/// A snapshot may go on holding the huge values of a flushed database for long, so they still count.
+impl Drop for Database {
+    fn drop(&mut self) {
+        self.outside.iter().for_each(Outside::leave_if_huge);
+    }
+}
 
 impl Database {
     /// `number` is the database's.

@@ -122,6 +122,14 @@ impl Outside {
         }
     }
 
+    /// Comes before it is dropped with its database.
+    pub fn leave_if_huge(&self) {
+        match self {
+            Self::Shared(shared, _) if self.is_needed() && shared.is_huge() => shared.leave(),
+            _ => {}
+        }
+    }
+
     /// The value, unless a snapshot needs it.
     #[inline(always)]
     pub fn give_up(self) -> Option<Box<dyn Large>> {

@@ -40,9 +40,14 @@ impl Shared {
         if let Some(sole) = Arc::get_mut(self) {
             return sole.value.take();
         }
+        self.leave();
+        None
+    }
+
+    /// Counts the value as the snapshot's from now on.
+    pub fn leave(&self) {
         let charge = if self.is_huge() { Ledger::retain } else { Ledger::add_to_backlog };
         self.charge.lock().get_or_insert_with(|| charge(&self.ledger, self.value().total_bytes()));
-        None
     }
 
     /// A copy to change, while the snapshot keeps the value.

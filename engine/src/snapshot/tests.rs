@@ -436,6 +436,29 @@ fn the_copies_of_a_flushed_database_do_not_wait_for_the_end_of_the_sweep() {
 }
 
 #[test]
+fn a_flushed_huge_value_counts_until_it_is_written_whether_or_not_the_sweep_had_passed_it() {
+    // Too little to be freed in the background.
+    const LEN: usize = 1_200_000;
+    for is_passed in [false, true] {
+        let mut cache = TestCache::new(Resp::V2);
+        cache.ask(&format!("SETRANGE huge {LEN} v"));
+        let (engine, _cut, mut in_hand) = (cache.engine.clone(), cut(&cache), Vec::new());
+        let mut sweep = || {
+            let mut step = Vec::new();
+            while engine.keyspace.sweeper().sweep(&mut step) != Sweep::Finished {
+                in_hand.append(&mut step);
+            }
+        };
+        is_passed.then(&mut sweep);
+        cache.check("FLUSHDB", OK);
+        sweep();
+        let held = engine.keyspace.committed_memory();
+        drop(in_hand);
+        assert!(held > LEN && engine.keyspace.committed_memory() < held - LEN, "{is_passed}");
+    }
+}
+
+#[test]
 fn writes_to_a_huge_value_copy_only_what_they_change() {
     let (mut cache, value) = (TestCache::new(Resp::V2), "v".repeat(1000));
     for n in 0..1200 {
