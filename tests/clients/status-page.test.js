@@ -1,5 +1,5 @@
 // The status page in headless Chromium, against a real server.
-/* global document, getComputedStyle -- in functions that run in the page */
+/* global document, getComputedStyle, getSelection -- in functions that run in the page */
 
 const assert = require("node:assert/strict");
 const { execFileSync, spawn } = require("node:child_process");
@@ -10,6 +10,7 @@ const { connect, createServer } = require("node:net");
 const { tmpdir } = require("node:os");
 const { env } = require("node:process");
 const { after, before, test } = require("node:test");
+const { clearInterval, setInterval } = require("node:timers");
 const Redis = require("ioredis");
 const { chromium } = require("playwright-core");
 
@@ -132,6 +133,43 @@ test("compression shows its ratio", async (t) => {
   for (let key = 0; key < 100; key++) await client.set(`${key}`, "text ".repeat(20_000));
   await sees(page, "#compression .figure", /^\d+\.\dx/);
   await assertIsTidy(page);
+  assert.deepEqual(faults, []);
+});
+
+test("evenly read keys that all miss", async (t) => {
+  const { client } = await startServer(t, "--maxmemory 4mb --metrics-key-names yes");
+  const { page, faults } = await open(t);
+  const names = (family) => Array.from({ length: 1000 }, (_, id) => `${id}:${family}`);
+  await client.mset(names("my  città").flatMap((name) => [name, 1]));
+
+  await t.test("are a family, in which no key stands out", async () => {
+    const signs = Promise.all([
+      sees(page, "#hot-keys", "No key stands out."),
+      sees(page, "#prefixes .family", /^\*:profile.*100%.unknown/),
+      sees(page, "#curve .present", /^0%$/),
+    ]);
+    const reading = setInterval(() => client.mget(names("profile")).catch(() => {}), 500);
+    await signs.finally(() => clearInterval(reading));
+    const shown = await page.locator("#prefixes .name").allInnerTexts();
+    assert.deepEqual(shown, ["*:my  città", "*:profile"]);
+  });
+
+  await t.test("leave room for the word now", async () => {
+    const [ratio, now] = await page.evaluate(() =>
+      [...document.querySelectorAll("#curve .present")].map((it) =>
+        it.getBoundingClientRect().toJSON(),
+      ),
+    );
+    assert.ok(now.bottom <= ratio.top + 1, `${now.bottom} and ${ratio.top}`);
+  });
+
+  await t.test("say that they are paused while text is selected", async () => {
+    await page.evaluate(() => getSelection().selectAllChildren(document.querySelector("#shards")));
+    await sees(page, "#state", "Paused");
+    await page.evaluate(() => getSelection().empty());
+    await sees(page, "#state", "Live");
+  });
+
   assert.deepEqual(faults, []);
 });
 

@@ -8,7 +8,7 @@ use crate::server::Server;
 /// From this share of `maxmemory`, a cache that cannot evict is warned of.
 const NEARLY_FULL: f64 = 0.95;
 /// A write that is refused with less than this share in use is itself at fault.
-const CROWDED: f64 = 0.5;
+const CROWDED: f64 = 0.8;
 /// Once this share of `maxmemory` has been freed, a refusal says nothing about the next write.
 const RELIEF: f64 = 0.02;
 

@@ -86,6 +86,7 @@ fn a_full_cache_that_cannot_evict_is_warned_of_though_nothing_is_written() {
 fn a_value_that_could_never_fit_is_not_blamed_on_a_full_cache() {
     let server = small("noeviction");
     let mut client = server.client();
+    client.check("SETRANGE half 1299999 x", ":1300000\r\n");
     await_alarm(&server, "suggestion", "too large for the memory", || {
         _ = client.call("SETRANGE k 3000000 x")
     });

@@ -164,6 +164,24 @@ fn advice_names_the_family_whose_ttl_to_lengthen_if_it_may_and_ends_once_that_is
 }
 
 #[test]
+fn a_replica_does_not_take_its_primarys_expiries_for_the_applications_deletions() {
+    let primary = start(&["--threads", "1"]);
+    let replica = start(&["--threads", "1", "--maxmemory", "8mb"]);
+    let (mut writer, mut reader) = (primary.client(), replica.client());
+    reader.check(format!("REPLICAOF 127.0.0.1 {}", primary.port()), "+OK\r\n");
+    writer.check("SET synced 1", "+OK\r\n");
+    wait_until("the replica follows", || reader.call("EXISTS synced") == Frame::Integer(1));
+    wait_until("the replica has judged its misses", || {
+        writer.pipeline((0..250).map(|n| format!("SET k{n} v PX 1")));
+        thread::sleep(ROUND_PAUSE);
+        reader.pipeline((0..250).map(|n| format!("GET k{n}")));
+        advice(&replica).ends_with("see its primary's page for advice.")
+    });
+    reader.check("REPLICAOF NO ONE", "+OK\r\n");
+    wait_until("it starts afresh", || advice(&replica).contains("the server's role changed"));
+}
+
+#[test]
 fn key_names_need_the_opt_in_and_a_host_name_that_no_stranger_can_own() {
     let server = start(&[]);
     let mut client = server.client();

@@ -27,6 +27,7 @@ pub struct Moment {
     pub policy: Policy,
     pub has_insight: bool,
     pub is_loading: bool,
+    pub is_replica: bool,
 }
 
 /// What happened in a stretch of time.
@@ -48,6 +49,7 @@ pub struct Activity {
 pub enum Change {
     Start,
     Load,
+    Role,
     MoreMemory,
     OtherLimit,
     Policy,
@@ -61,6 +63,7 @@ impl Change {
         match self {
             Self::Start => "the server started",
             Self::Load => "the keys were loaded",
+            Self::Role => "the server's role changed",
             Self::MoreMemory => "maxmemory was raised",
             Self::OtherLimit => "maxmemory was changed",
             Self::Policy => "maxmemory-policy was changed",
@@ -91,6 +94,7 @@ impl Moment {
             policy: config.policy,
             has_insight: config.insight,
             is_loading: server.snapshots.is_loading(),
+            is_replica: server.replication.lineage.is_replica(),
         }
     }
 
@@ -114,6 +118,7 @@ impl Moment {
         let is_raised = (1..self.maxmemory).contains(&earlier.maxmemory);
         let changes = [
             (Change::Load, self.is_loading != earlier.is_loading),
+            (Change::Role, self.is_replica != earlier.is_replica),
             (Change::MoreMemory, is_raised),
             (Change::OtherLimit, !is_raised && self.maxmemory != earlier.maxmemory),
             (Change::Policy, self.policy != earlier.policy),

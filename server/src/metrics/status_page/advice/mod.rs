@@ -87,6 +87,7 @@ pub fn advise(facts: &Facts) -> Advice {
     let rules = [
         loading,
         too_few_reads,
+        on_replica,
         after_flush,
         after_raise,
         falling_misses,
@@ -119,6 +120,16 @@ fn too_few_reads(facts: &Facts) -> Option<Advice> {
     };
     let has_too_few = facts.evidence.recent.reads() < READS_MIN;
     has_too_few.then(|| no_limit(facts).unwrap_or_else(|| Tone::Neutral.says(wait())))
+}
+
+/// Its primary sends a deletion for a key that expires or is evicted, and its own limit evicts nothing.
+fn on_replica(facts: &Facts) -> Option<Advice> {
+    facts.evidence.now.is_replica.then(|| {
+        let hits = facts.latest_hits();
+        Tone::Neutral.says(format!(
+            "{hits}, but a replica cannot tell why keys leave: see its primary's page for advice."
+        ))
+    })
 }
 
 fn after_flush(facts @ Facts { evidence, .. }: &Facts) -> Option<Advice> {

@@ -72,6 +72,7 @@ impl Cache {
             policy: Policy::AllKeys(Ranking::Adaptive),
             has_insight: true,
             is_loading: false,
+            is_replica: false,
         };
         Self { timeline: Timeline::new(now), now, never_read_ratio: None, prefixes: Vec::new() }
     }
@@ -305,6 +306,16 @@ fn one_mass_deletion_is_no_habit() {
         .run(7, after)
         .keeps_saying(2, after, Neutral, "too early to tell whether this will last")
         .keeps_saying(100, after, Neutral, "The cause of the misses has passed");
+}
+
+#[test]
+fn what_a_primary_evicts_is_not_blamed_on_the_application_even_after_a_promotion() {
+    Cache::new()
+        .change(|now| now.is_replica = true)
+        .keeps_saying(100, missing([0, 0, 300, 0], [0.0; 3]), Neutral, "see its primary's page")
+        .change(|now| now.is_replica = false)
+        .says(Neutral, "too early to tell: the server's role changed")
+        .keeps_saying(30, filling([0, 0, 300, 0]), Neutral, "The cause of the misses has passed");
 }
 
 #[test]

@@ -315,7 +315,7 @@ function whyItMisses({ misses }) {
 }
 
 /** @type {Card} */
-function prefixes({ names, shard_keys: keys }) {
+function prefixes({ info, names, shard_keys: keys }) {
   if ("withheld_by" in names) return [];
   const rows = names.prefixes.map((it) => {
     const name = it.name ? html("span", "name", it.name) : html("small", "", "no prefix");
@@ -325,8 +325,9 @@ function prefixes({ names, shard_keys: keys }) {
     return [family, count(it.keys), bytes(it.bytes), hitRatio];
   });
   if (rows.length === 0) return empty(sum(keys) ? "No prefix stands out." : "No keys yet.");
+  const size = info.compressed_keys ? "Uncompressed" : "Memory";
   return [
-    table(["Named like", "Keys", "Memory", "Hit ratio"], rows),
+    table(["Named like", "Keys", size, "Hit ratio"], rows),
     note(`Reads are those of about the last 20 s. ${SAMPLED}`),
   ];
 }

@@ -167,7 +167,7 @@ export function curveChart(width, curve, maxmemory) {
     const nowAt =
       ratio < ROOM_FOR_NOW
         ? { x, y: y - 23, "text-anchor": "middle" }
-        : { x: x + 6, y: plot.y(0) - 6 };
+        : { x: x + 6, y: plot.y(0) - 6, "text-anchor": "start" };
     if (isPresent) plot.add("text", { class: style, ...nowAt }, "now");
     if (allFit || index % 2 === 0) plot.labelBelow(place, sizes[index], isPresent ? style : "");
   });
