@@ -111,6 +111,9 @@ impl Case<'_> {
     }
 
     fn enter<'a>(&'a self, host: &'a mut Host) -> Result<Trial<'a>> {
+        if host.product == Product::Valkey && !self.shape.is_in_valkey {
+            return Err(Failure::Absent);
+        }
         let is_peer = host.product != Product::Ebbcache;
         attempt(|| Trial::new(self, host.filled(self)?)).map_err(|failure| match failure {
             Failure::Refused(error) if is_peer && error.starts_with("ERR unknown ") => {

@@ -130,6 +130,7 @@ pub struct Shape {
     undo: Option<&'static str>,
     subscribers: usize,
     library: Option<&'static str>,
+    pub is_in_valkey: bool,
 }
 
 /// No reply may be null, empty, zero or negative, which is how a command says that it did nothing.
@@ -142,6 +143,7 @@ const fn shape(script: &'static str) -> Shape {
         undo: None,
         subscribers: 0,
         library: None,
+        is_in_valkey: true,
     }
 }
 
@@ -149,6 +151,11 @@ impl Shape {
     /// Tells it from another shape of the same commands.
     const fn variant(self, name: &'static str) -> Self {
         Self { variant: Some(name), ..self }
+    }
+
+    /// It has an option that Valkey lacks, and would take for a bad argument.
+    const fn not_in_valkey(self) -> Self {
+        Self { is_in_valkey: false, ..self }
     }
 
     /// Zero is a result too.

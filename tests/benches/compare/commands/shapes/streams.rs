@@ -34,7 +34,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "collections/stream", sizes: &[size(1, 23), size(1, 300), size(1, 3000)],
             fill: "XADD $s * data $v", each: "", length: "XLEN $0", shapes: &[
         shape("XADD $t MAXLEN ~ 10000 * event added job {100000..999999} data {any}$v"),
-        shape("XADD $t IDMP producer {10000000..99999999} MAXLEN ~ 10000 * data {any}$v").variant("idempotent"),
+        shape("XADD $t IDMP producer {10000000..99999999} MAXLEN ~ 10000 * data {any}$v").variant("idempotent").not_in_valkey(),
         shape("XADD $t * data $v; XTRIM $t MAXLEN 0"),
         shape("XADD $t 1-1 data $v; XDEL $t 1-1; DEL $t"),
         shape("XADD $t 1-1 data $v; XDELEX $t IDS 1 1-1; DEL $t"),
