@@ -18,7 +18,7 @@ const SAMPLE_BYTES_BOUNDS: (usize, usize) = (128 << 10, 1 << 20);
 /// A ratio that has changed by this factor, either way, means that the values have.
 const DRIFT: f32 = 1.2;
 /// Trials are apart by at least, and at most, so many times their samples. Each one that changes
-/// nothing doubles the distance.
+/// nothing doubles the distance, and a change only quarters it, since varied values win some by luck.
 const TRIAL_DISTANCE_BOUNDS: (usize, usize) = (1, 128);
 /// The newest dictionaries, which take part in trials and are never retired.
 const KEPT: usize = 4;
@@ -188,7 +188,7 @@ impl Library {
         let has_changed =
             dictionary.as_ref().map(Arc::as_ptr) != self.current.as_ref().map(Arc::as_ptr);
         self.trial_distance = match has_changed {
-            true => TRIAL_DISTANCE_BOUNDS.0,
+            true => (self.trial_distance / 4).max(TRIAL_DISTANCE_BOUNDS.0),
             false => (2 * self.trial_distance).min(TRIAL_DISTANCE_BOUNDS.1),
         };
         (self.expected_ratio, self.bytes_since_trial, self.expects_change) = (ratio, 0, false);

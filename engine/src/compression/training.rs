@@ -14,8 +14,8 @@ const DICTIONARY_DIVISOR: usize = 8;
 /// One sample in so many is kept back for the trial.
 const TRIAL_PERIOD: usize = 8;
 pub const SAMPLES_MIN: usize = 16;
-/// A new dictionary must leave values this fraction smaller than the best old one does. Less may be
-/// chance.
+/// To displace the newest dictionary, another must leave values this fraction smaller. Less may be
+/// chance, and each change has values compressed again.
 const GAIN_MIN_DIVISOR: usize = 10;
 /// A dictionary is made of segments of this length.
 const SEGMENT_BYTES: u32 = 512;
@@ -87,15 +87,15 @@ impl Samples {
         (128 << 10) + 12 * self.dictionary_len()
     }
 
-    /// Chooses between no dictionary, the `old` ones, and a new one if there is an id for it.
+    /// Chooses between no dictionary, the `old` ones (newest first), and a new one if there is an id for it.
     pub fn judge(self, new_id: Option<u8>, old: Vec<Arc<Dictionary>>) -> Verdict {
         let new = new_id.and_then(|id| Some(Arc::new(Dictionary::new(id, &self.train()?))));
         let mut encoder = Encoder::default();
         let mut best = (self.trial.compressed_len(&mut encoder, None), None);
-        let rivals = old.into_iter().map(|it| (it, false)).chain(new.map(|it| (it, true)));
-        for (dictionary, is_new) in rivals {
+        let rivals = old.into_iter().enumerate().map(|(age, it)| (it, age > 0));
+        for (dictionary, needs_margin) in rivals.chain(new.map(|it| (it, true))) {
             let len = self.trial.compressed_len(&mut encoder, Some(&dictionary));
-            if len + usize::from(is_new) * best.0 / GAIN_MIN_DIVISOR < best.0 {
+            if len + usize::from(needs_margin) * best.0 / GAIN_MIN_DIVISOR < best.0 {
                 best = (len, Some(dictionary));
             }
         }
