@@ -5,6 +5,7 @@
 //! snapshot:     the load, and each save, with helpers while it lasts
 //! journal:      writes the append-only file; journal-sync syncs it, and rewrite rewrites it
 //! replica:      on a replica, the link to its primary
+//! cluster:      on a cluster node, the links to the others
 //! replicas:     moves what they have yet to be sent to the disk, and watches their links
 //! ```
 
@@ -29,7 +30,7 @@ use crate::replication::replica;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::snapshots::Folder;
-use crate::{commands, conditions, huge_pages, metrics, opening, worker};
+use crate::{cluster, commands, conditions, huge_pages, metrics, opening, worker};
 
 /// Scripts recurse on a worker's stack.
 const WORKER_STACK_BYTES: usize = 8 << 20;
@@ -151,6 +152,7 @@ async fn start(
     }
     let mut loading = pin!(start.finish(server));
     let is_loaded = tokio::time::timeout(patience, &mut loading).await.ok().transpose()?.is_some();
+    cluster::thread::start(server)?;
     for socket in sockets {
         listening.spawn(listener::accept_clients(server, socket, workers.clone()));
     }
@@ -165,6 +167,7 @@ async fn start(
     if !is_loaded {
         loading.await?;
     }
+    cluster::thread::begin(server);
     tokio::spawn(replica::guard::watch(server));
     tokio::spawn(replica::link::start_when_needed(server));
     Ok(())

@@ -15,12 +15,17 @@ pub fn log(server: &Server) {
         Some(primary) => tracing::info!("the role is replica of {}:{}", primary.host, primary.port),
         None => tracing::info!("the role is primary"),
     }
-    if let Some(layout) = server.engine.keyspace.layout() {
-        let (position, nodes) = (layout.own_position() + 1, layout.nodes().len());
-        let (node, slots) = (layout.own_node(), layout.own_slots().count());
-        tracing::info!(
-            "this is {node}, node {position} of {nodes} in cluster-nodes, with {slots} slots"
-        );
+    let list = &settings.cluster.list;
+    match settings.cluster.own.as_ref().map(|node| (node, list.place_of(node))) {
+        Some((node, Some(place))) => {
+            let (positions, slots) = (list.positions.len(), list.positions[place].slots.len());
+            tracing::info!(
+                "this is {node}, node {} of {positions} in cluster-nodes, with {slots} slots",
+                place + 1
+            );
+        }
+        Some((node, None)) => tracing::warn!("this is {node}, which cluster-nodes leaves out"),
+        None => {}
     }
 }
 

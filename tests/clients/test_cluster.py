@@ -41,6 +41,15 @@ def test_a_shard_message_reaches_its_subscriber(cluster):
         assert subscriber.get_sharded_message(timeout=30, target_node=node)["data"] == "hello"
 
 
+def test_a_message_published_on_any_node_reaches_the_subscriber(cluster):
+    with cluster.pubsub() as subscriber:
+        subscriber.subscribe("news")
+        assert subscriber.get_message(timeout=30)["type"] == "subscribe"
+        for node in cluster.get_primaries():
+            cluster.publish("news", node.name, target_nodes=node)
+            assert subscriber.get_message(timeout=30)["data"] == node.name
+
+
 def test_the_reports_parse(cluster):
     assert len(cluster.cluster_nodes()) == 3
     assert len(cluster.cluster_shards()) == 3

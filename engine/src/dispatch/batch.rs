@@ -36,6 +36,7 @@ pub(super) struct Prepared<'a> {
     pub command: Option<&'static Command>,
     pub shards: ShardSet,
     pub first_key: Option<Key<'a>>,
+    pub has_more_keys: bool,
 }
 
 impl<'a> Prepared<'a> {
@@ -46,16 +47,17 @@ impl<'a> Prepared<'a> {
         request: &'a [&'a [u8]],
         mut each_key: impl FnMut(KeyHash),
     ) -> Self {
-        let (mut shards, mut first_key) = (ShardSet::default(), None);
+        let (mut shards, mut first_key, mut has_more_keys) = (ShardSet::default(), None, false);
         if let Some(command) = command {
             command.for_each_key(request, |key, _| {
                 let key = Key::new(key);
                 shards.insert(keyspace.shard_of(key.hash));
+                has_more_keys = first_key.is_some();
                 first_key.get_or_insert(key);
                 each_key(key.hash);
             });
         }
-        Self { request, command, shards, first_key }
+        Self { request, command, shards, first_key, has_more_keys }
     }
 }
 

@@ -158,6 +158,7 @@ impl Context<'_> {
             // Serving a consumer is a write, which a pause or the last snapshot forbids.
             if is_held
                 && !self.keyspace().holds_removals()
+                && self.serves_slot_of(&key)
                 && !self.db.snapshot_waits().stop_any_write()
             {
                 self.serve_key(database, key);

@@ -7,6 +7,7 @@ use ebbcache_protocol::Reply;
 use super::{Command, Effect, Flags, Session};
 use crate::error::CommandError;
 use crate::keyspace::Observer;
+use crate::slots::Slot;
 
 /// Where a request came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +113,12 @@ pub trait Host: Observer + Any {
     /// Asked, in place of `admit`, before a request is redirected.
     fn authorize(&self, _call: &Call) -> Result<(), CommandError> {
         Ok(())
+    }
+
+    /// Told before a request is deferred because its slot is paused. If the host finds that it no
+    /// longer is, and so would never resume the request, it gives false.
+    fn await_slot(&self, _slot: Slot) -> bool {
+        false
     }
 
     /// Asked before a command runs or is queued, and again each time that it is retried. After

@@ -45,5 +45,5 @@ pub use key_watch::KeyWatch;
 pub use keys::{Access, KeySpec, Keys};
 pub use progress::{Progress, Stop};
 pub use registry::Registry;
-pub use session::{Replies, Session};
+pub use session::{Replies, Routing, Session};
 pub use upload::{UPLOAD_BYTES_MIN, Upload};

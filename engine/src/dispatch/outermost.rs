@@ -47,8 +47,11 @@ impl<'a> Context<'a> {
                 (call.nested_flags, call.nested_effect) = (transaction.flags, transaction.effect);
             }
         }
-        if self.keyspace().is_clustered() {
-            self.route(&call)?;
+        if self.keyspace().is_clustered()
+            && !self.serves_lone_key(prepared.first_key.filter(|_| !prepared.has_more_keys))
+            && let Some(stop) = self.route(&call)?
+        {
+            return Ok(Some(stop));
         }
         match self.host.admit(&call) {
             Admission::Run => {}
@@ -76,7 +79,7 @@ impl<'a> Context<'a> {
         let (command, is_clustered) = (call.command, self.keyspace().is_clustered());
         let mut wanted = self.locks_for(&call, prepared.shards);
         if is_clustered {
-            self.pin_layout(&mut wanted);
+            self.pin_slot(&mut wanted);
         }
         if !self.db.lock(wanted, command.may_push_to_lists(), &mut self.session.ticket) {
             self.stats().count(Count::LockWaits, 1);
@@ -91,7 +94,7 @@ impl<'a> Context<'a> {
             self.db.remember_hash(key);
         }
         if self.db.must_admit_again()
-            || (is_clustered && !self.serves_slots())
+            || (is_clustered && !self.serves_slots(&call))
             || (self.db.snapshot_waits().are_possible() && self.meets_snapshot(&call))
             || (self.db.expirer().may_have_field_backlog() && self.meets_field_backlog(&call))
         {

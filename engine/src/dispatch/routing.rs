@@ -1,15 +1,14 @@
 //! On a cluster node, refuses the requests that belong to another node or to several slots.
 //!
 //! A request is routed before it waits for anything, and its slot is looked at again once it holds
-//! its locks. The layout changes only under all of them, so no request runs on a lost slot.
-
-use std::sync::Arc;
+//! its locks. Slots are frozen or lost only under all of them, so no request runs on such a slot.
 
 use super::named_slots::NamedSlots;
-use super::{Call, Command, Context, Group, Keys, Locking, Origin};
+use super::{Call, Command, Context, Effect, Group, Keys, Locking, Origin, Routing, Stop};
 use crate::error::{CommandError, Result};
-use crate::keyspace::Wanted;
-use crate::slots::{Layout, Slot, slot_of};
+use crate::keyspace::{Detour, Ownership, Wanted};
+use crate::shard::Key;
+use crate::slots::{Holdings, Slot, slot_of};
 
 const CROSS_SLOT: CommandError =
     CommandError::new("CROSSSLOT Keys in request don't hash to the same slot");
@@ -42,44 +41,77 @@ fn miscounts_keys(call: &Call) -> bool {
     !call.command.key_specs().iter().all(|spec| spec.keys.fit(call.request))
 }
 
-impl Context<'_> {
-    /// Notes the slot of a client's request. Fails if it is not for this node.
+impl<'a> Context<'a> {
+    #[inline]
+    fn ownership(&self) -> &'a Ownership {
+        self.keyspace().ownership().expect("only a cluster node routes")
+    }
+
+    /// A short cut past `route` for most requests: one key, which is served here.
+    #[inline(always)]
+    pub(super) fn serves_lone_key(&mut self, key: Option<Key>) -> bool {
+        key.is_some_and(|key| {
+            let slot = slot_of(key.bytes);
+            self.slots = NamedSlots::One(slot);
+            self.ownership().serves(slot, self.now())
+        })
+    }
+
+    /// Notes the slot of a client's request. Fails if it is not for this node, and gives a `Stop`
+    /// if that is not known yet.
     #[inline(never)]
-    pub(super) fn route(&mut self, call: &Call) -> Result {
+    pub(super) fn route(&mut self, call: &Call) -> Result<Option<Stop>> {
         self.slots = match (call.command.locking, &self.session.transaction) {
             (Locking::Transaction, Some(transaction)) => transaction.slots,
             _ => NamedSlots::of(call),
         };
-        if self.serves_slots() { Ok(()) } else { self.turn_away(call) }
+        if self.serves_slots(call) { Ok(None) } else { self.turn_away(call) }
     }
 
-    #[inline]
-    pub(super) fn serves_slots(&self) -> bool {
+    #[inline(always)]
+    pub(super) fn serves_slots(&self, call: &Call) -> bool {
         match self.slots {
             NamedSlots::Nothing => true,
-            NamedSlots::One(slot) => self.keyspace().serves(slot),
+            NamedSlots::One(slot) => self.may_use(slot, call),
             NamedSlots::Several => false,
         }
     }
 
+    pub(super) fn serves_slot_of(&self, key: &[u8]) -> bool {
+        self.keyspace().ownership().is_none_or(|it| it.serves(slot_of(key), self.now()))
+    }
+
+    #[inline(always)]
+    fn may_use(&self, slot: Slot, call: &Call) -> bool {
+        self.ownership().serves(slot, self.now()) || self.may_read_copy(slot, call)
+    }
+
+    #[inline(never)]
+    fn may_read_copy(&self, slot: Slot, call: &Call) -> bool {
+        let reads = || matches!(call.effect(self.host), Effect::None | Effect::MayWrite);
+        self.ownership().has_copy_of(slot)
+            && (call.command.name == "ssubscribe"
+                || (self.session.routing == Routing::Copies && reads()))
+    }
+
     #[cold]
-    fn turn_away(&mut self, call: &Call) -> Result {
+    fn turn_away(&mut self, call: &Call) -> Result<Option<Stop>> {
         let slots = std::mem::take(&mut self.slots);
-        if miscounts_keys(call) {
-            return Ok(());
+        if self.session.replays || self.session.routing == Routing::Off || miscounts_keys(call) {
+            return Ok(None);
         }
         self.host.authorize(call)?;
-        Err(if let NamedSlots::One(slot) = slots { self.moved(slot) } else { CROSS_SLOT })
+        let NamedSlots::One(slot) = slots else { return Err(CROSS_SLOT) };
+        match self.ownership().detour(slot, self.now()) {
+            Some(Detour::Refuse(error)) => Err(error),
+            Some(Detour::Wait) if self.host.await_slot(slot) => Ok(Some(Stop::Deferred)),
+            _ => Ok(Some(Stop::Retry)),
+        }
     }
 
-    fn moved(&self, slot: Slot) -> CommandError {
-        let layout = self.keyspace().layout().expect("only a cluster node redirects");
-        CommandError::text(format!("MOVED {slot} {}", layout.owner_of(slot)))
-    }
-
-    /// A request on shard channels has no keys to lock, yet needs the layout to stand still.
+    /// A request on shard channels has no keys to lock, yet needs its slot to stay.
     #[inline]
-    pub(super) fn pin_layout(&self, wanted: &mut Wanted) {
+    pub(super) fn pin_slot(&self, wanted: &mut Wanted) {
         if let NamedSlots::One(slot) = self.slots
             && wanted.shards == Default::default()
         {
@@ -104,7 +136,8 @@ impl Context<'_> {
                 call.command.name.as_bytes(),
                 "' in script attempted to access keys that don't hash to the same slot",
             ),
-            NamedSlots::One(slot) if !self.keyspace().serves(slot) => CommandError::new(
+            NamedSlots::One(_) if slots == self.slots => return Ok(()),
+            NamedSlots::One(slot) if !self.may_use(slot, call) => CommandError::new(
                 "ERR Script attempted to access a non local key in a cluster node",
             ),
             NamedSlots::One(_) if !self.script_keeps_to_slot => return Ok(()),
@@ -132,19 +165,23 @@ impl Context<'_> {
         if self.origin == Origin::Client { self.db.leftovers().help_sweep() } else { Ok(()) }
     }
 
-    /// Takes every shard, which needs the token. Call it before changing anything: if `layout`
-    /// gains slots, the command may be stopped here and run again once they are sure to be empty.
-    pub fn prepare_for_layout(&mut self, layout: &Layout) -> Result {
-        self.db.hold_all();
-        let gains = layout.own_slots().any(|slot| !self.keyspace().serves(slot));
-        if gains { self.db.leftovers().help_sweep() } else { Ok(()) }
+    /// For a command that holds every lock, before it changes anything. If `holdings` gain slots,
+    /// it may be stopped here and run again once they are sure to be empty.
+    pub fn prepare_to_hold(&mut self, holdings: &Holdings) -> Result {
+        let gained = &holdings.kept() - &self.ownership().holdings().kept();
+        if gained.is_empty() { Ok(()) } else { self.db.leftovers().help_sweep() }
     }
 
-    /// After `prepare_for_layout`, serves the layout's slots and no others. Those who wait on a
+    /// After `prepare_to_hold`, keeps the keys of these slots and no others. Those who wait on a
     /// lost key are redirected, its watchers are spoiled, and the host hears `keys_replaced`.
-    pub fn adopt_layout(&mut self, layout: Arc<Layout>) {
-        for (slot, waiter) in self.db.leftovers().switch_layout(layout) {
-            waiter.answer_with(|reply| self.fail_waiter(&waiter, &self.moved(slot), reply));
+    pub fn hold(&mut self, holdings: Holdings) {
+        self.mark_for_log();
+        self.record(&["CLUSTER", "HOLD", &holdings.to_string()]);
+        // So that the caller can tell when replicas have it.
+        self.db.commit();
+        for (slot, waiter) in self.db.leftovers().switch_holdings(holdings) {
+            let refusal = self.ownership().refusal_for(slot);
+            waiter.answer_with(|reply| self.fail_waiter(&waiter, &refusal, reply));
         }
         // A head start, which is all that a small cache needs.
         _ = self.db.leftovers().help_sweep();
@@ -153,5 +190,6 @@ impl Context<'_> {
 
 /// Whether the error redirects, and so reaches the client of a refused `EXEC` as it is.
 pub(super) fn is_misrouted(error: &CommandError) -> bool {
-    *error == CROSS_SLOT || error.as_bytes().starts_with(b"MOVED ")
+    let begins = |code: &str| error.as_bytes().starts_with(code.as_bytes());
+    *error == CROSS_SLOT || begins("MOVED ") || begins("CLUSTERDOWN ")
 }

@@ -18,6 +18,17 @@ pub enum Replies {
     Skip(u8),
 }
 
+/// Which slots a client of a cluster node may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Routing {
+    #[default]
+    Served,
+    /// After `READONLY`: to read, also those that a replica has.
+    Copies,
+    /// Any. This is the node itself, storing the keys that it is handed.
+    Off,
+}
+
 pub struct Session {
     pub(super) engine: Arc<Engine>,
     pub(super) database: usize,
@@ -30,6 +41,7 @@ pub struct Session {
     /// The log's offset after its latest effects, between batches.
     pub logged_to: u64,
     pub replies: Replies,
+    pub routing: Routing,
     /// Asks for `Host::answered`.
     pub receives_pushes: bool,
     /// The most that the host will hold of one reply without being asked.
@@ -59,6 +71,7 @@ impl Session {
             uses_original_names: false,
             logged_to: 0,
             replies: Replies::On,
+            routing: Routing::Served,
             receives_pushes: false,
             reply_budget: usize::MAX,
             uploads: Vec::new(),

@@ -8,6 +8,7 @@ mod access;
 mod cut;
 mod driver;
 mod effects;
+mod export;
 mod interest;
 mod libraries;
 mod loading;
@@ -33,7 +34,7 @@ use crate::config::Config;
 use crate::insight::Insight;
 use crate::memory::configure_pool;
 use crate::shard::Shard;
-use crate::slots::{Layout, Slot, slot_of};
+use crate::slots::slot_of;
 use crate::stats::Counter;
 use crate::table::KeyHash;
 pub use access::db::Db;
@@ -43,13 +44,14 @@ use cut::state::Cuts;
 pub use cut::sweeper::{Cut, CutRequest, Sweep, Sweeper};
 pub(crate) use driver::Driver;
 pub use effects::{Log, Lost, Position, Reader, Unconfirmed};
+pub use export::ExportStep;
 pub use interest::Interest;
 pub(crate) use loading::Filler;
 pub use local::Local;
 use lock::{Locks, SHARDS_MAX};
 pub use lock::{ShardSet, Ticket, Wanted};
 pub use observer::Observer;
-use ownership::Ownership;
+pub use ownership::{Detour, Ownership, Routes};
 pub use prefetch::Prefetch;
 pub use probes::census::{Census, DatabaseCensus, ShardCensus};
 pub use probes::estimates::Estimates;
@@ -137,10 +139,10 @@ impl Keyspace {
         }
     }
 
-    /// Makes it a node of a cluster for good, if there is a layout.
-    pub fn in_cluster(mut self, layout: Option<Arc<Layout>>) -> Self {
-        if let Some(layout) = layout {
-            (self.ownership, self.databases) = (Some(Ownership::new(layout)), 1);
+    /// Makes it a node of a cluster for good, which has no slots yet.
+    pub fn in_cluster(mut self, is_clustered: bool) -> Self {
+        if is_clustered {
+            (self.ownership, self.databases) = (Some(Ownership::new()), 1);
         }
         self
     }
@@ -150,20 +152,22 @@ impl Keyspace {
         self.ownership.is_some()
     }
 
-    pub fn layout(&self) -> Option<Arc<Layout>> {
-        self.ownership.as_deref().map(Ownership::layout)
-    }
-
-    /// Exact while a shard or the token is held. A server on its own serves every slot.
     #[inline]
-    pub fn serves(&self, slot: Slot) -> bool {
-        self.ownership.as_deref().is_none_or(|ownership| ownership.serves(slot))
+    pub fn ownership(&self) -> Option<&Ownership> {
+        self.ownership.as_deref()
     }
 
-    /// As `serves`, for the key's slot.
+    /// Whether the key's slot is held, so that clients may see or hear of the key. It is exact while
+    /// a shard or the token is held. A server on its own holds every slot.
     #[inline]
     pub fn serves_key(&self, key: &[u8]) -> bool {
-        !self.is_clustered() || self.serves(slot_of(key))
+        self.ownership().is_none_or(|ownership| ownership.holds(slot_of(key)))
+    }
+
+    /// As `serves_key`, and also true if the slot is arriving.
+    #[inline]
+    pub fn keeps_key(&self, key: &[u8]) -> bool {
+        self.ownership().is_none_or(|ownership| ownership.keeps(slot_of(key)))
     }
 
     pub fn shard_count(&self) -> usize {

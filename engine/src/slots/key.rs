@@ -10,7 +10,8 @@ use super::{SLOT_COUNT, Slot};
 const POLYNOMIAL: u16 = 0x1021;
 const WORD: usize = 8;
 
-/// `TABLES[zeros][byte]` is the CRC of `byte` followed by that many zero bytes.
+/// `TABLES[zeros][byte]` is the CRC of `byte` followed by that many zero bytes. Its two bytes
+/// are swapped, so that they line up with the first two of a little-endian word.
 static TABLES: [[u16; 256]; WORD] = {
     let mut tables = [[0; 256]; WORD];
     let mut byte = 0;
@@ -18,7 +19,7 @@ static TABLES: [[u16; 256]; WORD] = {
         let (mut crc, mut bit) = ((byte as u16) << 8, 0);
         while bit < 8 * WORD {
             crc = (crc << 1) ^ ((crc >> 15) * POLYNOMIAL);
-            tables[bit / 8][byte] = crc;
+            tables[bit / 8][byte] = crc.swap_bytes();
             bit += 1;
         }
         byte += 1;
@@ -26,19 +27,30 @@ static TABLES: [[u16; 256]; WORD] = {
     tables
 };
 
-/// The CRC of at most a word.
+/// Also says whether any byte is a `{`, which costs less here than a search of its own.
 #[inline(always)]
-fn short_crc(bytes: &[u8]) -> u16 {
-    bytes.iter().rev().zip(&TABLES).fold(0, |crc, (&byte, table)| crc ^ table[usize::from(byte)])
+fn checksum_and_brace(bytes: &[u8]) -> (Slot, bool) {
+    const ONES: u64 = u64::from_ne_bytes([1; WORD]);
+    let (mut crc, mut braces) = (0u16, 0);
+    let mut add = |word: u64| {
+        let others = word ^ (ONES * u64::from(b'{'));
+        braces |= others.wrapping_sub(ONES) & !others;
+        let bytes = (word ^ u64::from(crc)).to_be_bytes().into_iter().zip(&TABLES);
+        crc = bytes.fold(0, |crc, (byte, table)| crc ^ table[usize::from(byte)]);
+    };
+    // Zeros in front change no CRC, so the odd bytes make a word too.
+    let (head, words) = bytes.as_rchunks::<WORD>();
+    match bytes.first_chunk() {
+        Some(_) if head.is_empty() => {}
+        Some(&first) => add(u64::from_le_bytes(first) << (8 * (WORD - head.len()))),
+        None => add(head.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56)),
+    }
+    words.iter().for_each(|&word| add(u64::from_le_bytes(word)));
+    (crc.swap_bytes() % SLOT_COUNT as Slot, braces & ONES << 7 != 0)
 }
 
-#[inline]
 fn checksum(bytes: &[u8]) -> Slot {
-    let (head, words) = bytes.as_rchunks::<WORD>();
-    let crc = words.iter().fold(short_crc(head), |crc, &word| {
-        short_crc(&(u64::from_be_bytes(word) ^ u64::from(crc) << 48).to_be_bytes())
-    });
-    crc % SLOT_COUNT as Slot
+    checksum_and_brace(bytes).0
 }
 
 /// What is between the first `{` and the next `}`, if anything.
@@ -50,13 +62,19 @@ fn hash_tag(key: &[u8]) -> Option<&[u8]> {
 
 #[inline]
 pub fn slot_of(key: &[u8]) -> Slot {
-    checksum(hash_tag(key).unwrap_or(key))
+    let (slot, has_brace) = checksum_and_brace(key);
+    if has_brace { slot_of_tag(key).unwrap_or(slot) } else { slot }
+}
+
+#[inline(never)]
+fn slot_of_tag(key: &[u8]) -> Option<Slot> {
+    hash_tag(key).map(checksum)
 }
 
 /// The slot of every key that a pattern can lead to, if they must all have the same.
 pub fn slot_of_pattern(pattern: &[u8]) -> Option<Slot> {
     match pattern.iter().position(|byte| b"*?[\\".contains(byte)) {
-        Some(wildcard) => hash_tag(&pattern[..wildcard]).map(checksum),
+        Some(wildcard) => slot_of_tag(&pattern[..wildcard]),
         None => Some(slot_of(pattern)),
     }
 }
@@ -86,6 +104,8 @@ mod tests {
             ("}a{b}", "b"),
             ("a{}{b}", "a{}{b}"),
             ("a{b", "a{b"),
+            ("{in}-the-odd-bytes", "in"),
+            ("in-the-last-word{x}", "x"),
         ] {
             assert_eq!(slot_of(key.as_bytes()), checksum(hashed.as_bytes()), "{key}");
         }

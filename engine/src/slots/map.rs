@@ -6,17 +6,24 @@
 //!
 //! Nodes of different releases must agree, so the result may never change.
 
-use super::{SLOT_COUNT, Slot};
+use super::{SLOT_COUNT, Slot, SlotSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SlotRange {
-    pub first: Slot,
-    pub last: Slot,
+struct SlotRange {
+    first: Slot,
+    last: Slot,
     /// A position in the list.
-    pub owner: usize,
+    owner: usize,
 }
 
-pub fn divide(nodes: usize) -> Vec<SlotRange> {
+/// The slots of each position, of which there is at least one.
+pub fn shares(positions: usize) -> Vec<SlotSet> {
+    let mut shares = vec![SlotSet::default(); positions];
+    divide(positions).iter().for_each(|range| shares[range.owner].add(range.first..=range.last));
+    shares
+}
+
+fn divide(nodes: usize) -> Vec<SlotRange> {
     let whole = vec![SlotRange { first: 0, last: SLOT_COUNT as Slot - 1, owner: 0 }];
     (1..nodes).fold(whole, |ranges, newcomer| admit(&ranges, newcomer))
 }

@@ -287,7 +287,7 @@ impl Loader<'_> {
             return Err(LoadError::NoSuchDatabase { number: raw.database, key });
         }
         // A cluster node may have saved keys of a lost slot before it had dropped them.
-        if !db.keyspace().serves_key(&key) {
+        if !db.keyspace().keeps_key(&key) {
             return Ok(());
         }
         let hash = KeyHash::of(&key);

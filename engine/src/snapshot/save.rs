@@ -17,6 +17,7 @@ use crate::config::Config;
 use crate::keyspace::{Cut, Keyspace, Sweep};
 use crate::rdb::{self, Attributes, Checksum, EntryView, EntryWriter, MemberWriter, Version};
 use crate::shard::{Loan, Metadata, Saved, Step};
+use crate::slots::Holdings;
 use crate::value::NEVER;
 use crate::value::trail::{Batch, Encoded, Kept};
 
@@ -111,7 +112,8 @@ pub fn discard(keyspace: &Keyspace) {
 
 /// Writes a file with no keys, which still has the function libraries.
 pub fn save_empty(keyspace: &Keyspace, options: &SaveOptions, file: &File) -> io::Result<()> {
-    let cut = Cut { libraries: keyspace.libraries(), ..Cut::default() };
+    let holdings = keyspace.ownership().map(|it| it.holdings());
+    let cut = Cut { libraries: keyspace.libraries(), holdings, ..Cut::default() };
     Output::begin(&cut, options, file, &SaveProgress::default())?.finish()
 }
 
@@ -148,6 +150,9 @@ impl<'a> Output<'a> {
         rdb::write_header(&mut head, Version::Common);
         file.write_all(&std::mem::take(&mut head))?;
         options.aux.iter().for_each(|(name, value)| rdb::write_aux(&mut head, name, value));
+        if let Some(holdings) = &cut.holdings {
+            rdb::write_aux(&mut head, Holdings::AUX_NAME, holdings.to_string().as_bytes());
+        }
         cut.libraries.iter().for_each(|code| rdb::write_library(&mut head, code));
         let least = if cut.libraries.is_empty() { Version::Common } else { Version::Redis70 };
         for (&database, &(keys, expiring)) in &cut.sizes {

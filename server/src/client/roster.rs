@@ -65,6 +65,14 @@ impl Roster {
         (!client.is(ClientFlags::KILLED)).then_some(client)
     }
 
+    /// Has each request that was postponed be offered again.
+    pub fn resume_postponed(&self) {
+        for client in self.matching(|client| client.is(ClientFlags::POSTPONED)) {
+            client.set(ClientFlags::POSTPONED, false);
+            client.mailbox.ring();
+        }
+    }
+
     /// Oldest first.
     pub fn matching(&self, wanted: impl Fn(&Client) -> bool) -> Vec<Arc<Client>> {
         let mut clients: Vec<_> = self.clients.iter().map(|client| Arc::clone(&client)).collect();

@@ -1,24 +1,21 @@
-//! The node list of cluster mode, and which of its entries is this server.
+//! The settings of cluster mode, and which entry of the list is this server.
 
-use std::collections::HashMap;
-use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
+use std::time::Duration;
 
-use ebbcache_engine::setting::{Kind, YesNo, at_start, live};
+use ebbcache_engine::setting::{INT, Kind, YesNo, at_start, decimal, live};
 use ebbcache_engine::settings;
-use ebbcache_engine::slots::{Layout, Node};
-use ebbcache_protocol::quoting::quote;
 
+use super::list::{List, NODES_MAX};
+use super::node::Node;
 use crate::settings::BindAddress;
 
 pub const NODES: &str = "cluster-nodes";
 pub const SELF: &str = "cluster-self";
 pub const ENABLED: &str = "cluster-enabled";
 
-const NODES_MAX: usize = 1000;
-const NAME_BYTES_MAX: usize = 253;
-const SHOWN_BYTES_MAX: usize = 300;
+const HEARTBEAT_MAX: Duration = Duration::from_secs(1);
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// The setting at fault, and the cause.
@@ -26,111 +23,26 @@ type Fault = (&'static str, String);
 
 settings! {
     #[derive(Clone, Debug, PartialEq)]
-    pub struct Cluster {
+    pub struct ClusterSettings {
         /// Every node of the cluster, in the same order on each; empty for no cluster.
-        nodes: Vec<Node> = Vec::new() => live(NODES, NodeList);
+        pub list: Arc<List> = Arc::default() => live(NODES, NodeList);
         /// This node's entry in the list; empty to find it by address and port.
         told_self: Option<Node> = None => live(SELF, OwnNode);
         /// Says whether `cluster-nodes` is set, and stops start-up if it is wrong.
         enabled: bool = false
             => at_start(ENABLED, YesNo).default_rule("whether there is a list");
-        /// Made from the others once all are known. `None` on a server on its own.
-        pub layout: Option<Arc<Layout>> = None;
+        /// Milliseconds of silence after which another node counts as unreachable.
+        timeout_ms: u64 = 3000 => live("cluster-node-timeout", decimal(100..=INT));
+        /// Has `cluster_state` be `fail` while any slot is not served. The others are served anyway.
+        pub needs_full_coverage: bool = true => live("cluster-require-full-coverage", YesNo);
+        /// Found once all the others are known. `None` on a server on its own.
+        pub own: Option<Node> = None;
     }
 }
 
-/// Whether the layout follows from the setting with this name.
+/// Whether this node's place in the cluster follows from the setting with this name.
 pub fn shapes_layout(name: &[u8]) -> bool {
     [NODES, SELF].iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
-}
-
-/// No entry can hold a separator or a quote, so a list may be typed with any of them.
-fn entries(text: &str) -> impl Iterator<Item = &str> {
-    let is_between = |it: char| it.is_whitespace() || ",;\"'\u{feff}".contains(it);
-    text.split(is_between).filter(|entry| !entry.is_empty())
-}
-
-fn quoted(entry: &str) -> impl Display {
-    quote(&entry.as_bytes()[..entry.len().min(SHOWN_BYTES_MAX)])
-}
-
-/// Reads `host:port` into the one spelling that every node then uses.
-fn parse_node(entry: &str) -> Result<Node, String> {
-    let fail = |cause: &str| format!("{} {cause}", quoted(entry));
-    let text = entry.to_ascii_lowercase();
-    let (host, port) = text.rsplit_once(':').ok_or_else(|| fail("is not host:port"))?;
-    let port = Some(port).filter(|port| port.bytes().all(|byte| byte.is_ascii_digit()));
-    let port = port.and_then(|port| port.parse().ok()).filter(|&port| port != 0);
-    let port = port.ok_or_else(|| fail("does not end with a port from 1 to 65535"))?;
-    Ok(node_at(parse_host(host).map_err(fail)?, port))
-}
-
-/// Its ids follow from its address, so they outlive restarts and other changes to the list.
-fn node_at(host: String, port: u16) -> Node {
-    let digest = |kind| sha1_smol::Sha1::from(format!("{kind}{host}:{port}")).digest().to_string();
-    Node { id: digest(""), shard_id: digest("shard "), host, port }
-}
-
-fn parse_host(host: &str) -> Result<String, &'static str> {
-    let ip: IpAddr = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
-        Some(v6) => v6.parse::<Ipv6Addr>().map_err(|_| "has no valid IPv6 address")?.to_canonical(),
-        None if host.parse::<Ipv6Addr>().is_ok() => return Err("needs brackets, as in [::1]:6379"),
-        None if ends_with_number(host) => {
-            host.parse::<Ipv4Addr>().map_err(|_| "has no valid IPv4 address")?.into()
-        }
-        None if is_name(host) => return Ok(host.into()),
-        None => return Err("has no valid host name"),
-    };
-    if ip.is_unspecified() {
-        Err("is no address that a client can reach")
-    } else {
-        Ok(ip.to_string())
-    }
-}
-
-/// A resolver reads `127.1` and `0x7f000001` as addresses, so they could hide a duplicate.
-fn ends_with_number(host: &str) -> bool {
-    let last = host.trim_end_matches('.').rsplit('.').next().unwrap_or(host);
-    let (digits, radix) = last.strip_prefix("0x").map_or((last, 10), |digits| (digits, 16));
-    !last.is_empty() && digits.chars().all(|digit| digit.is_digit(radix))
-}
-
-fn is_name(host: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-    let is_label = |label: &str| !label.is_empty() && label.bytes().all(is_allowed);
-    host.len() <= NAME_BYTES_MAX && host.strip_suffix('.').unwrap_or(host).split('.').all(is_label)
-}
-
-/// As it is written in the list.
-fn spell(node: &Node) -> String {
-    if node.host.contains(':') {
-        format!("[{}]:{}", node.host, node.port)
-    } else {
-        node.to_string()
-    }
-}
-
-/// What two spellings of one node have in common.
-fn identity(node: &Node) -> (&str, u16) {
-    match node.host.trim_end_matches('.') {
-        "127.0.0.1" | "::1" => ("localhost", node.port),
-        host => (host, node.port),
-    }
-}
-
-fn parse_list(value: &[u8]) -> Result<Vec<Node>, String> {
-    let text = String::from_utf8_lossy(value);
-    if entries(&text).nth(NODES_MAX).is_some() {
-        return Err(format!("the list has more than {NODES_MAX} nodes"));
-    }
-    let nodes: Vec<_> = entries(&text).map(parse_node).collect::<Result<_, _>>()?;
-    let mut seen = HashMap::new();
-    for (node, entry) in nodes.iter().zip(entries(&text)) {
-        if let Some(earlier) = seen.insert(identity(node), entry) {
-            return Err(format!("{} and {} are the same node", quoted(earlier), quoted(entry)));
-        }
-    }
-    Ok(nodes)
 }
 
 /// Where this server listens, by which it finds itself in the list.
@@ -139,12 +51,21 @@ pub struct Listening<'a> {
     pub addresses: &'a [BindAddress],
 }
 
-impl Cluster {
-    /// At start-up, makes the layout. It may wait for names to resolve.
+impl ClusterSettings {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms)
+    }
+
+    /// How often a node asks each of the others.
+    pub fn heartbeat(&self) -> Duration {
+        HEARTBEAT_MAX.min(self.timeout() / 3)
+    }
+
+    /// At start-up, finds this node's entry. It may wait for names to resolve.
     pub fn join(&mut self, at: &Listening, switch_is_given: bool) -> Result<(), Fault> {
-        let Self { nodes, told_self, enabled, .. } = &*self;
+        let Self { list, told_self, enabled, .. } = &*self;
         let needs_list = || format!("needs {NODES}, the list of every node's host:port");
-        match (nodes.is_empty(), enabled) {
+        match (list.positions.is_empty(), enabled) {
             (true, true) => Err((ENABLED, needs_list())),
             (true, _) if told_self.is_some() => Err((SELF, needs_list())),
             (true, _) => Ok(()),
@@ -153,39 +74,34 @@ impl Cluster {
             }
             (false, _) => {
                 self.enabled = true;
-                self.lay_out(at, None).map_err(|cause| (NODES, cause))
+                self.find_own(at).map_err(|cause| (NODES, cause))
             }
         }
     }
 
-    /// At run time, brings the layout in line with a changed list.
+    /// At run time, finds it in a changed list.
     pub fn rejoin(&mut self, at: &Listening) -> Result<(), String> {
-        let Self { nodes, told_self, layout, .. } = self.clone();
-        match layout {
-            None if nodes.is_empty() && told_self.is_none() => Ok(()),
-            Some(layout) if !nodes.is_empty() => self.lay_out(at, Some(layout.own_node())),
+        match (&self.own, self.list.positions.is_empty()) {
+            (None, true) if self.told_self.is_none() => Ok(()),
+            (Some(_), false) => self.find_own(at),
             _ => Err("cluster mode cannot be turned on or off without a restart".into()),
         }
     }
 
-    /// A running node knows its `former` entry, and resolves no names: that would stall clients.
-    fn lay_out(&mut self, listening: &Listening, former: Option<&Node>) -> Result<(), String> {
-        let Self { nodes, told_self, .. } = &*self;
-        let is_own = |node: &Node| match told_self {
-            Some(told) => identity(node) == identity(told),
-            None => {
-                former.is_some_and(|former| identity(node) == identity(former))
-                    || listening.is_at(node, former.is_none())
-            }
+    /// A running node knows its former entry, and resolves no names: that would stall clients. One
+    /// that the list leaves out keeps its name, and hands its slots over.
+    fn find_own(&mut self, listening: &Listening) -> Result<(), String> {
+        let Self { list, told_self, own: former, .. } = &*self;
+        let is_own = |node: &&Node| match told_self {
+            Some(told) => *node == told,
+            None => Some(*node) == former.as_ref() || listening.is_at(node, former.is_none()),
         };
-        let own: Vec<_> = (0..nodes.len()).filter(|&at| is_own(&nodes[at])).collect();
-        let own = match (&own[..], told_self.as_ref().or(former)) {
-            (&[own], _) => own,
-            (&[first, second, ..], _) => {
-                let (first, second) = (spell(&nodes[first]), spell(&nodes[second]));
+        let entries: Vec<_> = list.nodes().filter(is_own).collect();
+        let own = match (&entries[..], told_self.as_ref().or(former.as_ref())) {
+            (&[own], _) | (&[], Some(own)) => own,
+            ([first, second, ..], _) => {
                 return Err(format!("both {first} and {second} lead to this node"));
             }
-            ([], Some(node)) => return Err(format!("the list lacks this node, {}", spell(node))),
             ([], None) => {
                 return Err(format!(
                     "the list lacks this node: no entry has its port and an address that it \
@@ -193,7 +109,7 @@ impl Cluster {
                 ));
             }
         };
-        self.layout = Some(Arc::new(Layout::new(nodes.clone(), own)));
+        self.own = Some(own.clone());
         Ok(())
     }
 }
@@ -205,7 +121,7 @@ impl Listening<'_> {
         }
         let addresses = match node.host.parse::<IpAddr>() {
             Ok(ip) => vec![ip],
-            Err(_) if identity(node).0 == "localhost" => LOOPBACKS.into(),
+            Err(_) if node.identity().1 == "localhost" => LOOPBACKS.into(),
             Err(_) if may_resolve => {
                 let found = (&*node.host, node.port).to_socket_addrs();
                 found.into_iter().flatten().map(|address| address.ip()).collect()
@@ -223,18 +139,18 @@ impl Listening<'_> {
 
 struct NodeList;
 
-impl Kind<Vec<Node>> for NodeList {
-    fn set(&self, target: &mut Vec<Node>, value: &[u8]) -> Result<(), String> {
-        *target = parse_list(value)?;
+impl Kind<Arc<List>> for NodeList {
+    fn set(&self, target: &mut Arc<List>, value: &[u8]) -> Result<(), String> {
+        *target = List::parse(&String::from_utf8_lossy(value))?;
         Ok(())
     }
 
-    fn get(&self, target: &Vec<Node>) -> Vec<u8> {
-        target.iter().map(spell).collect::<Vec<_>>().join(" ").into()
+    fn get(&self, target: &Arc<List>) -> Vec<u8> {
+        target.text.clone().into()
     }
 
     fn describe(&self) -> String {
-        format!("up to {NODES_MAX} of `host:port`")
+        format!("up to {NODES_MAX} of `host:port`, with `+` between a primary and its replicas")
     }
 
     fn is_list(&self) -> bool {
@@ -246,16 +162,16 @@ struct OwnNode;
 
 impl Kind<Option<Node>> for OwnNode {
     fn set(&self, target: &mut Option<Node>, value: &[u8]) -> Result<(), String> {
-        let mut nodes = parse_list(value)?;
-        if nodes.len() > 1 {
-            return Err(format!("takes one node, not {}", nodes.len()));
+        let list = List::parse(&String::from_utf8_lossy(value))?;
+        if let count @ 2.. = list.nodes().count() {
+            return Err(format!("takes one node, not {count}"));
         }
-        *target = nodes.pop();
+        *target = list.nodes().next().cloned();
         Ok(())
     }
 
     fn get(&self, target: &Option<Node>) -> Vec<u8> {
-        target.as_ref().map(spell).unwrap_or_default().into()
+        target.as_ref().map(Node::to_string).unwrap_or_default().into()
     }
 
     fn describe(&self) -> String {

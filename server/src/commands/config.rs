@@ -1,7 +1,7 @@
 //! `CONFIG`.
 
 use super::prelude::*;
-use crate::cluster::change;
+use crate::cluster;
 use crate::figures;
 use crate::settings::Settings;
 
@@ -25,11 +25,9 @@ fn set(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let changes: Vec<_> = pairs.iter().map(|&[name, value]| (name, value)).collect();
     let server = cx.host::<Client>().server;
     let before = server.settings();
-    if change::is_requested(cx, args.request()) {
-        change::run(cx, &changes)?;
-    } else {
-        server.change_settings(|settings| settings.with_changes(&changes)).map_err(refusal)?;
-    }
+    let change = |old: &Settings| cluster::change::check(server, old.with_changes(&changes)?);
+    server.change_settings(change).map_err(refusal)?;
+    cluster::review(server);
     if request_limits(&server.settings()) != request_limits(&before) {
         cx.end_batch();
     }
@@ -66,7 +64,6 @@ pub const FAMILY: Family = Family {
         Command::new("config|set", set)
             .arity(AtLeast(4))
             .flags(OPERATOR)
-            .locking(Locking::Discovering(change::is_requested))
             .doc("parameter value [parameter value ...]", "Changes all of the settings, or none."),
         Command::new("config|resetstat", resetstat)
             .arity(Exactly(2))

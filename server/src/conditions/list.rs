@@ -15,6 +15,7 @@ pub(super) const ALL: &[Condition] = &[
     service::SAVES_FAILING,
     service::TOO_FEW_REPLICAS,
     service::LINK_DOWN,
+    crate::cluster::status::TROUBLE,
     missing::figures::SENT_RECENTLY,
 ];
 

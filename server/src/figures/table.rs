@@ -13,7 +13,7 @@ use super::{Figure, Section, counter, gauge, ratio, seconds, text};
 use crate::access::Reason;
 use crate::messaging::Topic;
 use crate::{REDIS_VERSION, VERSION};
-use crate::{compression, insight, journal, missing, replication, snapshots};
+use crate::{cluster, compression, insight, journal, missing, replication, snapshots};
 
 pub static SECTIONS: &[Section] = &[
     Section::new("Server", SERVER),
@@ -32,7 +32,7 @@ pub static SECTIONS: &[Section] = &[
     Section::of_rows("Errorstats", error_rows),
     missing::figures::SECTION,
     Section::of_rows("Latencystats", latency_rows).on_request(),
-    Section::new("Cluster", &[gauge("cluster_enabled", |s| s.keyspace.is_clustered().into())]),
+    cluster::figures::SECTION,
     Section::of_rows("Keyspace", keyspace_rows),
 ];
 

@@ -71,6 +71,7 @@ impl Start {
                     tracing::info!("loading {} ({bytes} bytes)", found.path.display());
                     server.engine.keyspace.hold_removals(true);
                     snapshots.begin_loading(bytes);
+                    snapshots.adopt_holdings(&aux);
                     let twin = snapshot.filter(|_| newer == Newer::Neither).map(|it| it.aux);
                     found.manifest.iter_mut().for_each(|it| it.notes = facts.notes.clone());
                     return Ok(Self(Plan::Log { found, twin }));

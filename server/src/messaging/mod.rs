@@ -27,6 +27,9 @@ pub use subscriptions::{Subscriptions, Topic};
 pub use tracker::{Tracker, TrackingMode};
 pub use tracking::Tracking;
 
+/// Sentinels find each other on this channel, on every server that they watch.
+pub const SENTINEL_HELLO: &[u8] = b"__sentinel__:hello";
+
 pub struct Messaging {
     pub channels: Channels,
     notifications: Notifications,

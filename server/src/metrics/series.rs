@@ -22,6 +22,7 @@ pub fn all() -> impl Iterator<Item = Metric> {
     let own = [
         METRICS,
         crate::replication::metrics::METRICS,
+        crate::cluster::figures::METRICS,
         crate::insight::metrics::METRICS,
         crate::missing::figures::METRICS,
     ];

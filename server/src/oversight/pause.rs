@@ -87,10 +87,7 @@ impl Pause {
         if after > before {
             self.engine.keyspace.admit_again();
         } else if after < before {
-            for client in self.clients.matching(|client| client.is(ClientFlags::POSTPONED)) {
-                client.set(ClientFlags::POSTPONED, false);
-                client.mailbox.ring();
-            }
+            self.clients.resume_postponed();
         }
     }
 

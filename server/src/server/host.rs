@@ -8,6 +8,7 @@ use ebbcache_engine::dispatch::{
 use ebbcache_engine::error::CommandError;
 use ebbcache_engine::event::Event;
 use ebbcache_engine::keyspace::Observer;
+use ebbcache_engine::slots::Slot;
 use ebbcache_protocol::Reply;
 
 use super::Server;
@@ -15,7 +16,7 @@ use crate::client::memory::{Ask, Purpose};
 use crate::client::{Client, ClientFlags};
 use crate::journal::oversight as journal;
 use crate::snapshots::Snapshots;
-use crate::{scripting, worker};
+use crate::{cluster, scripting, worker};
 
 /// Between two turns of a worker that waits for a busy script.
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
@@ -172,6 +173,10 @@ impl Host for Client {
             return Admission::Defer;
         }
         Admission::Run
+    }
+
+    fn await_slot(&self, slot: Slot) -> bool {
+        self.server.cluster.as_ref().is_some_and(|it| cluster::await_slot(it, self, slot))
     }
 
     fn effect_of_script(&self, call: &Call) -> Effect {

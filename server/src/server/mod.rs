@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use crate::access::UserTable;
 use crate::client::Roster;
 use crate::client::memory::ClientMemory;
+use crate::cluster::Cluster;
 use crate::conditions::{Circumstances, Refusals};
 use crate::figures::History;
 use crate::journal::Journal;
@@ -63,6 +64,8 @@ pub struct Server {
     pub snapshots: Snapshots,
     pub journal: Journal,
     pub replication: Replication,
+    /// `None` on a server on its own.
+    pub cluster: Option<Cluster>,
     stopping: watch::Sender<bool>,
 }
 
@@ -70,7 +73,7 @@ impl Server {
     pub fn new(settings: Settings, registry: &'static Registry) -> &'static Self {
         let (threads, databases) = (settings.threads, settings.databases);
         let keyspace = Keyspace::new(threads, databases, settings.engine, Clock::system())
-            .in_cluster(settings.cluster.layout.clone());
+            .in_cluster(settings.cluster.own.is_some());
         let registry = match &settings.renames {
             renames if renames.is_empty() => registry,
             renames => Box::leak(Box::new(registry.renamed(|name| renames.new_name(name)))),
@@ -90,6 +93,7 @@ impl Server {
             snapshots: Snapshots::new(&engine, &current, &clients, &replication.lineage),
             journal: Journal::new(&engine, &current, &clients),
             replication,
+            cluster: Cluster::new(&engine, &current),
             settings: current,
             engine,
             clients,

@@ -72,7 +72,7 @@ impl Loader {
         let has_switch = places.contains_key(cluster::ENABLED);
         let at = Listening { ports: [settings.port, settings.tls.port], addresses: &settings.bind };
         settings.cluster.join(&at, has_switch).unwrap_or_else(|(name, cause)| fail(name, cause));
-        if settings.cluster.layout.is_some() {
+        if settings.cluster.own.is_some() {
             settings.databases = 1;
         }
         (settings, problems)

@@ -69,7 +69,7 @@ static GROUPS: &[(&str, &str)] = &[
          tls-client-key-file-pass=",
     ),
     (
-        "The nodes of a cluster have no bus and no replicas, and `cluster-nodes` names them",
+        "The nodes of a cluster have no bus: `cluster-nodes` names them, and Sentinel promotes replicas",
         "cluster-allow-pubsubshard-when-down=yes,cluster-allow-reads-when-down=no,\
          cluster-allow-replica-migration=yes,cluster-announce-bus-port=0,\
          cluster-announce-client-ipv4=,cluster-announce-client-ipv6=,\
@@ -79,9 +79,9 @@ static GROUPS: &[(&str, &str)] = &[
          cluster-compatibility-sample-ratio=0,cluster-config-file=nodes.conf,\
          cluster-config-save-behavior=sync,cluster-databases=1,cluster-link-sendbuf-limit=0,\
          cluster-manual-failover-timeout=5000,cluster-migration-barrier=1,\
-         cluster-node-timeout=15000,cluster-port=0,cluster-preferred-endpoint-type=ip,\
+         cluster-port=0,cluster-preferred-endpoint-type=ip,\
          cluster-replica-no-failover=no,cluster-replica-validity-factor=10,\
-         cluster-require-full-coverage=yes,cluster-slave-no-failover=no,\
+         cluster-slave-no-failover=no,\
          cluster-slave-validity-factor=10,cluster-slot-migration-handoff-max-lag-bytes=1048576,\
          cluster-slot-migration-log-max-len=1000,cluster-slot-migration-write-pause-timeout=10000,\
          cluster-slot-stats-enabled=no|yes|cpu|net|mem,slot-migration-max-failover-repl-bytes=0,\

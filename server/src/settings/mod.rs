@@ -43,7 +43,7 @@ use ebbcache_engine::setting::{
 use ebbcache_engine::settings;
 
 use crate::access::rules::{NewChannels, Users};
-use crate::cluster::settings::Cluster;
+use crate::cluster::settings::ClusterSettings;
 use crate::journal::settings::JournalSettings;
 use crate::replication::settings::ReplicationSettings;
 use crate::snapshots::settings::SnapshotSettings;
@@ -174,7 +174,7 @@ settings! {
                 .default_rule("`256mb`, or 3% of a cgroup's limit if that is less");
         pub replication: ReplicationSettings = ReplicationSettings::default()
             => ReplicationSettings::declarations();
-        pub cluster: Cluster = Cluster::default() => Cluster::declarations();
+        pub cluster: ClusterSettings = ClusterSettings::default() => ClusterSettings::declarations();
         pub tls: Tls = Tls::default() => Tls::declarations();
         /// The most clients that the limit on open files has room for.
         pub clients_possible: usize = usize::MAX;

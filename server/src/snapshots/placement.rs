@@ -1,27 +1,51 @@
-//! Keeps a snapshot from serving in another place of a cluster than the one that it was taken in.
+//! Keeps a snapshot from serving on another node than the one that took it, or after that node has
+//! given up slots.
 //!
-//! Once a node has run in another place, its old slots may have been written elsewhere. So such a
-//! file is not just passed over but moved away, or a return to the old list would bring it back.
+//! Such a file is not just passed over but moved away, or a later start could bring its keys back.
 
 use std::fs::File;
 use std::io;
 
 use ebbcache_engine::error::{CommandError, Result};
+use ebbcache_engine::slots::{Holdings, SlotSet};
 use ebbcache_engine::snapshot::{Aux, LoadOptions, Source};
 
 use super::Snapshots;
-use super::{LOADING, marks};
+use super::{Purpose, marks};
+
+fn holdings(aux: &Aux) -> Option<Holdings> {
+    let (_, text) = aux.iter().find(|(name, _)| name == Holdings::AUX_NAME)?;
+    Holdings::parse(str::from_utf8(text).ok()?)
+}
 
 impl Snapshots {
-    /// Tells one node under one list from every other. `None` outside a cluster.
+    /// The node, and a digest of its list. `None` outside a cluster.
     pub(super) fn placement(&self) -> Option<String> {
-        let layout = self.engine.keyspace.layout()?;
-        let list: Vec<_> = layout.nodes().iter().map(ToString::to_string).collect();
-        Some(format!("{} {}", layout.own_node(), sha1_smol::Sha1::from(list.join(" ")).digest()))
+        let cluster = &self.settings.get().cluster;
+        let list: Vec<_> = cluster.list.nodes().map(|node| node.address()).collect();
+        let digest = sha1_smol::Sha1::from(list.join(" ")).digest();
+        Some(format!("{} {digest}", cluster.own.as_ref()?.address()))
     }
 
+    /// A file that says which slots it has is good under any list.
     fn is_from_here(&self, aux: &Aux) -> bool {
-        marks::placement(aux) == self.placement().as_deref().map(str::as_bytes)
+        let (saved, here) = (marks::placement(aux), self.placement());
+        let words = if holdings(aux).is_some() { 1 } else { usize::MAX };
+        let telling = |mark| <[u8]>::split(mark, |&it| it == b' ').take(words).collect::<Vec<_>>();
+        saved.map(telling) == here.as_deref().map(str::as_bytes).map(telling)
+    }
+
+    /// Comes before a file is loaded into an empty keyspace. One that does not say which slots it
+    /// has is either from before nodes saved that, or from a primary that is in no cluster.
+    pub fn adopt_holdings(&self, aux: &Aux) {
+        let Some(ownership) = self.engine.keyspace.ownership() else { return };
+        let cluster = &self.settings.get().cluster;
+        let own = cluster.own.as_ref().filter(|_| self.is_from_here(aux));
+        ownership.set_holdings(holdings(aux).unwrap_or_else(|| Holdings {
+            held: own.map_or_else(SlotSet::all, |own| cluster.list.slots_of(own)),
+            settled: cluster.list.text.clone(),
+            ..Holdings::default()
+        }));
     }
 
     /// Where a file was written, unless that was in this place.
@@ -30,14 +54,17 @@ impl Snapshots {
             match (marks::placement(aux), self.engine.keyspace.is_clustered()) {
                 (None, _) => "without cluster-nodes",
                 (Some(_), false) => "in cluster mode",
-                (Some(_), true) => "under another list, or by another node",
+                (Some(_), true) => "by another node, or by an earlier release under another list",
             }
         })
     }
 
     /// At start-up, says whether the file was taken in this place, and moves it away if not.
     pub(super) fn keep_if_from_here(&self, aux: &Aux) -> io::Result<bool> {
-        let Some(origin) = self.foreign_origin(aux) else { return Ok(true) };
+        let Some(origin) = self.foreign_origin(aux) else {
+            self.adopt_holdings(aux);
+            return Ok(true);
+        };
         let folder = &self.folder;
         let fate = match folder.claim() {
             Ok(()) => format!("it is kept as {}", folder.keep_unloaded()?.display()),
@@ -47,12 +74,12 @@ impl Snapshots {
         Ok(false)
     }
 
-    /// With every shard held, before the layout changes: leaves no snapshot of the old one.
+    /// With every shard held, before slots are given up: leaves no snapshot that has them.
     pub fn outdate(&self) -> Result {
         if self.is_loading() {
-            return Err(LOADING);
+            return Ok(());
         }
-        self.cancel_job("the node list changed", |_| true);
+        self.cancel_job("slots have moved", |purpose| *purpose == Purpose::Save);
         let folder = &self.folder;
         if !folder.has_file_of_its_own() && !self.has_file_from_here() {
             return Ok(());

@@ -42,6 +42,7 @@ impl Snapshots {
             self.give_way_to_reload();
             std::thread::sleep(POLL_PERIOD);
         }
+        self.adopt_holdings(&source.aux);
         self.load_whole(source, adopt)?;
         let seconds =
             self.status().loading.map_or(0.0, |(started, _)| started.elapsed().as_secs_f64());

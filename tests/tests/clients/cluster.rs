@@ -1,4 +1,4 @@
-//! Cluster clients through a node's death, its return, and growth to four nodes.
+//! Cluster clients through a node's death, its return, growth and shrinking.
 
 use std::io::{BufRead, BufReader, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -7,21 +7,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 
-use ebbcache_tests::{Frame, Launch, Port, Product, Server, os, wait_until};
+use ebbcache_tests::{Frame, Nodes, Server, os, wait_until};
 
 use super::{PYTEST, bounded, run, run_suite_on};
 
 const KEYS: usize = 12;
 const CLIENTS: usize = 3;
-
-fn list(ports: &[Port]) -> String {
-    ports.iter().map(|port| port.address().to_string()).collect::<Vec<_>>().join(" ")
-}
-
-fn start_node(ports: &[Port], position: usize) -> Server {
-    let flags = ["--threads", "2", "--cluster-nodes", &list(ports)];
-    Launch::new(Product::Ebbcache).on_port(&ports[position]).flags(&flags).start()
-}
+/// So that a busy machine makes no node seem dead.
+const PATIENT: &[&str] = &["--cluster-node-timeout", "60000"];
+const THREE: &str = "0 1 2";
+const FOUR: &str = "0 1 2 3";
 
 /// Takes a request, and gives a value, `OK`, nothing for a miss, or some error.
 type Session = Box<dyn FnMut(&str) -> String + Send>;
@@ -105,25 +100,27 @@ impl Traffic {
     }
 }
 
-fn die_return_and_grow(traffic: &Traffic, ports: &[Port], nodes: &mut Vec<Server>) {
-    traffic.await_service(&*nodes);
-    nodes.pop();
-    traffic.await_service(&*nodes);
-    nodes.push(start_node(&ports[..3], 2));
-    traffic.await_service(&*nodes);
-    for node in &*nodes {
-        node.client().check(["CONFIG", "SET", "cluster-nodes", &list(ports)], "+OK\r\n");
-        traffic.await_service([node]);
+fn die_return_grow_and_shrink(traffic: &Traffic, nodes: &mut Nodes) {
+    let await_service =
+        |nodes: &Nodes, count| traffic.await_service((0..count).map(|it| &nodes[it]));
+    await_service(nodes, 3);
+    nodes.kill(2);
+    await_service(nodes, 2);
+    nodes.start(2, THREE, &[]);
+    nodes.await_settled(THREE);
+    await_service(nodes, 3);
+    nodes.start(3, FOUR, &[]);
+    for (list, count) in [(FOUR, 4), (THREE, 3), (FOUR, 4)] {
+        nodes.set_list(&[0, 1, 2, 3], list);
+        nodes.await_settled(list);
+        await_service(nodes, count);
     }
-    nodes.push(start_node(ports, 3));
-    traffic.await_service(&*nodes);
 }
 
 #[test]
-fn no_client_reads_an_overwritten_value_through_death_return_and_growth() {
-    let (ports, traffic) = ([(); 4].map(|()| Port::reserve()), &Traffic::default());
-    let mut nodes: Vec<_> = (0..3).map(|position| start_node(&ports[..3], position)).collect();
-    let seed = ports[0].number();
+fn no_client_reads_an_overwritten_value_through_death_return_and_resizing() {
+    let (mut nodes, traffic) = (Nodes::reserve(4, PATIENT).form(THREE), &Traffic::default());
+    let seed = nodes[0].port();
     let python =
         std::env::var("EBBCACHE_TOOLS").expect("see tests/compat.sh") + "/python/bin/python";
     let sessions: [Session; CLIENTS] = [
@@ -135,13 +132,13 @@ fn no_client_reads_an_overwritten_value_through_death_return_and_growth() {
         for (client, session) in sessions.into_iter().enumerate() {
             scope.spawn(move || traffic.run(client, session));
         }
-        let story = AssertUnwindSafe(|| die_return_and_grow(traffic, &ports, &mut nodes));
+        let story = AssertUnwindSafe(|| die_return_grow_and_shrink(traffic, &mut nodes));
         let outcome = catch_unwind(story);
         traffic.stopped.store(true, SeqCst);
         outcome.unwrap_or_else(|panic| resume_unwind(panic));
     });
     let mut check = bounded("redis-cli");
-    check.args(["--cluster", "check", &ports[3].address().to_string()]);
+    check.args(["--cluster", "check", &nodes.address(3)]);
     let report = run(check);
     let verdicts = ["12 keys in 4 masters", "All nodes agree", "All 16384 slots covered"];
     assert!(verdicts.iter().all(|verdict| report.contains(verdict)), "{report}");
@@ -149,7 +146,6 @@ fn no_client_reads_an_overwritten_value_through_death_return_and_growth() {
 
 #[test]
 fn redis_py_uses_three_nodes_as_one() {
-    let ports = [(); 3].map(|()| Port::reserve());
-    let nodes = [0, 1, 2].map(|position| start_node(&ports, position));
+    let nodes = Nodes::reserve(3, PATIENT).form(THREE);
     run_suite_on(&nodes[0], "pytest", &[PYTEST, &["test_cluster.py"]].concat(), |_| {});
 }

@@ -43,6 +43,7 @@ impl Db<'_> {
             }
         }
         self.keyspace.budget.free(Box::new(garbage), bytes);
+        self.keyspace.note_flush_for_export();
         self.mark_for_log();
         self.wake_waiters_in(&chosen);
         if (0..self.keyspace.shard_count())
@@ -111,7 +112,8 @@ impl Db<'_> {
         let now = self.expiry_time();
         let mut to_pin = Vec::new();
         while shard < self.keyspace.shard_count() && seen < count {
-            let has_leftovers = self.guard.shard(shard).leftovers_from.is_some();
+            let hides_keys = self.guard.shard(shard).leftovers_from.is_some()
+                || self.keyspace.ownership().is_some_and(|it| it.has_arrival());
             let next = self.guard.shard(shard).database(self.index).and_then(|database| {
                 database.scan(position, count - seen, |handle| {
                     seen += 1;
@@ -120,7 +122,7 @@ impl Db<'_> {
                         to_pin.push(Key::new(entry.key()).hash);
                     }
                     match entry.deadline() {
-                        _ if has_leftovers && !self.keyspace.serves_key(entry.key()) => {}
+                        _ if hides_keys && !self.keyspace.serves_key(entry.key()) => {}
                         Some(deadline) if deadline < now => expired.push(entry.key().to_vec()),
                         _ if is_holding && !entry.outlives(now) => {}
                         _ => visit(entry),

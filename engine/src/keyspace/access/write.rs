@@ -422,6 +422,7 @@ impl Db<'_> {
         if !(shard.watchers.is_empty() && shard.waiters.is_empty()) {
             self.tell_interested(key);
         }
+        self.keyspace.note_for_export(key.bytes);
         if self.keyspace.reports_changes.load(Ordering::Relaxed) {
             self.reported_changes = true;
             self.observer.key_changed(key.bytes, by_command && self.acts_for_host);
@@ -459,6 +460,7 @@ impl Db<'_> {
     /// announced, but spoils no `WATCH` and invalidates nothing.
     #[inline]
     pub fn note_quiet_change(&mut self, key: &[u8], event: Option<Event>) {
+        self.keyspace.note_for_export(key);
         self.mark_for_log();
         self.local.stats.count(Count::Changes, 1);
         event.into_iter().for_each(|event| self.announce(event, key));

@@ -8,6 +8,7 @@ use super::state::Cuts;
 use crate::keyspace::lock::Guard;
 use crate::keyspace::{Db, Keyspace, Position, ShardSet, Ticket, Wanted};
 use crate::shard::{Loan, Saved, Shard};
+use crate::slots::Holdings;
 
 /// Writers wait once the backlog is this fraction of the data set, within these bounds.
 const BACKLOG_DIVISOR: usize = 20;
@@ -28,6 +29,8 @@ pub struct Cut {
     /// For each database that had keys: their number, and that of those with a deadline.
     pub sizes: BTreeMap<usize, (usize, usize)>,
     pub libraries: Vec<Arc<[u8]>>,
+    /// Only on a cluster node.
+    pub holdings: Option<Arc<Holdings>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +113,7 @@ impl<'a> Sweeper<'a> {
         });
         let (at, libraries) = (self.keyspace.clock.now_ms(), self.keyspace.libraries());
         let mut cut = Cut { at, libraries, ..Cut::default() };
+        cut.holdings = self.keyspace.ownership().map(|it| it.holdings());
         cut.position = self.keyspace.log.mark();
         for shard in 0..self.keyspace.shard_count() {
             let databases = guard.shard_mut(shard).databases_mut();

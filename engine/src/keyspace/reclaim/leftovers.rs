@@ -3,7 +3,7 @@
 //! Those keys are *leftovers*: no request is routed to them, steps over the whole database skip
 //! them, and a sweep drops them a few at a time.
 //!
-//! Invariant: a served slot has no leftovers, because none is gained until the sweep is over.
+//! Invariant: a slot that is kept has no leftovers, because none is gained until the sweep is over.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::error::{CommandError, Result};
 use crate::keyspace::Db;
 use crate::keyspace::probes::insight::Probe;
 use crate::shard::{Key, Waiter};
-use crate::slots::{Layout, Slot, slot_of};
+use crate::slots::{Holdings, Slot, slot_of};
 
 /// A cluster node has no other.
 const DATABASE: usize = 0;
@@ -21,27 +21,29 @@ const STEP_KEYS: usize = 128;
 /// The longest that a command which waits for the sweep holds every shard to help it along.
 const HELP_NANOS: u64 = 300_000;
 
-/// Changes the slots that are served, and sweeps up after that.
+/// Changes the slots that are held, and sweeps up after that.
 pub struct Leftovers<'d, 'a> {
     pub(in crate::keyspace) db: &'d mut Db<'a>,
 }
 
 impl Leftovers<'_, '_> {
-    /// With every shard held and no leftovers in the slots that it gains, switches to `layout`.
+    /// With every shard held and no leftovers in the slots that it gains, switches to `holdings`.
     /// Gives the waiters on lost keys, each with its slot.
-    pub fn switch_layout(&mut self, layout: Arc<Layout>) -> Vec<(Slot, Arc<Waiter>)> {
+    pub fn switch_holdings(&mut self, holdings: Holdings) -> Vec<(Slot, Arc<Waiter>)> {
         let (keyspace, mut stranded) = (self.db.keyspace, Vec::new());
-        let (Some(ownership), Some(old)) = (&keyspace.ownership, keyspace.layout()) else {
-            return stranded;
-        };
-        ownership.set(layout);
-        if old.own_slots().all(|slot| keyspace.serves(slot)) {
+        let Some(ownership) = keyspace.ownership() else { return stranded };
+        let old = ownership.holdings();
+        let (drops, loses) = (&old.kept() - &holdings.kept(), &old.held - &holdings.held);
+        ownership.set_holdings(holdings);
+        for shard in (0..keyspace.shard_count()).filter(|_| !drops.is_empty()) {
+            self.db.guard.shard_mut(shard).leftovers_from = Some(0);
+        }
+        if loses.is_empty() {
             return stranded;
         }
         let is_lost = |&(_, key): &(usize, &[u8])| !keyspace.serves_key(key);
         for shard in 0..keyspace.shard_count() {
-            let shard = self.db.guard.shard_mut(shard);
-            shard.leftovers_from = Some(0);
+            let shard = self.db.guard.shard(shard);
             // Missing keys too, since the new owner may create them.
             for (index, key) in shard.watchers.keys().filter(is_lost) {
                 shard.watchers.of(index, Key::new(key)).for_each(|watch| watch.spoil());
@@ -84,7 +86,7 @@ impl Leftovers<'_, '_> {
         let mut lost = SmallVec::<[_; STEP_KEYS]>::new();
         let next = database.scan(position, STEP_KEYS, |handle| {
             let key = database.record(handle).key();
-            lost.extend((!keyspace.serves_key(key)).then(|| (handle, Key::new(key).hash)));
+            lost.extend((!keyspace.keeps_key(key)).then(|| (handle, Key::new(key).hash)));
         });
         for (handle, hash) in lost {
             if let Some(large) = database.remove(handle, hash) {

@@ -85,6 +85,7 @@ const COMMAND_NAMES: &str = "\
     hgetex hincrby hincrbyfloat hkeys hlen hmget hmset hotkeys hotkeys|get hotkeys|help \
     hotkeys|reset hotkeys|start hotkeys|stop hpersist hpexpire hpexpireat hpexpiretime hpttl \
     hrandfield hscan hset hsetex hsetnx hstrlen httl hvals incr incrby incrbyfloat increx info \
+    cluster|handover cluster|hold cluster|link \
     insight insight|help insight|hotkeys insight|prefixes \
     keys lastsave latency latency|doctor latency|graph latency|help latency|histogram \
     latency|history latency|latest latency|reset lcs lindex linsert llen lmove lmpop lolwut lpop \

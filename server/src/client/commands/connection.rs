@@ -133,7 +133,7 @@ fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     let client = cx.host::<Client>();
     cx.end_transaction();
     cx.select(0);
-    cx.session.no_touch = false;
+    (cx.session.no_touch, cx.session.routing) = Default::default();
     // A skip that was asked for still covers this reply.
     if cx.session.replies == Replies::Off {
         cx.session.replies = Replies::On;

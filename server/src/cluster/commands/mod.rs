@@ -1,12 +1,14 @@
 //! `CLUSTER`, and the other commands that cluster clients send. The engine does the routing.
 
+mod peers;
 mod topology;
 
-use std::sync::Arc;
+use ebbcache_engine::dispatch::{Categories, Handler, Routing};
+use ebbcache_engine::slots::{SLOT_COUNT, Slot, slot_of};
 
-use ebbcache_engine::dispatch::{Categories, Handler};
-use ebbcache_engine::slots::{Layout, SLOT_COUNT, Slot, slot_of};
-
+use super::handover::giver;
+use super::holding;
+use super::state::Cluster;
 use crate::commands::prelude::*;
 
 /// Keys that a search looks at before other clients get a turn, in under half a millisecond.
@@ -20,12 +22,12 @@ struct Search {
     names: Reply,
 }
 
-pub(super) fn layout(cx: &Context) -> Result<Arc<Layout>> {
-    cx.keyspace().layout().ok_or(CommandError::NO_CLUSTER)
+fn cluster(cx: &Context) -> Result<&'static Cluster> {
+    cx.host::<Client>().server.cluster.as_ref().ok_or(CommandError::NO_CLUSTER)
 }
 
 fn keyslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    layout(cx)?;
+    cluster(cx)?;
     reply.integer(slot_of(args.bytes()?).into());
     Ok(())
 }
@@ -37,7 +39,7 @@ fn checked_slot(number: i64) -> Option<Slot> {
 /// Finds up to `most` keys. There is no index by slot, so it scans, with the promises of `SCAN`.
 fn keys_in(cx: &mut Context, slot: Slot, most: usize, wants_names: bool) -> Result<Search> {
     cx.in_slices(|cx, search: &mut Search| {
-        if most == 0 || !cx.keyspace().serves(slot) {
+        if most == 0 || !cluster(cx)?.ownership().holds(slot) {
             *search = Search::default();
             return Ok(true);
         }
@@ -55,14 +57,14 @@ fn keys_in(cx: &mut Context, slot: Slot, most: usize, wants_names: bool) -> Resu
 }
 
 fn countkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    layout(cx)?;
+    cluster(cx)?;
     let slot = checked_slot(args.integer()?).ok_or(CommandError::new("ERR Invalid slot"))?;
     reply.count(keys_in(cx, slot, usize::MAX, false)?.found);
     Ok(())
 }
 
 fn getkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    layout(cx)?;
+    cluster(cx)?;
     let wanted = checked_slot(args.integer()?).zip(usize::try_from(args.integer()?).ok());
     let (slot, most) = wanted.ok_or(CommandError::new("ERR Invalid slot or number of keys"))?;
     let Search { found, names, .. } = keys_in(cx, slot, most, true)?;
@@ -71,9 +73,18 @@ fn getkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result 
     Ok(())
 }
 
-/// `ASKING`, `READONLY` and `READWRITE` matter only to migrating slots and to replicas.
+fn readonly(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    cx.session.routing = Routing::Copies;
+    acknowledge(cx, args, reply)
+}
+
+fn readwrite(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
+    cx.session.routing = Routing::Served;
+    acknowledge(cx, args, reply)
+}
+
 fn acknowledge(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    layout(cx)?;
+    cluster(cx)?;
     reply.ok();
     Ok(())
 }
@@ -86,8 +97,8 @@ const fn search(name: &'static str, handler: Handler) -> Command {
     Command::new(name, handler).flags(Flags::STALE).locking(Locking::All)
 }
 
-const fn mode(name: &'static str) -> Command {
-    Command::new(name, acknowledge).fast().in_categories(Categories::CONNECTION)
+const fn mode(name: &'static str, handler: Handler) -> Command {
+    Command::new(name, handler).fast().in_categories(Categories::CONNECTION)
 }
 
 pub const FAMILY: Family = Family {
@@ -103,7 +114,7 @@ pub const FAMILY: Family = Family {
         report("cluster|replicas", topology::replicas)
             .arity(Exactly(3))
             .flags(Flags::ADMIN)
-            .doc("node-id", "Lists a node's replicas, of which there are none."),
+            .doc("node-id", "Lists a node's replicas."),
         report("cluster|slaves", topology::replicas)
             .arity(Exactly(3))
             .flags(Flags::ADMIN)
@@ -115,8 +126,30 @@ pub const FAMILY: Family = Family {
         search("cluster|getkeysinslot", getkeysinslot)
             .arity(Exactly(4))
             .doc("slot count", "Lists this node's keys in a slot, by searching them all."),
-        mode("asking").doc("", "Answers OK on a cluster node, where no slot ever migrates."),
-        mode("readonly").flags(ANY_TIME).doc("", "Answers OK on a cluster node."),
-        mode("readwrite").flags(ANY_TIME).doc("", "Answers OK on a cluster node."),
+        Command::new("cluster|link", peers::link)
+            .arity(AtLeast(7))
+            .flags(OPERATOR.union(Flags::ALLOW_BUSY).union(Flags::NO_MULTI))
+            .doc(
+                "known node facts run batch [channel message [channel message ...]]",
+                "Between nodes: trades what they know, and passes published messages on.",
+            ),
+        Command::write("cluster|handover", giver::handover)
+            .arity(AtLeast(4))
+            .flags(Flags::ADMIN.union(Flags::NOSCRIPT).union(Flags::NO_MULTI))
+            .locking(Locking::Barrier)
+            .doc(
+                "ticket step [argument [argument ...]]",
+                "Between nodes: takes slots over, with their keys.",
+            ),
+        Command::write("cluster|hold", holding::hold)
+            .arity(Exactly(3))
+            .flags(Flags::DANGEROUS.union(Flags::NOSCRIPT))
+            .locking(Locking::Barrier)
+            .doc("holdings", "From a primary: says which slots its replicas are to keep."),
+        mode("asking", acknowledge).doc("", "Answers OK on a cluster node, which never sends ASK."),
+        mode("readonly", readonly)
+            .flags(ANY_TIME)
+            .doc("", "Lets this client read from a replica in a cluster."),
+        mode("readwrite", readwrite).flags(ANY_TIME).doc("", "Undoes READONLY."),
     ],
 };

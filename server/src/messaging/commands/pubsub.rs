@@ -4,7 +4,7 @@ use ebbcache_engine::dispatch::{Origin, Replies};
 use ebbcache_protocol::glob;
 
 use crate::commands::prelude::*;
-use crate::messaging::{Topic, with_encoder};
+use crate::messaging::{SENTINEL_HELLO, Topic, with_encoder};
 
 /// Confirms a change of subscription. It is a push, so `CLIENT REPLY OFF` does not silence it.
 fn confirm(cx: &Context, reply: &mut Reply, topic: Topic, verb: &str, name: Option<&[u8]>) {
@@ -97,10 +97,16 @@ fn pass_on(cx: &mut Context) {
 }
 
 fn publish(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let client = cx.host::<Client>();
+    let (client, channel, message) = (cx.host::<Client>(), args.bytes()?, args.bytes()?);
     client.pin_mail(cx);
-    reply.count(client.server.messaging.channels.publish(args.bytes()?, args.bytes()?));
-    pass_on(cx);
+    reply.count(client.server.messaging.channels.publish(channel, message));
+    match &client.server.cluster {
+        // The links reach the replicas too.
+        Some(cluster) if channel != SENTINEL_HELLO && !cx.session.replays => {
+            cluster.publish(channel, message)
+        }
+        _ => pass_on(cx),
+    }
     Ok(())
 }
 

@@ -67,6 +67,7 @@ pub fn render(sample: &Sample, timeline: &Timeline, now: Moment, is_own_host: bo
         "saving": saving(sample),
         "loaded_ratio": loaded_ratio(sample),
         "replication": replication(sample),
+        "cluster": sample.server.cluster.as_ref().map(crate::cluster::status::nodes),
         "names": names(sample, is_own_host),
     })
     .to_string()

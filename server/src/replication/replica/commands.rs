@@ -24,9 +24,6 @@ fn parse_address(args: &mut Args, invalid_port: CommandError) -> Result<Address>
 
 fn replicaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let server = cx.host::<Client>().server;
-    if cx.keyspace().is_clustered() {
-        return Err(CommandError::new("ERR REPLICAOF not allowed in cluster mode."));
-    }
     let term = role::hold_for_change(server)?;
     let status = server.replication.following.status();
     if status.failover.is_some() {
@@ -79,9 +76,6 @@ fn parse_failover(mut args: Args) -> Result<Plan> {
 
 fn failover(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let server = cx.host::<Client>().server;
-    if cx.keyspace().is_clustered() {
-        return Err(CommandError::new("ERR FAILOVER not allowed in cluster mode."));
-    }
     let (term, replication) = (role::hold_for_change(server)?, &server.replication);
     let status = replication.following.status();
     if matches!(args.rest(), [word] if word.eq_ignore_ascii_case(b"abort")) {

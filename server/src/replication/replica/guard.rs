@@ -7,11 +7,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::messaging::Topic;
+use crate::messaging::{SENTINEL_HELLO, Topic};
 use crate::server::Server;
 
-/// Sentinels find each other on this channel, on every server that they watch.
-const HELLO: &[u8] = b"__sentinel__:hello";
 const PERIOD: Duration = Duration::from_millis(100);
 /// The note outlasts an absence of the replicas or of Sentinel by this long.
 const ABSENCE_BORNE: Duration = Duration::from_secs(60);
@@ -47,7 +45,7 @@ pub async fn watch(server: &Server) {
         let mut memo = replication.following.memo.lock();
         let is_watched = !replication.lineage.is_replica()
             && replication.primary.has_replicas()
-            && server.messaging.channels.subscribers(Topic::Channel, HELLO) > 0;
+            && server.messaging.channels.subscribers(Topic::Channel, SENTINEL_HELLO) > 0;
         if is_watched || emptied_until.is_some() {
             last_watched = now;
         }

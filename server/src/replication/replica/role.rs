@@ -30,9 +30,6 @@ pub fn restore(server: &Server) -> io::Result<()> {
         );
     }
     let primary = remembered.unwrap_or_else(|| configured.clone());
-    if primary.is_some() && server.engine.keyspace.is_clustered() {
-        return Err(io::Error::other("a cluster node cannot be a replica"));
-    }
     if has_diverged && primary.is_some() {
         tracing::warn!("this replica had stopped, so it serves no keys until it has a new copy");
     }
@@ -80,6 +77,7 @@ fn assume(server: &Server, term: Term, primary: Primary, failover: Option<Failov
         (status.primary, status.failover) = (primary, failover);
         (status.link, status.down_since, status.emptied_until) = (Link::Down, None, None);
     });
+    crate::cluster::review(server);
     if !is_failing_over {
         resume_writes(server);
     }

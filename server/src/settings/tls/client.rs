@@ -18,7 +18,9 @@ impl Settings {
     pub fn tls_for_primary(&self) -> Result<Arc<ClientConfig>, String> {
         let (tls, roots, provider) = (&self.tls, self.tls_roots()?, self.tls_provider()?);
         if roots.is_empty() {
-            return Err("tls-replication needs tls-ca-cert-file or tls-ca-cert-dir".into());
+            return Err(
+                "a TLS link to another server needs tls-ca-cert-file or tls-ca-cert-dir".into()
+            );
         }
         let verifier = AnyName { roots, algorithms: provider.signature_verification_algorithms };
         let builder = ClientConfig::builder_with_provider(provider)

@@ -2,6 +2,7 @@
 //! a fresh server of each kind in turn.
 
 mod clients;
+mod cluster;
 mod compression;
 mod eviction;
 mod expiry;
@@ -49,6 +50,7 @@ fn tables(options: &Options) -> Vec<Table> {
         table("Snapshots, with two threads on all cores", snapshots::scenarios(), &[]),
         table("The append-only file", journal::scenarios(), &[]),
         table("A primary with one replica", primary::scenarios(), &[]),
+        table("A cluster", cluster::scenarios(), &[]),
         table("Checking a server, and moving its keys", moving::scenarios(), &[]),
         table("A huge stream", streams::scenarios(), &[]),
         table("At the memory limit", eviction::scenarios(), &[]),

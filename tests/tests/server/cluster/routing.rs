@@ -4,18 +4,18 @@ use super::*;
 
 #[test]
 fn a_request_must_keep_to_one_slot_of_this_node() {
-    let server = node(THREE);
+    let server = node(&three());
     let client = &mut server.client();
     for request in ["GET a", "MGET a {a}x", "BLPOP a 0", "OBJECT ENCODING a", "WATCH a", "MOVE a 1"]
     {
-        client.check(request, MOVED_A);
+        client.check(request, moved_a(absent(0)));
     }
     for request in
         ["MGET b f", "MGET a b", "MSET b 1 f 2", "BLMOVE b f LEFT LEFT 0", "SORT b STORE f"]
     {
         client.check(request, CROSS_SLOT);
     }
-    client.check("GET c", "-MOVED 7365 ::3:7003\r\n");
+    client.check("GET c", format!("-MOVED 7365 {}\r\n", absent(1)));
     client.check("MSET b a {b}x c", OK);
     client.check("ZUNION 3 a b", "-ERR syntax error\r\n");
     client.check("GET a b", "-ERR wrong number of arguments for 'get' command\r\n");
@@ -24,10 +24,10 @@ fn a_request_must_keep_to_one_slot_of_this_node() {
 
 #[test]
 fn access_is_checked_before_the_slot_and_memory_after() {
-    let server = node(THREE);
+    let server = node(&three());
     let client = &mut server.client();
     client.check("CONFIG SET maxmemory 1 requirepass secret", OK);
-    client.check("SET a v", MOVED_A);
+    client.check("SET a v", moved_a(absent(0)));
     client.check("ACL SETUSER app on nopass +get ~b", OK);
     let stranger = &mut server.client();
     stranger.check("GET a", "-NOAUTH Authentication required.\r\n");
@@ -37,11 +37,12 @@ fn access_is_checked_before_the_slot_and_memory_after() {
 
 #[test]
 fn a_transaction_keeps_to_one_slot() {
-    let server = node(THREE);
+    let server = node(&three());
     let client = &mut server.client();
+    let moved = moved_a(absent(0));
     let aborted = "-EXECABORT Transaction discarded because of previous errors.\r\n";
     for steps in [
-        &[("SET b 1", QUEUED), ("GET a", MOVED_A), ("EXEC", aborted)][..],
+        &[("SET b 1", QUEUED), ("GET a", &*moved), ("EXEC", aborted)][..],
         &[("SET b 1", QUEUED), ("GET f", QUEUED), ("EXEC", CROSS_SLOT)],
         &[("SET b 1", QUEUED), ("SPUBLISH f x", QUEUED), ("EXEC", CROSS_SLOT)],
         &[("MGET b f", CROSS_SLOT), ("EXEC", aborted)],
@@ -55,9 +56,9 @@ fn a_transaction_keeps_to_one_slot() {
 
 #[test]
 fn a_script_reaches_only_this_nodes_keys() {
-    let server = node(THREE);
+    let server = node(&three());
     let client = &mut server.client();
-    client.check("EVAL 'return 1' 1 a", MOVED_A);
+    client.check("EVAL 'return 1' 1 a", moved_a(absent(0)));
     client.check("EVAL 'return 1' 2 b f", CROSS_SLOT);
     client.check("SET f v", OK);
     let foreign = "-ERR Script attempted to access a non local key in a cluster node\r\n";
@@ -85,7 +86,7 @@ fn a_script_reaches_only_this_nodes_keys() {
 
 #[test]
 fn sort_follows_only_patterns_in_its_own_slot() {
-    let server = node(THREE);
+    let server = node(&three());
     let client = &mut server.client();
     client.check("RPUSH b x y", ":2\r\n");
     client.check("MSET {b}x 2 {b}y 1", OK);
@@ -102,13 +103,13 @@ fn sort_follows_only_patterns_in_its_own_slot() {
 
 #[test]
 fn shard_channels_are_routed_and_plain_ones_are_not() {
-    let server = node(THREE);
+    let server = node(&three());
     let (publisher, subscriber) = (&mut server.client(), &mut server.client());
-    subscriber.check("SSUBSCRIBE a", MOVED_A);
+    subscriber.check("SSUBSCRIBE a", moved_a(absent(0)));
     subscriber.check("SSUBSCRIBE b f", CROSS_SLOT);
     subscriber.check("SSUBSCRIBE b", wire("*3 $10 ssubscribe $1 b :1"));
     subscriber.check("SUNSUBSCRIBE a", wire("*3 $12 sunsubscribe $1 a :1"));
-    publisher.check("SPUBLISH a x", MOVED_A);
+    publisher.check("SPUBLISH a x", moved_a(absent(0)));
     publisher.check("SPUBLISH b a", ":1\r\n");
     publisher.check("PUBLISH a x", ":0\r\n");
     subscriber.expect(wire("*3 $8 smessage $1 b $1 a"));
@@ -116,7 +117,7 @@ fn shard_channels_are_routed_and_plain_ones_are_not() {
 
 #[test]
 fn there_is_one_database() {
-    let server = node(THREE);
+    let server = node(&three());
     let client = &mut server.client();
     client.check("SELECT 0", OK);
     client.check("SELECT 1", "-ERR SELECT is not allowed in cluster mode\r\n");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ebbcache_tests::{Launch, Port, Product};
+use ebbcache_tests::{Launch, Product};
 
 use super::*;
 
@@ -19,7 +19,7 @@ fn launch() -> Launch {
 
 #[test]
 fn a_bad_list_is_refused_with_its_cause_and_changes_nothing() {
-    let server = node(THREE);
+    let server = node(&three());
     let client = &mut server.client();
     let too_many: String = (1..=1000).map(|port| format!("n:{port} ")).collect();
     for (others, cause) in [
@@ -42,6 +42,8 @@ fn a_bad_list_is_refused_with_its_cause_and_changes_nothing() {
         ("[::a]:1 [0:0::A]:1", "are the same node"),
         ("10.0.0.1:1 [::ffff:10.0.0.1]:1", "are the same node"),
         ("localhost:1 127.0.0.1:1", "are the same node"),
+        ("two:1+", "needs a node on each side of the +"),
+        ("two:1+one:7001", "are the same node"),
         (&too_many, "more than 1000 nodes"),
     ] {
         let list = format!("one:7001 {others}");
@@ -50,28 +52,28 @@ fn a_bad_list_is_refused_with_its_cause_and_changes_nothing() {
         let at_start = refusal_at_start(launch(), &["--cluster-nodes", &list]);
         assert!(at_start.contains("cluster-nodes: ") && at_start.contains(cause), "{at_start}");
     }
-    assert!(error(client, "CONFIG SET cluster-nodes two:7002").ends_with("this node, one:7001"));
     assert!(error(client, "CONFIG SET cluster-nodes one:7001 hz x").contains("'hz'"));
-    client.check("GET a", MOVED_A);
+    client.check("GET a", moved_a(absent(0)));
 }
 
 #[test]
 fn a_list_is_the_same_however_it_is_typed() {
-    let running = node("one:7001");
+    let (running, three) = (node("one:7001"), three());
+    let spell = |list: &str| list.replace("TWO", &absent(0)).replace("THREE", &absent(1));
     let assert_is_three = |server: &Server| {
-        let reply = format!("*2\r\n$13\r\ncluster-nodes\r\n${}\r\n{THREE}\r\n", THREE.len());
+        let reply = format!("*2\r\n$13\r\ncluster-nodes\r\n${}\r\n{three}\r\n", three.len());
         server.client().check("CONFIG GET cluster-nodes", reply);
-        server.client().check("GET a", MOVED_A);
     };
     let launch = launch().variable("EBBCACHE_CLUSTER_SELF", "\"ONE:7001\" \r");
     for list in [
-        "one:7001,two:7002, [::3]:7003,",
-        "one:7001;two:7002;[::3]:7003",
-        "\tONE:7001\tTwo:7002\u{a0} [::3]:7003 ",
-        "\"one:7001 two:7002 [::3]:7003\"",
-        "'one:7001' 'two:7002' '[::3]:7003'",
-        "\u{feff}one:7001 two:7002 [::3]:7003",
+        "one:7001,TWO, THREE,",
+        "one:7001;TWO;THREE",
+        "\tONE:07001\tTWO\u{a0} THREE ",
+        "\"one:7001 TWO THREE\"",
+        "'one:7001' 'TWO' 'THREE'",
+        "\u{feff}one:7001 TWO THREE",
     ] {
+        let list = &spell(list);
         set_list(&mut running.client(), "one:7001");
         set_list(&mut running.client(), list);
         assert_is_three(&running);
@@ -79,8 +81,8 @@ fn a_list_is_the_same_however_it_is_typed() {
         assert_is_three(&launch.clone().variable("EBBCACHE_CLUSTER_NODES", list).start());
         assert_is_three(&launch.clone().config_file(&format!("cluster-nodes {list}\r\n")).start());
     }
-    let lines = "one:7001\r\n\r\ntwo:7002\r\n[::3]:7003\r\n";
-    assert_is_three(&launch.variable("EBBCACHE_CLUSTER_NODES", lines).start());
+    let lines = spell("one:7001\r\n\r\nTWO\r\nTHREE\r\n");
+    assert_is_three(&launch.variable("EBBCACHE_CLUSTER_NODES", &lines).start());
 }
 
 #[test]
@@ -89,7 +91,6 @@ fn the_settings_must_agree_at_start_up() {
         ("--cluster-enabled yes", "cluster-enabled: needs cluster-nodes"),
         ("--cluster-self a:1", "cluster-self: needs cluster-nodes"),
         ("--cluster-enabled no --cluster-nodes a:1 --cluster-self a:1", "is no, yet"),
-        ("--cluster-nodes a:1 --cluster-self b:1", "the list lacks this node, b:1"),
         ("--cluster-nodes a:1,b:1 --cluster-self a:1,b:1", "takes one node, not 2"),
         ("--cluster-nodes 127.0.0.1:1", "or name it with cluster-self"),
     ] {
@@ -100,7 +101,7 @@ fn the_settings_must_agree_at_start_up() {
 
 #[test]
 fn the_mode_cannot_change_while_it_runs() {
-    for (server, list) in [(Server::start(&[]), THREE), (node(THREE), "")] {
+    for (server, list) in [(Server::start(&[]), "one:7001"), (node(&three()), "")] {
         let refusal = error(&mut server.client(), ["CONFIG", "SET", "cluster-nodes", list]);
         assert!(refusal.ends_with("cannot be turned on or off without a restart"), "{refusal}");
     }
@@ -111,15 +112,15 @@ fn a_node_finds_itself_by_its_address_and_port() {
     let port = Port::reserve();
     let (launch, number) = (launch().on_port(&port), port.number());
     for host in ["127.0.0.1", "localhost"] {
-        let list = format!("127.0.0.1:1 127.0.0.2:{number} {host}:{number}");
+        let list = format!("{} 127.0.0.2:{number} {host}:{number}", absent(0));
         let server = launch.clone().flags(&["--cluster-nodes", &list]).start();
         let client = &mut server.client();
         let own = format!("{host}:{number}@0 myself,master - 0 0");
         assert!(client.text("CLUSTER NODES").contains(&format!("{own} 3 ")));
-        set_list(client, &format!("{host}:{number} two:7002"));
+        set_list(client, &format!("{host}:{number} {}", absent(0)));
         assert!(client.text("CLUSTER NODES").contains(&format!("{own} 1 ")));
-        let refusal = error(client, "CONFIG SET cluster-nodes two:7002");
-        assert!(refusal.ends_with(&format!("lacks this node, {host}:{number}")), "{refusal}");
+        set_list(client, &absent(0));
+        assert!(server.log().contains(&format!("lacks this node, {host}:{number}")));
     }
     let list = format!("127.0.0.1:{number} 127.0.0.2:{number}");
     let log = refusal_at_start(launch, &["--bind", "*", "--cluster-nodes", &list]);
@@ -130,10 +131,10 @@ fn a_node_finds_itself_by_its_address_and_port() {
 fn rewrite_keeps_a_changed_list() {
     let text = "cluster-enabled yes\r\nCluster-Nodes \"One:7001\"\r\ncluster-self one:7001\r\n";
     let server = launch().config_file(text).start();
-    set_list(&mut server.client(), THREE);
+    set_list(&mut server.client(), &three());
     server.client().check("CONFIG REWRITE", OK);
     let text = fs::read_to_string(server.dir().join("redis.conf")).unwrap();
-    assert!(text.contains(&format!("\r\ncluster-nodes {THREE}\r\n")), "{text}");
+    assert!(text.contains(&format!("\r\ncluster-nodes {}\r\n", three())), "{text}");
     let restarted = launch().config_file(&text).start();
-    restarted.client().check("GET a", MOVED_A);
+    restarted.client().check("GET a", moved_a(absent(0)));
 }

@@ -182,6 +182,7 @@ fn scripts_and_functions_do_not_see_each_others_lists() {
 fn flags_permissions_and_slots_bind_a_function() {
     let server = Server::start(&["--cluster-nodes", "one:7001", "--cluster-self", "one:7001"]);
     let mut client = server.client();
+    ebbcache_tests::wait_until("it serves", || client.info_number("cluster_settled") == 1);
     let source = "#!lua name=flagged
         local function run(keys, args) return redis.pcall(args[1], args[2], 1) end
         redis.register_function('plain', run)

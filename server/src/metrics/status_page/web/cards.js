@@ -291,6 +291,22 @@ function replication(report) {
 }
 
 /** @type {Card} */
+function cluster({ cluster: nodes }) {
+  if (!nodes) return [];
+  const linked = nodes.filter((it) => it.slots !== null).length;
+  const rows = nodes.map((it) => [
+    html("span", "name", it.is_this ? `${it.address} (this)` : it.address),
+    `${it.is_primary ? "Primary" : "Replica"}${it.has_another_list ? ", another list" : ""}`,
+    it.slots === null ? "No link" : `${it.slots}`,
+  ]);
+  const caption = `of ${countOf(nodes.length, "node")} up`;
+  return [
+    linked === nodes.length ? figure(`${linked}`, caption) : figure(`${linked}`, caption, "problem"),
+    table(["Node", "Role", "Slots served"], rows),
+  ];
+}
+
+/** @type {Card} */
 function hotKeys({ names, history }) {
   if ("withheld_by" in names) return [];
   const rows = names.hot_keys.map((it) => [
@@ -334,6 +350,7 @@ function prefixes({ info, names, shard_keys: keys }) {
 
 /** By the id of their section. One that gives nothing is hidden. */
 export const CARDS = {
+  cluster,
   replication,
   "hit-ratio": hitRatio,
   misses,

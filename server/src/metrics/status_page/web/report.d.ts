@@ -40,7 +40,17 @@ export interface Report {
   /** Null unless a snapshot is being loaded. */
   loaded_ratio: number | null;
   replication: { primary: Link | null; replicas: Replica[] };
+  cluster: ClusterNode[] | null;
   names: Names | { withheld_by: "metrics-key-names" | "insight" | "metrics-hostnames" };
+}
+
+export interface ClusterNode {
+  address: string;
+  is_this: boolean;
+  is_primary: boolean;
+  /** Those that it serves; null if there is no link to it. */
+  slots: number | null;
+  has_another_list: boolean;
 }
 
 export interface Advice {

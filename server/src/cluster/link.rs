@@ -1,0 +1,187 @@
+//! The task that links to one other node.
+//!
+//! It sends one request at a time, which asks for the node's facts and carries whatever is new: this
+//! node's facts, and a batch of published messages. A batch is sent until it is answered, and has a
+//! number by which the other side knows it again. So a connection that breaks loses no message, and
+//! neither repeats nor reorders any.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use ebbcache_protocol::Frame;
+use tokio::time::{sleep, timeout};
+
+use super::dial::{REPLY_BYTES_MAX, dial, refusal};
+use super::facts::Facts;
+use super::news;
+use super::node::Node;
+use super::outbox::Message;
+use super::state::{Cluster, Link};
+use super::survey::Reach;
+use crate::outgoing::Outgoing;
+use crate::server::Server;
+
+/// A node that has just started can count on hearing from the others within twice this.
+pub const REDIAL_PAUSE: Duration = Duration::from_millis(250);
+/// Before a connection that has broken is made again.
+const BREAK_PAUSE: Duration = Duration::from_millis(10);
+
+/// A connection, and what has been said on it.
+struct Talk {
+    connection: Outgoing,
+    /// The stamps of this node's facts, and of the other's.
+    told: String,
+    heard: String,
+    has_links: bool,
+}
+
+struct Caller<'a> {
+    server: &'a Server,
+    node: &'a Node,
+    /// Only one that has worked.
+    talk: Option<Talk>,
+    batch: (u64, Vec<Arc<Message>>),
+}
+
+pub async fn keep(server: &Server, cluster: &Cluster, node: &Node, link: &Link) {
+    static BATCHES: AtomicU64 = AtomicU64::new(1);
+    let mut caller = Caller { server, node, talk: None, batch: (0, Vec::new()) };
+    let (mut is_down, mut first_asked) = (false, None);
+    loop {
+        if caller.batch.1.is_empty() {
+            caller.batch = (BATCHES.fetch_add(1, Relaxed), link.outbox.lock().take_batch());
+        }
+        let (settings, asked) = (server.settings(), Instant::now());
+        let patience = settings.cluster.timeout();
+        let may_retry = first_asked.get_or_insert(asked).elapsed() < patience && !is_down;
+        let attempt = async {
+            if is_down {
+                sleep(REDIAL_PAUSE).await;
+            }
+            timeout(patience, caller.exchange(cluster)).await
+        };
+        let outcome = tokio::select! {
+            outcome = attempt => Some(outcome),
+            () = link.reborn.notified(), if is_down => None,
+        };
+        is_down = false;
+        let fault = match outcome {
+            Some(Ok(Ok((offset, facts)))) => {
+                first_asked = None;
+                news::log_overflow(node, link.outbox.lock().open());
+                cluster.note_answer(node, asked, offset, facts);
+                if link.outbox.lock().is_empty() {
+                    caller.rest(link, settings.cluster.heartbeat()).await;
+                }
+                continue;
+            }
+            None => continue,
+            // Sentinel closes the connections of a server whose role it changes.
+            Some(Ok(Err(Reach::Broken(_)))) if may_retry => {
+                sleep(BREAK_PAUSE).await;
+                continue;
+            }
+            Some(Ok(Err(fault))) => fault,
+            Some(Err(_)) => Reach::Silent("no answer within cluster-node-timeout".into()),
+        };
+        if !matches!(fault, Reach::Silent(_)) {
+            let dropped = link.outbox.lock().close() + caller.batch.1.drain(..).len();
+            cluster.messages_dropped.fetch_add(dropped as u64, Relaxed);
+        }
+        cluster.note_fault(node, fault);
+        is_down = true;
+    }
+}
+
+/// All links beat at once, on all nodes, so that an idle node wakes seldom.
+fn until_next_beat(server: &Server, period: Duration) -> Duration {
+    let into_period = u128::from(server.engine.keyspace.clock().now_ms()) % period.as_millis();
+    period - Duration::from_millis(into_period as u64)
+}
+
+impl Caller<'_> {
+    /// Until there is something to say, or the next beat, or the other node hangs up.
+    async fn rest(&mut self, link: &Link, heartbeat: Duration) {
+        let Some(talk) = &mut self.talk else { return };
+        tokio::select! {
+            () = link.poked.notified() => {}
+            () = sleep(until_next_beat(self.server, heartbeat)) => {}
+            _ = talk.connection.read_reply(0) => self.talk = None,
+        }
+    }
+
+    /// Gives the other node's offset, and its facts if they are new.
+    async fn exchange(&mut self, cluster: &Cluster) -> Result<(i64, Option<Facts>), Reach> {
+        let mut talk = match self.talk.take() {
+            Some(talk) => talk,
+            None => {
+                let connection = dial(&self.server.settings(), self.node).await?;
+                Talk { connection, told: String::new(), heard: String::new(), has_links: true }
+            }
+        };
+        let own = Arc::clone(&cluster.report().survey.own);
+        let mut answer = None;
+        if talk.has_links {
+            answer = talk.ask(&own, &self.batch).await?;
+            talk.has_links = answer.is_some();
+        }
+        let (offset, facts) = match answer {
+            Some(answer) => answer,
+            None => (0, Some(talk.ask_unlinked(std::mem::take(&mut self.batch.1)).await?)),
+        };
+        if let Some(other) = facts.as_ref().map(|it| &it.node).filter(|it| *it != self.node) {
+            return Err(Reach::Closed(format!("the node at that address is {other}")));
+        }
+        self.batch.1.clear();
+        self.talk = Some(talk);
+        Ok((offset, facts))
+    }
+}
+
+impl Talk {
+    /// `None` from a release that has no links.
+    async fn ask(
+        &mut self,
+        own: &Facts,
+        (number, messages): &(u64, Vec<Arc<Message>>),
+    ) -> Result<Option<(i64, Option<Facts>)>, Reach> {
+        let is_told = std::mem::replace(&mut self.told, own.stamp()) == self.told;
+        let facts = if is_told { String::new() } else { own.to_string() };
+        let head = [own.node.to_string(), facts, own.run.to_string(), number.to_string()];
+        let mut words = vec![&b"CLUSTER"[..], b"LINK", self.heard.as_bytes()];
+        words.extend(head.iter().map(String::as_bytes));
+        words.extend(messages.iter().flat_map(|it| [&*it.channel, &*it.text]));
+        let answer = self.connection.call(&words, REPLY_BYTES_MAX).await?;
+        let parts = match &answer {
+            Frame::Error(error) if error.starts_with("ERR unknown subcommand") => return Ok(None),
+            Frame::Array(parts) => &parts[..],
+            _ => &[],
+        };
+        match parts {
+            [Frame::Integer(offset), Frame::Null] if !self.heard.is_empty() => {
+                Ok(Some((*offset, None)))
+            }
+            [Frame::Integer(offset), Frame::Bulk(text)] => {
+                let facts = Facts::parse(text).ok_or_else(|| refusal(&answer))?;
+                self.heard = facts.stamp();
+                Ok(Some((*offset, Some(facts))))
+            }
+            _ => Err(refusal(&answer)),
+        }
+    }
+
+    /// Such a node passes no message on, so it can be sent a plain `PUBLISH`.
+    async fn ask_unlinked(&mut self, messages: Vec<Arc<Message>>) -> Result<Facts, Reach> {
+        for message in &messages {
+            self.connection.send(&[&b"PUBLISH"[..], &message.channel, &message.text]).await?;
+        }
+        for _ in &messages {
+            self.connection.read_reply(REPLY_BYTES_MAX).await?;
+        }
+        let answer = self.connection.call(&["CLUSTER", "NODES"], REPLY_BYTES_MAX).await?;
+        let facts = if let Frame::Bulk(table) = &answer { Facts::of_unlinked(table) } else { None };
+        facts.ok_or_else(|| refusal(&answer))
+    }
+}
