@@ -96,3 +96,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Replicas keep needing full copies. Check their links, or raise repl-backlog-size.
+
+      - alert: EbbcacheCertificateExpiring
+        # The last tenth of its life, but at most 14 days, so that short-lived ones stay quiet too.
+        expr: >-
+          ebbcache_tls_certificate_expiry_timestamp_seconds - time()
+          < clamp_max(ebbcache_tls_certificate_lifetime_seconds / 10, 14 * 86400)
+        labels: { severity: warning }
+        annotations:
+          summary: The TLS certificate is about to expire, or has. Put a new one in its file.

@@ -6,6 +6,7 @@
 
 pub mod access;
 mod allocator;
+mod certificates;
 pub mod client;
 mod cluster;
 mod commands;

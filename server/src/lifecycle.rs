@@ -162,6 +162,7 @@ async fn start(
     tokio::spawn(server.history.keep(|| read_usage(server)));
     tokio::spawn(conditions::watch(server));
     tokio::spawn(server.snapshots.tend());
+    tokio::spawn(crate::certificates::keep_current(server));
     tokio::spawn(server.oversight.pause.end_when_due());
     tokio::spawn(rewriting::tend(server));
     if !is_loaded {

@@ -26,7 +26,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const TOO_MANY: &str = "-ERR max number of clients reached\r\n";
 const PROTECTED: &str = "-DENIED ebbcache is running in protected mode: no password is set, so it \
     only accepts connections from the loopback interface. Set a password with --requirepass, or, \
-    if the network is trusted, start the server with --protected-mode no.\r\n";
+    if the network is trusted, start the server with --protected-mode no or with the variable \
+    EBBCACHE_PROTECTED_MODE=no.\r\n";
 
 /// A refusal over TLS takes a handshake, outside `maxclients`. Past this many at once, the
 /// connection is closed without a word.

@@ -6,7 +6,7 @@ use crate::phrases::bytes_as_text;
 use crate::server::Server;
 use crate::settings::{Settings, cgroup_memory_limit};
 
-/// Once the role is known.
+/// Once the role and the users are known.
 pub fn log(server: &Server) {
     let settings = server.settings();
     tracing::info!("{}", machine_memory(&settings));
@@ -27,6 +27,27 @@ pub fn log(server: &Server) {
         Some((node, None)) => tracing::warn!("this is {node}, which cluster-nodes leaves out"),
         None => {}
     }
+    if let Some(cause) = unreachable(&settings, server.access.is_open()) {
+        tracing::warn!("{cause}");
+    }
+}
+
+/// Why other machines will get no service, where that is unlikely to be meant.
+fn unreachable(settings: &Settings, needs_no_password: bool) -> Option<&'static str> {
+    if settings.port == 0 && settings.tls.port == 0 {
+        return None;
+    }
+    if settings.bind.iter().all(|bind| bind.ip.is_loopback()) {
+        // A file of defaults is the sign of a container image.
+        return settings.defaults_file.as_ref().and(Some(
+            "bind names only loopback, which other containers and published ports cannot reach: \
+             remove that setting if they should",
+        ));
+    }
+    (settings.protected_mode && needs_no_password).then_some(
+        "Other machines and containers are refused, because there is no password: set \
+         requirepass or, if the network is trusted, the variable EBBCACHE_PROTECTED_MODE=no",
+    )
 }
 
 fn machine_memory(settings: &Settings) -> String {

@@ -248,3 +248,23 @@ tests:
           - exp_labels: { instance: bad, severity: warning }
             exp_annotations:
               summary: Replicas keep needing full copies. Check their links, or raise repl-backlog-size.
+
+  - name: a certificate near its end, by the measure of its own life
+    interval: 1m
+    input_series:
+      - series: ebbcache_tls_certificate_expiry_timestamp_seconds{instance="yearly"}
+        values: 1209900x10
+      - series: ebbcache_tls_certificate_lifetime_seconds{instance="yearly"}
+        values: 31536000x10
+      - series: ebbcache_tls_certificate_expiry_timestamp_seconds{instance="daily"}
+        values: 28800x10
+      - series: ebbcache_tls_certificate_lifetime_seconds{instance="daily"}
+        values: 86400x10
+    alert_rule_test:
+      - { eval_time: 4m, alertname: EbbcacheCertificateExpiring, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: EbbcacheCertificateExpiring
+        exp_alerts:
+          - exp_labels: { instance: yearly, severity: warning }
+            exp_annotations:
+              summary: The TLS certificate is about to expire, or has. Put a new one in its file.

@@ -26,13 +26,8 @@ def store():
     # Podman refuses a long path.
     folder = Path(tempfile.mkdtemp(prefix="podman-"))
     podman = Podman(folder)
-    run(DEPLOY / "gather-image.sh", BINARY, folder / "build/image")
-    dockerfile = (DEPLOY / "Dockerfile").read_text()
-    final_stage = dockerfile[dockerfile.rindex("\nFROM ") :]
-    (folder / "build/Dockerfile").write_text(
-        f"FROM scratch AS build\nCOPY image /image{final_stage}"
-    )
-    podman("build", "--format=docker", "--network=none", f"--tag={IMAGE}", folder / "build")
+    run(DEPLOY / "gather-image.sh", BINARY, podman.context / "image")
+    podman.build("scratch", IMAGE)
     yield podman
     shutil.rmtree(folder)
 

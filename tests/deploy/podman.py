@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from support import attempt, run
+from support import DEPLOY, attempt, run
 
 IMAGE = "localhost/ebbcache"
+LIMITS = ["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"]
 
 
 class Podman:
     def __init__(self, folder: Path) -> None:
+        self.context = folder / "build"
         self.command = [
             *("podman", "--storage-driver=vfs", "--cgroup-manager=cgroupfs", "--runtime=runc"),
             *("--events-backend=none", f"--root={folder}/root", f"--runroot={folder}/run"),
@@ -25,12 +27,23 @@ class Podman:
     def attempt(self, *words: object) -> subprocess.CompletedProcess[str]:
         return attempt(*self.command, *words)
 
+    def build(self, base: str, tag: str) -> None:
+        """Builds the Dockerfile's stage FROM `base`, with the files in `context` as its build stage."""
+        stages = (DEPLOY / "Dockerfile").read_text().split("\nFROM ")
+        [stage] = [it for it in stages if it.startswith(f"{base}\n")]
+        text = f"FROM scratch AS build\nCOPY image /image\nFROM {stage}"
+        (self.context / "Dockerfile").write_text(text)
+        offline = ["--network=none", "--pull=never", "--layers=false"]
+        self("build", "--format=docker", *offline, *LIMITS, f"--tag={tag}", self.context)
+
     def start(self, options: Iterable[object] = (), args: Iterable[object] = ()) -> str:
         """Starts the image in the tests' own network, with no privilege. Gives the container's id."""
         confined = ["--read-only", "--read-only-tmpfs=false", "--cap-drop=all"]
-        limits = ["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"]
-        usual = ["--detach", "--network=host", "--log-driver=k8s-file", "--http-proxy=false"]
-        return self("run", *usual, *confined, *limits, *options, IMAGE, *args)
+        return self.start_image(IMAGE, ["--network=host", *confined, *options], args)
+
+    def start_image(self, image: str, options: Iterable[object], args: Iterable[object]) -> str:
+        usual = ["--detach", "--pull=never", "--log-driver=k8s-file", "--http-proxy=false"]
+        return self("run", *usual, *LIMITS, *options, image, *args)
 
     def inspect(self, name: str) -> dict[str, Any]:
         return json.loads(self("inspect", name))[0]

@@ -16,12 +16,13 @@ if [ ! -x "$EBBCACHE_TOOLS/bin/helm" ]; then
     done
 fi
 
-packages="iproute2 netavark openssl podman runc strace systemd"
+packages="iproute2 mmdebstrap netavark openssl podman runc strace systemd"
 # shellcheck disable=SC2086 # one argument for each package
 if dpkg-query --show --showformat '${db:Status-Status}\n' $packages 2>&1 | grep -qvx installed; then
     apt-get -qq update
     DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends $packages
 fi
+tests/install-tools.sh "$EBBCACHE_TOOLS" base
 
 if [ -z "${EBBCACHE_BIN-}" ]; then
     cargo build --locked --release --package ebbcache

@@ -100,6 +100,20 @@ def test_another_host_is_refused_until_there_is_a_password(podman, stranger):
     assert stranger("-a", PASSWORD, "SET", "k", "v") == "OK"
 
 
+def test_a_mounted_config_adds_to_the_defaults_of_the_image(podman, stranger, tmp_path):
+    (tmp_path / "conf").write_text("requirepass secret\n")
+    mount = [f"--volume={tmp_path}/conf:/etc/ebbcache.conf:ro"]
+    container = podman.start(mount, ["--port", "7000"])
+    wait_until_ready("192.0.2.1")
+    assert stranger("-p", "7000", "-a", "secret", "PING") == "PONG"
+    assert podman.is_healthy(container) and "only loopback" not in podman("logs", container)
+    podman.remove_containers()
+
+    (tmp_path / "conf").write_text("bind 127.0.0.1 -::1\n")
+    container = podman.start(mount)
+    wait_until("it says why none can connect", lambda: "only loopback" in podman("logs", container))
+
+
 def test_the_health_check_needs_to_know_none_of_the_flags(podman, tmp_path):
     make_certificates(tmp_path, "127.0.0.1")
     tmp_path.chmod(0o755)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from support import DEPLOY, connect, fetch, run, wait_until, wait_until_ready
+from support import DEPLOY, connect, fetch, make_certificates, run, wait_until, wait_until_ready
 
 CASES = Path(__file__).with_name("alert-cases.yml")
 [GROUP] = yaml.safe_load((DEPLOY / "alerts.yml").read_text())["groups"]
@@ -62,7 +62,9 @@ def load(client, chance):
 def test_every_query_returns_data(binary, tmp_path, spawn):
     spawn(binary, "--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru", cwd=tmp_path)
     (tmp_path / "replica").mkdir()
-    flags = "--port 6380 --metrics-port 9380 --replicaof 127.0.0.1 6379"
+    flags = "--port 6380 --metrics-port 9380 --replicaof 127.0.0.1 6379 --tls-port 6381"
+    flags += " --tls-cert-file tls.crt --tls-key-file tls.key --tls-auth-clients no"
+    make_certificates(tmp_path / "replica", "127.0.0.1")
     spawn(binary, *flags.split(), cwd=tmp_path / "replica")
     config = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())
     config["global"] = {"evaluation_interval": "1s"}

@@ -24,14 +24,17 @@ def test_the_versions_agree_with_the_workspace():
 
 
 @pytest.mark.parametrize(("registry", "prefix"), [("", ""), ("images.example", "images.example/")])
-def test_the_image_is_pushed_to_the_chosen_registry(registry, prefix):
+def test_the_images_are_pushed_to_the_chosen_registry(registry, prefix):
     workflow = yaml.safe_load(WORKFLOW.read_text())
     given = {"vars.REGISTRY": registry, "vars.IMAGE": "me/cache", "github.ref_name": "v1.2.3"}
     variables = {name: given[value.strip("${ }")] for name, value in workflow["env"].items()}
     [step] = [it for it in workflow["jobs"]["publish"]["steps"] if "push" in it.get("run", "")]
     script = 'docker() { echo "$@"; }\n' + step["run"]
     calls = run("bash", "-ec", script, env=os.environ | variables).splitlines()
-    image = f"{prefix}me/cache:1.2.3"
-    parts = [f"{image}-x86_64", f"{image}-aarch64"]
-    assert [call.split()[1] for call in calls if call.startswith("push ")] == parts
-    assert calls[-1].split() == ["buildx", "imagetools", "create", "--tag", image, *parts]
+    assert sum(call.startswith("push ") for call in calls) == 4
+    for kind in ["", "-drop-in"]:
+        image = f"{prefix}me/cache:1.2.3{kind}"
+        parts = [f"{image}-x86_64", f"{image}-aarch64"]
+        for part in parts:
+            assert calls[calls.index(f"push {part}") - 1] == f"tag ebbcache{kind} {part}"
+        assert " ".join(["buildx imagetools create --tag", image, *parts]) in calls[-2:]

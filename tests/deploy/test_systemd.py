@@ -7,8 +7,18 @@ import signal
 import socket
 
 import pytest
+import redis
 
-from support import DEPLOY, PATIENCE_SECONDS, attempt, connect, fetch, make_certificates, run
+from support import (
+    DEPLOY,
+    PATIENCE_SECONDS,
+    attempt,
+    connect,
+    fetch,
+    make_certificates,
+    run,
+    wait_until,
+)
 
 UNIT = DEPLOY / "ebbcache.service"
 INSTALLED = "/usr/local/bin/ebbcache"
@@ -59,6 +69,7 @@ def wait_for(supervisor, state):
 def test_the_server_reports_readiness_and_keeps_to_the_filters(binary, tmp_path, spawn, supervisor):
     tls = make_certificates(tmp_path, "127.0.0.1")
     files = "tls-cert-file tls.crt\ntls-key-file tls.key\ntls-ca-cert-file ca.crt\n"
+    files += "tls-auto-reload-interval 1\n"
     limits = "maxmemory 4mb\nmaxmemory-policy allkeys-lru\nunixsocket socket\nunixsocketperm 700\n"
     (tmp_path / "ebbcache.conf").write_text(f"port 0\ntls-port 6379\n{files}{limits}")
     [command] = values("ExecStart")
@@ -79,6 +90,8 @@ def test_the_server_reports_readiness_and_keeps_to_the_filters(binary, tmp_path,
             assert client.save() and client.flushall(asynchronous=True)
             assert client.eval("return redis.call('SET', KEYS[1], 'v')", 1, "k") == b"OK"
             assert fetch("http://127.0.0.1:9379/metrics")
+            renewed = connect(**make_certificates(tmp_path, "127.0.0.1"))
+            wait_until("it has the new certificate", renewed.ping, redis.ConnectionError)
         finally:
             os.kill(pid, signal.SIGTERM)
         wait_for(supervisor, "STOPPING=1")

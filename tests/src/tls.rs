@@ -1,6 +1,7 @@
 //! Certificates made on the spot, and the clients that trust them.
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,16 +18,25 @@ pub struct Certificates(PathBuf);
 impl Certificates {
     /// Replaces any that are there.
     pub fn create_in(folder: &Path) -> Self {
+        Self::create_valid(folder, 1975..4096)
+    }
+
+    /// They are valid from the start of one year to that of the other.
+    pub fn create_valid(folder: &Path, years: Range<i32>) -> Self {
         let save = |name: &str, pem| fs::write(folder.join(name), pem).expect("write a PEM file");
         let new_key = || KeyPair::generate().expect("make a key");
+        let dates = [years.start, years.end].map(|year| rcgen::date_time_ymd(year, 1, 1));
         let mut params = CertificateParams::default();
+        [params.not_before, params.not_after] = dates;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "Test authority");
         let authority = CertifiedIssuer::self_signed(params, new_key()).expect("make an authority");
         save("ca.crt", authority.pem());
         for side in ["server", "client"] {
-            let (params, key) = (CertificateParams::new(["127.0.0.1".into()]), new_key());
-            let certificate = params.and_then(|params| params.signed_by(&key, &authority));
+            let mut params = CertificateParams::new(["127.0.0.1".into()]).expect("a valid name");
+            [params.not_before, params.not_after] = dates;
+            let key = new_key();
+            let certificate = params.signed_by(&key, &authority);
             save(&format!("{side}.crt"), certificate.expect("make a certificate").pem());
             save(&format!("{side}.key"), key.serialize_pem());
         }

@@ -16,6 +16,7 @@ pub(super) const ALL: &[Condition] = &[
     service::TOO_FEW_REPLICAS,
     service::LINK_DOWN,
     crate::cluster::status::TROUBLE,
+    crate::certificates::EXPIRING,
     missing::figures::SENT_RECENTLY,
 ];
 

@@ -63,7 +63,7 @@ async fn handshake(server: &Server, socket: TcpStream) -> io::Result<Encrypted> 
     let (config, patience) = {
         let tls = &server.settings().tls;
         let loaded = tls.loaded.clone().expect("there is a TLS port");
-        (loaded.0, Duration::from_secs(tls.handshake_timeout_seconds.into()))
+        (loaded.config, Duration::from_secs(tls.handshake_timeout_seconds.into()))
     };
     let mut stream = timeout(patience, TlsAcceptor::from(config).accept(socket)).await??;
     stream.get_mut().1.set_buffer_limit(Some(HELD_BACK_BYTES));

@@ -25,6 +25,7 @@ pub fn all() -> impl Iterator<Item = Metric> {
         crate::cluster::figures::METRICS,
         crate::insight::metrics::METRICS,
         crate::missing::figures::METRICS,
+        crate::certificates::METRICS,
     ];
     shared.chain(own.into_iter().flatten().copied())
 }

@@ -9,7 +9,7 @@ use super::environment::{self, Variables};
 use super::errors::COMMAND_LINE;
 use super::file::Loader;
 use super::text;
-use super::{LoadError, Problems, Settings, help};
+use super::{LoadError, Problems, Settings, defaults, help};
 
 /// What the command line asks for.
 #[derive(Debug)]
@@ -56,6 +56,7 @@ impl Settings {
         };
         let (actions, options): (Vec<_>, Vec<_>) = options.iter().partition(is_action);
         options.into_iter().for_each(|words| loader.apply(COMMAND_LINE, words));
+        defaults::apply(loader.settings.defaults_file.clone(), &mut loader);
         match actions.into_iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
             [] => finish(loader, false).map(Startup::Run),
             [[action]] if action == b"check-config" => {

@@ -11,6 +11,7 @@ mod cgroup;
 mod client_budget;
 mod complaints;
 mod current;
+mod defaults;
 mod environment;
 mod errors;
 mod events;
@@ -64,7 +65,7 @@ pub use maxmemory::MachineMemory;
 use maxmemory::MaxMemory;
 pub use process::{Process, Supervised};
 use renames::Renames;
-pub use tls::Tls;
+pub use tls::{Tls, Validity};
 
 const THREADS_MAX: usize = 256;
 
@@ -120,6 +121,8 @@ settings! {
         pub metrics_key_names: bool = false => live("metrics-key-names", YesNo);
         /// The DNS names, with dots, under which the metrics port may show key names.
         pub metrics_hostnames: Vec<String> = Vec::new() => live("metrics-hostnames", Hostnames);
+        /// A config file for the settings that nothing else gives. The container images have one.
+        pub defaults_file: Option<PathBuf> = None => at_start("defaults-file", OptionalPath);
         /// The least severe messages that are logged.
         pub loglevel: LogLevel = LogLevel::Notice => live("loglevel", OneOf(&LogLevel::NAMES));
         pub process: Process = Process::default() => Process::declarations();

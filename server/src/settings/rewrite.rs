@@ -11,7 +11,7 @@ use ebbcache_protocol::quoting::quote;
 use super::file::Loader;
 use super::table::{self, Setting};
 use super::text::{self, BYTE_ORDER_MARK, replace};
-use super::{RewriteError, Settings, password};
+use super::{RewriteError, Settings, defaults, password};
 
 impl Settings {
     /// Blocks on the disk. The file is replaced whole or not at all.
@@ -24,6 +24,7 @@ impl Settings {
         let mut on_disk = Loader::new(Self::defaults_for(self.machine));
         on_disk.settings.process.started_in.clone_from(&self.process.started_in);
         on_disk.apply_text(&path.display().to_string(), &text);
+        defaults::apply(self.defaults_file.clone(), &mut on_disk);
         on_disk.problems.clone().or(()).map_err(RewriteError::Load)?;
 
         let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
@@ -63,7 +64,7 @@ struct Draft {
 
 impl Draft {
     fn new(text: &[u8]) -> Self {
-        let name = |line| Some(table::find(text::directive(line).ok()?.first()?)?.1.name);
+        let name = |line| Some(table::on_line(line)?.name);
         let crlf = text::lines(text).next().is_some_and(|line| line.ends_with(b"\r\n"));
         Self {
             lines: text::lines(text).map(|line| (name(line), line.to_vec())).collect(),

@@ -44,3 +44,8 @@ pub fn all() -> impl Iterator<Item = &'static Setting> {
 pub fn names() -> impl Iterator<Item = (&'static str, &'static Setting)> {
     BY_NAME.iter().map(|(&name, &setting)| (name, setting))
 }
+
+/// The setting that a line of a config file gives.
+pub fn on_line(line: &[u8]) -> Option<&'static Setting> {
+    Some(find(super::text::directive(line).ok()?.first()?)?.1)
+}

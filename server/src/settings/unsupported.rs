@@ -36,11 +36,6 @@ pub static SWITCHES: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
             "ebbcache takes no user from a certificate",
             "have clients send AUTH"
         ),
-        off!(
-            "tls-auto-reload-interval" = "0",
-            "ebbcache does not watch certificates",
-            "reload them with CONFIG SET tls-cert-file"
-        ),
     ]
 });
 

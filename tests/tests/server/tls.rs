@@ -84,7 +84,7 @@ fn client_certificates_are_required_optional_or_not_asked_for() {
 
 #[test]
 fn setting_the_same_path_loads_a_renewed_certificate_and_keeps_connections() {
-    let server = launch(&[]).start();
+    let server = launch(&["--tls-auto-reload-interval", "0"]).start();
     let before = trusted(&server);
     let mut open = served(&server, &before).unwrap();
     Certificates::create_in(server.dir());
@@ -93,6 +93,57 @@ fn setting_the_same_path_loads_a_renewed_certificate_and_keeps_connections() {
     served(&server, &trusted(&server)).unwrap();
     assert!(served(&server, &before).is_err(), "an old session was resumed");
     ping(&mut open).unwrap();
+}
+
+#[test]
+fn changed_files_are_taken_into_use_once_they_fit_each_other() {
+    let server = launch(&["--tls-auto-reload-interval", "1"]).start();
+    let (before, renewed) = (trusted(&server), tempfile::tempdir().unwrap());
+    let mut open = served(&server, &before).unwrap();
+    let certificates = Certificates::create_in(renewed.path());
+    let link = |name| {
+        let staged = server.dir().join("staged");
+        std::os::unix::fs::symlink(renewed.path().join(name), &staged).unwrap();
+        fs::rename(staged, server.dir().join(name)).unwrap();
+    };
+
+    link("server.crt");
+    let complaint = "the old ones stay in use: tls-key-file is not the key of tls-cert-file";
+    wait_until("it complains", || server.log().contains(complaint));
+    served(&server, &before).unwrap();
+
+    link("server.key");
+    let old_identity = certificates.client(Some(server.certificates()));
+    wait_until("it shows the new certificate", || served(&server, &old_identity).is_ok());
+
+    link("ca.crt");
+    let new_identity = certificates.client(Some(&certificates));
+    wait_until("it trusts the new authority", || served(&server, &new_identity).is_ok());
+    assert!(served(&server, &old_identity).is_err(), "an old session was resumed");
+    ping(&mut open).unwrap();
+}
+
+#[test]
+fn the_metrics_and_the_log_tell_of_the_certificate_that_expires_first() {
+    let server = launch(&["--tls-auto-reload-interval", "1"]).metrics().start();
+    let dates = || {
+        let page = server.http_get("/metrics");
+        ["expiry_timestamp", "lifetime"]
+            .map(|name| page.metric(&format!("ebbcache_tls_certificate_{name}_seconds")).unwrap())
+    };
+    let old = tempfile::tempdir().unwrap();
+    Certificates::create_valid(old.path(), 2001..2002);
+    let read = |path| fs::read_to_string(path).unwrap();
+    let (file, lasting) = (server.dir().join("server.crt"), dates());
+    let leaf = read(file.clone());
+    assert_eq!(lasting[0], 67_090_118_400.0, "the start of the year 4096");
+
+    fs::write(&file, leaf.clone() + &read(old.path().join("ca.crt"))).unwrap();
+    wait_until("it has the dates", || dates() == [1_009_843_200.0, 365.0 * 86_400.0]);
+    wait_until("it warns", || server.log().contains("the TLS certificate has expired"));
+
+    fs::write(&file, leaf).unwrap();
+    wait_until("it has the later dates", || dates() == lasting);
 }
 
 #[test]

@@ -1,4 +1,5 @@
 mod containers;
+mod defaults;
 mod loading;
 mod manual;
 mod rewriting;

@@ -1,6 +1,7 @@
 //! Reads the certificates and the key, and builds the configuration that handshakes use.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,23 +14,41 @@ use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::{RootCertStore, ServerConfig};
 
 use super::sessions::Sessions;
-use super::{AuthClients, Loaded, algorithms};
+use super::{AuthClients, Loaded, Validity, algorithms};
 use crate::settings::{Settings, text};
 
 type Certificates = Vec<CertificateDer<'static>>;
 
 impl Settings {
     /// Reads the files anew. Sessions are forgotten, since who is trusted may have changed.
-    pub(in crate::settings) fn load_tls(&mut self) -> Result<(), String> {
-        if self.tls.port != 0 {
-            self.tls.loaded = Some(Loaded(Arc::new(self.tls_config()?)));
+    pub(crate) fn load_tls(&mut self) -> Result<(), String> {
+        let tls = &self.tls;
+        if tls.port == 0 {
+            return Ok(());
         }
+        let fingerprint = self.tls_fingerprint();
+        let chain = self.read_from("tls-cert-file", &tls.cert_file, some_certificates)?;
+        // A link to another server reads this file itself, and reports what is wrong with it.
+        let as_client = self.read_from("", &tls.client_cert_file, certificates).unwrap_or_default();
+        let validities = chain.iter().chain(&as_client).filter_map(Validity::of);
+        let validity = validities.min_by_key(|it| it.until);
+        let config = Arc::new(self.tls_config(chain)?);
+        self.tls.loaded = Some(Loaded { config, fingerprint, validity });
         Ok(())
     }
 
-    fn tls_config(&self) -> Result<ServerConfig, String> {
+    /// Changes whenever the contents of a file that `load_tls` reads do.
+    pub(crate) fn tls_fingerprint(&self) -> u64 {
+        let (tls, mut hasher) = (&self.tls, DefaultHasher::new());
+        for path in [&tls.cert_file, &tls.key_file, &tls.client_cert_file, &tls.ca_cert_file] {
+            self.read_from("", path, read).hash(&mut hasher);
+        }
+        self.read_from("", &tls.ca_cert_dir, certificates_in).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    fn tls_config(&self, chain: Certificates) -> Result<ServerConfig, String> {
         let tls = &self.tls;
-        let chain = self.read_from("tls-cert-file", &tls.cert_file, some_certificates)?;
         let key = self.read_from("tls-key-file", &tls.key_file, private_key)?;
         let provider = self.tls_provider()?;
         let mut config = ServerConfig::builder_with_provider(Arc::clone(&provider))

@@ -4,6 +4,7 @@ mod algorithms;
 mod client;
 mod load;
 mod sessions;
+mod validity;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use ebbcache_engine::settings;
 use rustls::ServerConfig;
 
 use algorithms::Algorithms;
+pub use validity::Validity;
 
 settings! {
     #[derive(Clone, Debug, PartialEq)]
@@ -54,17 +56,25 @@ settings! {
             => live("tls-session-cache-timeout", decimal(0..=INT));
         /// Seconds in which a client must finish its handshake.
         pub handshake_timeout_seconds: u32 = 10 => live("tls-handshake-timeout", decimal(1..=3600));
+        /// Seconds between looks for renewed certificates and keys; 0 for never.
+        pub reload_interval_seconds: u32 = 5 => live("tls-auto-reload-interval", decimal(0..=INT));
         /// The above with the contents of their files. There is one whenever `port` is not 0.
         pub loaded: Option<Loaded> = None;
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Loaded(pub Arc<ServerConfig>);
+pub struct Loaded {
+    pub config: Arc<ServerConfig>,
+    /// Of the files, just before they were read.
+    pub fingerprint: u64,
+    /// Of the certificate that expires first, among those that this server shows.
+    pub validity: Option<Validity>,
+}
 
 impl PartialEq for Loaded {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.config, &other.config)
     }
 }
 
