@@ -97,6 +97,34 @@ groups:
         annotations:
           summary: Replicas keep needing full copies. Check their links, or raise repl-backlog-size.
 
+      - alert: EbbcacheClusterSlotsUnserved
+        expr: ebbcache_cluster_slots_fail > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: No node is known to serve some slots, so requests for their keys fail.
+
+      - alert: EbbcacheClusterLinkDown
+        expr: min by (job, node) (ebbcache_cluster_link_up) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A node does not answer others, so it misses their messages and cannot move slots.
+
+      - alert: EbbcacheClusterListsDiffer
+        expr: ebbcache_cluster_lists_differing > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The nodes of a cluster have different lists. Give them all the same cluster-nodes.
+
+      - alert: EbbcacheClusterSlotsWaiting
+        expr: ebbcache_cluster_slots_waiting > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: A node does not get the slots that its list gives it. CLUSTER INFO says why.
+
       - alert: EbbcacheCertificateExpiring
         # The last tenth of its life, but at most 14 days, so that short-lived ones stay quiet too.
         expr: >-

@@ -249,6 +249,74 @@ tests:
             exp_annotations:
               summary: Replicas keep needing full copies. Check their links, or raise repl-backlog-size.
 
+  - name: slots that stay unserved, but not those of a failover
+    interval: 30s
+    input_series:
+      - series: ebbcache_cluster_slots_fail{instance="bad"}
+        values: 0 0 5461x10
+      - series: ebbcache_cluster_slots_fail{instance="fails-over"}
+        values: 0x2 5461 5461 0x10
+    alert_rule_test:
+      - { eval_time: 1m, alertname: EbbcacheClusterSlotsUnserved, exp_alerts: [] }
+      - eval_time: 2m
+        alertname: EbbcacheClusterSlotsUnserved
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: critical }
+            exp_annotations:
+              summary: No node is known to serve some slots, so requests for their keys fail.
+
+  - name: one alert for a node that stays out of reach, and none for one that restarts
+    interval: 1m
+    input_series:
+      - series: ebbcache_cluster_link_up{instance="a",job="ebbcache",node="bad"}
+        values: 1 1 0x10
+      - series: ebbcache_cluster_link_up{instance="b",job="ebbcache",node="bad"}
+        values: 1 1 0x10
+      - series: ebbcache_cluster_link_up{instance="c",job="ebbcache",node="bad"}
+        values: 1x12
+      - series: ebbcache_cluster_link_up{instance="a",job="ebbcache",node="restarts"}
+        values: 1x5 0 0 1x5
+    alert_rule_test:
+      - { eval_time: 6m, alertname: EbbcacheClusterLinkDown, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: EbbcacheClusterLinkDown
+        exp_alerts:
+          - exp_labels: { job: ebbcache, node: bad, severity: warning }
+            exp_annotations:
+              summary: A node does not answer others, so it misses their messages and cannot move slots.
+
+  - name: lists that stay different, but not a change that is on its way
+    interval: 1m
+    input_series:
+      - series: ebbcache_cluster_lists_differing{instance="bad"}
+        values: 0 0 1x20
+      - series: ebbcache_cluster_lists_differing{instance="changes"}
+        values: 0x12 3 2 2 1 1 0x5
+    alert_rule_test:
+      - { eval_time: 16m, alertname: EbbcacheClusterListsDiffer, exp_alerts: [] }
+      - eval_time: 17m
+        alertname: EbbcacheClusterListsDiffer
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations:
+              summary: The nodes of a cluster have different lists. Give them all the same cluster-nodes.
+
+  - name: slots that never arrive, but not a handover that takes some minutes
+    interval: 1m
+    input_series:
+      - series: ebbcache_cluster_slots_waiting{instance="bad"}
+        values: 0 0 4096x40
+      - series: ebbcache_cluster_slots_waiting{instance="grows"}
+        values: 0x20 4096x6 2048x6 0x5
+    alert_rule_test:
+      - { eval_time: 31m, alertname: EbbcacheClusterSlotsWaiting, exp_alerts: [] }
+      - eval_time: 32m
+        alertname: EbbcacheClusterSlotsWaiting
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations:
+              summary: A node does not get the slots that its list gives it. CLUSTER INFO says why.
+
   - name: a certificate near its end, by the measure of its own life
     interval: 1m
     input_series:

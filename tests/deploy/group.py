@@ -1,4 +1,4 @@
-"""Three nodes and three Sentinels, started as the chart or the Compose file describes them.
+"""Nodes and three Sentinels, started as the chart or the Compose file describes them.
 
 Each is a plain process on a host of its own, with folders in place of its volumes.
 """
@@ -12,8 +12,8 @@ from typing import Any
 
 import redis
 
-from kubernetes import environment, expand, render_all
 from network import Host, Network
+from rendering import environment, expand, render_all
 from support import DEPLOY, PASSWORD, connect, fetch, peer_programs, run, wait_until
 
 NAME = "ebbcache"
@@ -91,7 +91,7 @@ class Group:
         (self.folder / "auth").mkdir()
         (self.folder / "auth/password").write_text(PASSWORD)
         sentinel = {"enabled": True, "downAfterSeconds": DOWN_AFTER_SECONDS}
-        objects = render_all(replicas=3, sentinel=sentinel, **values)
+        objects = render_all(**{"replicas": 3, "sentinel": sentinel} | values)
         for it in [it for it in objects if it["kind"] == "StatefulSet"]:
             for ordinal in range(it["spec"]["replicas"]):
                 self.add_pod(f"{it['metadata']['name']}-{ordinal}", it["spec"])
@@ -140,35 +140,44 @@ class Group:
         """The primary comes last, so it finds replicas that have nothing to lose."""
         for member in self.sentinels + self.nodes[::-1]:
             member.start()
+        for sentinel in self.sentinels:
+            self.hurry(sentinel)
+
+    def hurry(self, sentinel: Member) -> None:
         # Sentinel waits for several such periods before it corrects a returning primary.
         hurry = ["SENTINEL", "DEBUG", "INFO-PERIOD", 2000, "PUBLISH-PERIOD", 500]
-        for client in map(self.connect, self.sentinels):
-            wait_until("it runs", lambda it=client: it.execute_command(*hurry), redis.RedisError)
+        # After a stall of its machine, it would not act for 30 seconds.
+        hurry += ["TILT-PERIOD", 2000]
+        client = self.connect(sentinel)
+        wait_until("it runs", lambda: client.execute_command(*hurry), redis.RedisError)
 
     def connect(self, member: Member) -> redis.Redis:
         port = 6379 if member in self.nodes else 26379
         options = {"password": PASSWORD, "decode_responses": True, "protocol": 2}
         return connect(member.host.address, port=port, **options, **self.tls)
 
-    def named_by(self, sentinel: Member) -> Member:
-        name, _ = self.connect(sentinel).sentinel_get_master_addr_by_name(NAME, True)
+    def named_by(self, sentinel: Member, group: str = NAME) -> Member:
+        name, _ = self.connect(sentinel).sentinel_get_master_addr_by_name(group, True)
         [node] = [it for it in self.nodes if it.host.name == name]
         return node
 
     def is_settled(self) -> bool:
-        """Whether the Sentinels know each other, and one primary with two replicas that follow it."""
-        for sentinel in self.sentinels:
-            client, primary = self.connect(sentinel), self.named_by(self.sentinels[0]).host.name
-            view = client.sentinel_master(NAME, True)
+        return self.follow_one_primary(NAME, self.nodes)
+
+    def follow_one_primary(self, group: str, nodes: list[Member]) -> bool:
+        """Whether the Sentinels know each other, and one primary that the other nodes follow."""
+        primary = self.named_by(self.sentinels[0], group).host.name
+        for client in map(self.connect, self.sentinels):
+            view = client.sentinel_master(group, True)
             if (view["ip"], view["flags"], view["num-other-sentinels"]) != (primary, "master", 2):
                 return False
-            replicas = client.sentinel_slaves(NAME)
+            replicas = client.sentinel_slaves(group)
             states = [(it["flags"], it["master-host"], it["master-link-status"]) for it in replicas]
-            if states != [("slave", primary, "ok")] * 2:
+            if states != [("slave", primary, "ok")] * (len(nodes) - 1):
                 return False
-        linked = [self.connect(it).info().get("master_link_status") == "up" for it in self.nodes]
-        is_ready = all(fetch(f"http://{it.host.address}:9379/readyz") for it in self.nodes)
-        return sum(linked) == 2 and is_ready
+        linked = [self.connect(it).info().get("master_link_status") == "up" for it in nodes]
+        is_ready = all(fetch(f"http://{it.host.address}:9379/readyz") for it in nodes)
+        return sum(linked) == len(nodes) - 1 and is_ready
 
     def settle(self) -> Member:
         """Gives the primary."""

@@ -8,6 +8,7 @@ from support import run
 
 SUBNET = "172.29.63"
 BRIDGES = ["main", "apart"]
+NOBODY = "02:00:00:00:00:ff"
 # `ip netns exec` gives a program mounts of its own.
 WITH_NAMES = 'mount --bind "$0" /etc/hosts && exec "$@"'
 
@@ -41,6 +42,15 @@ class Host:
         """Packets between the bridges are lost, and nobody is told."""
         ip(f"link set {self.link} master {bridge}")
 
+    def cut_from(self, other: "Host") -> None:
+        """Packets between these two are lost, and nobody is told. All others reach both."""
+        for one, far in [(self, other), (other, self)]:
+            ip(f"-n {one.namespace} neighbor replace {far.address} dev eth0 lladdr {NOBODY}")
+
+    def join(self, other: "Host") -> None:
+        for one, far in [(self, other), (other, self)]:
+            ip(f"-n {one.namespace} neighbor delete {far.address} dev eth0")
+
 
 class Network:
     def __init__(self, folder: Path) -> None:
@@ -56,7 +66,9 @@ class Network:
 
     def add(self, name: str, number: int) -> Host:
         self.hosts.append(Host(name, number, self.names))
-        self.names.write_text("".join(f"{it.address} {it.name}\n" for it in self.hosts))
+        # Appended, so that a program that is reading it misses no name.
+        with self.names.open("a") as names:
+            print(self.hosts[-1].address, name, file=names)
         return self.hosts[-1]
 
     def close(self) -> None:

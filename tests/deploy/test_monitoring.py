@@ -1,4 +1,4 @@
-"""The rules and the dashboard, against a real Prometheus that scrapes a primary and a replica."""
+"""The rules and the dashboard, against a real Prometheus that scrapes a server of each role."""
 
 import json
 import math
@@ -66,10 +66,14 @@ def test_every_query_returns_data(binary, tmp_path, spawn):
     flags += " --tls-cert-file tls.crt --tls-key-file tls.key --tls-auth-clients no"
     make_certificates(tmp_path / "replica", "127.0.0.1")
     spawn(binary, *flags.split(), cwd=tmp_path / "replica")
+    (tmp_path / "node").mkdir()
+    flags = "--port 6381 --metrics-port 9381 --cluster-nodes 127.0.0.1:6381,127.0.0.1:6382"
+    spawn(binary, *flags.split(), cwd=tmp_path / "node")
     config = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())
     config["global"] = {"evaluation_interval": "1s"}
     config["scrape_configs"][0]["scrape_interval"] = "1s"
-    config["scrape_configs"][0]["static_configs"].append({"targets": ["127.0.0.1:9380"]})
+    others = {"targets": ["127.0.0.1:9380", "127.0.0.1:9381"]}
+    config["scrape_configs"][0]["static_configs"].append(others)
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     (tmp_path / "alerts.yml").symlink_to(DEPLOY / "alerts.yml")
     flags = "--config.file=prometheus.yml --storage.tsdb.path=tsdb --log.level=warn"

@@ -7,6 +7,9 @@
 # NODES and SENTINELS list the hosts. The password is REDISCLI_AUTH or is in PASSWORD_FILE. With
 # TLS_DIR, everything speaks TLS. DATA_DIR is the server's folder, and LOG_MANIFEST is the manifest
 # of its append-only file, if it keeps one.
+#
+# In a cluster, each position is a group of its own. In place of NODES there is then NODE_PATTERN, a
+# host with # for its ordinal, and POSITION_SIZE. A Sentinel watches the first POSITIONS positions.
 set -eu
 trap 'exit 1' TERM
 umask 077
@@ -28,6 +31,13 @@ ask() {
     timeout 3 redis-cli -h "$host" -p "$port" "$@" 2>/dev/null | tr -d '\r'
 }
 
+choose_position() {
+    GROUP=position-$1
+    NODES=$(for ordinal in $(seq $(($1 * POSITION_SIZE)) $((($1 + 1) * POSITION_SIZE - 1))); do
+        echo "${NODE_PATTERN%#*}$ordinal${NODE_PATTERN#*#}"
+    done | xargs)
+}
+
 others() {
     for host in $1; do [ "$host" = "$SELF" ] || echo "$host"; done
 }
@@ -35,9 +45,9 @@ others() {
 # A line "EPOCH PRIMARY SENTINEL" for each Sentinel that answers. Each failover raises the epoch.
 opinions() {
     for sentinel in $(others "$SENTINELS"); do
-        epoch=$(ask "$sentinel" 26379 SENTINEL MASTER $GROUP | sed -n '/^config-epoch$/{n;p;}')
+        epoch=$(ask "$sentinel" 26379 SENTINEL MASTER "$GROUP" | sed -n '/^config-epoch$/{n;p;}')
         [ -n "$epoch" ] || continue
-        primary=$(ask "$sentinel" 26379 SENTINEL GET-MASTER-ADDR-BY-NAME $GROUP | sed -n 1p)
+        primary=$(ask "$sentinel" 26379 SENTINEL GET-MASTER-ADDR-BY-NAME "$GROUP" | sed -n 1p)
         [ -z "$primary" ] || echo "$epoch $primary $sentinel"
     done
 }
@@ -62,6 +72,10 @@ another_has_data() {
 node() {
     # Compose runs this at every "up", also beside a server that is running.
     [ -z "$(ask "$SELF" 6379 PING)" ] || return 0
+    if [ -n "${NODE_PATTERN-}" ]; then
+        pod=${SELF%%.*}
+        choose_position $((${pod##*-} / POSITION_SIZE))
+    fi
     give_up=
     while :; do
         # shellcheck disable=SC2046 # three words, or none
@@ -74,7 +88,7 @@ node() {
             echo "No replica could be promoted, so this node starts empty"
             break
         else
-            echo "Named as the primary, but empty. Failover: $(ask "$3" 26379 SENTINEL FAILOVER $GROUP)"
+            echo "Named as the primary, but empty. Failover: $(ask "$3" 26379 SENTINEL FAILOVER "$GROUP")"
         fi
         sleep 1
     done
@@ -90,7 +104,8 @@ node() {
 }
 
 remembered() {
-    [ ! -f "$CONFIG" ] || awk '$2 == "monitor" { host = $4 } $2 == "config-epoch" { epoch = $4 }
+    [ ! -f "$CONFIG" ] || awk -v group="$GROUP" '$3 != group { next }
+        $2 == "monitor" { host = $4 } $2 == "config-epoch" { epoch = $4 }
         END { if (host) print epoch + 0, host }' "$CONFIG"
 }
 
@@ -100,12 +115,30 @@ presumed() {
     echo "0 ${NODES%% *}"
 }
 
+describe_group() {
+    # shellcheck disable=SC2046 # an epoch and a host
+    set -- $({ opinions && remembered; } | latest)
+    # shellcheck disable=SC2046
+    [ $# != 0 ] || set -- $(presumed | latest)
+    echo "The primary of $GROUP is $2" >&2
+    printf 'sentinel %s\n' "current-epoch $1" "monitor $GROUP $2 6379 $quorum" \
+        "config-epoch $GROUP $1" "auth-pass $GROUP $password" \
+        "down-after-milliseconds $GROUP $DOWN_AFTER_MS" \
+        "failover-timeout $GROUP $((3 * DOWN_AFTER_MS))"
+    # Otherwise only the primary could name them, and it may be gone.
+    for node in $NODES; do
+        [ "$node" = "$2" ] || echo "sentinel known-replica $GROUP $node 6379"
+    done
+}
+
 watch() {
     # For the chart's liveness probe.
     [ -z "${TLS_DIR-}" ] || cat "$TLS_DIR"/*.crt >"$CONFIG.certificates"
-    # shellcheck disable=SC2046 # an epoch and a host
-    set -- $({ opinions && remembered && presumed; } | latest)
-    echo "The primary is $2"
+    quorum=$(($(echo "$SENTINELS" | wc -w) / 2 + 1))
+    # So that one that is silent is waited for once, and not for each group.
+    SENTINELS=$(for sentinel in $(others "$SENTINELS"); do
+        [ -z "$(ask "$sentinel" 26379 PING)" ] || echo "$sentinel"
+    done)
     {
         if [ -n "${TLS_DIR-}" ]; then
             printf '%s\n' "port 0" "tls-port 26379" "tls-replication yes" \
@@ -114,16 +147,13 @@ watch() {
         fi
         printf '%s\n' "requirepass $password"
         printf 'sentinel %s\n' "resolve-hostnames yes" "announce-hostnames yes" "announce-ip $SELF" \
-            "myid $(printf %s "$SELF" | sha1sum | cut -c 1-40)" "current-epoch $1" \
-            "monitor $GROUP $2 6379 $(($(echo "$SENTINELS" | wc -w) / 2 + 1))" \
-            "config-epoch $GROUP $1" "auth-pass $GROUP $password" \
-            "down-after-milliseconds $GROUP $DOWN_AFTER_MS" \
-            "failover-timeout $GROUP $((3 * DOWN_AFTER_MS))"
-        # Otherwise only the primary could name them, and it may be gone.
-        for node in $NODES; do
-            [ "$node" = "$2" ] || echo "sentinel known-replica $GROUP $node 6379"
+            "myid $(printf %s "$SELF" | sha1sum | cut -c 1-40)"
+        for position in $(seq 0 $((${POSITIONS:-1} - 1))); do
+            [ -z "${NODE_PATTERN-}" ] || choose_position "$position"
+            describe_group
         done
-    } >"$CONFIG"
+    } >"$CONFIG.new"
+    mv "$CONFIG.new" "$CONFIG"
     exec redis-sentinel "$CONFIG"
 }
 

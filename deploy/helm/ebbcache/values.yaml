@@ -5,7 +5,7 @@ image:
   tag: ""
   pullSecrets: []
 
-# More than one needs cluster.enabled or sentinel.enabled.
+# The number of pods. More than one needs cluster.enabled or sentinel.enabled.
 # Change it with helm upgrade, never with kubectl scale.
 replicas: 1
 
@@ -16,13 +16,17 @@ clusterDomain: cluster.local
 cluster:
   # Clients must then be cluster clients. It cannot change after the install.
   enabled: false
+  # With 2 or more, each share of the slots has a primary and replicas. That needs sentinel.enabled,
+  # and replicas must be a multiple of it. It cannot change after the install.
+  podsPerPosition: 1
   # Runs resize.sh before each upgrade and rollback. Any image with kubectl and BusyBox will do.
   resizeImage: alpine/kubectl:1.34.1
   resizeTimeoutSeconds: 900
 
 sentinel:
   # Makes one pod the primary and the others its replicas, and adds three Sentinels. Clients must
-  # then ask those for the primary "ebbcache". It cannot change after the install.
+  # then ask those for the primary "ebbcache". In a cluster they watch each position instead, and
+  # clients need not know of them. It cannot change after the install.
   enabled: false
   # Any image with redis-sentinel, redis-cli and BusyBox will do.
   image: valkey/valkey:9.1-alpine
@@ -38,7 +42,7 @@ auth:
 
 tls:
   # A Secret with tls.crt and tls.key. With one, port 6379 speaks only TLS.
-  # With sentinel.enabled it needs ca.crt too.
+  # With sentinel.enabled it needs ca.crt too, and in a cluster either that or the issuer in tls.crt.
   existingSecret: ""
   # Requires clients to show a certificate from the Secret's ca.crt.
   clientCertificates: false

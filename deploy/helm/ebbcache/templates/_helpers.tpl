@@ -28,11 +28,19 @@ labels:
 .{{ include "ebbcache.name" . }}-nodes.{{ include "ebbcache.domain" . }}:6379
 {{- end }}
 
+{{/* With --reuse-values it may be missing. */}}
+{{- define "ebbcache.positionSize" -}}
+{{ .Values.cluster.podsPerPosition | default 1 | int }}
+{{- end }}
+
 {{/* A selector cannot change, so pods that differ in these never run side by side. */}}
 {{- define "ebbcache.modeLabels" -}}
 ebbcache/cluster: {{ quote .Values.cluster.enabled }}
 {{- if (.Values.sentinel).enabled }}
 ebbcache/sentinel: "true"
+{{- if .Values.cluster.enabled }}
+ebbcache/podsPerPosition: {{ include "ebbcache.positionSize" . | quote }}
+{{- end }}
 {{- end }}
 {{- if and .Values.clusterDomain (or .Values.cluster.enabled (.Values.sentinel).enabled) }}
 ebbcache/clusterDomain: {{ quote .Values.clusterDomain }}
@@ -40,8 +48,9 @@ ebbcache/clusterDomain: {{ quote .Values.clusterDomain }}
 {{- end }}
 
 {{- define "ebbcache.nodes" -}}
+{{- $size := include "ebbcache.positionSize" . -}}
 {{- range $ordinal := until (int .Values.replicas) -}}
-{{ if $ordinal }} {{ end }}{{ include "ebbcache.name" $ }}-{{ $ordinal }}{{ include "ebbcache.addressSuffix" $ }}
+{{ if mod $ordinal $size }}+{{ else if $ordinal }} {{ end }}{{ include "ebbcache.name" $ }}-{{ $ordinal }}{{ include "ebbcache.addressSuffix" $ }}
 {{- end -}}
 {{- end }}
 
@@ -150,10 +159,25 @@ securityContext:
 {{- if and .Values.auth.password (lt (len (trim .Values.auth.password)) 16) }}
 {{- fail "auth.password needs 16 characters or more" }}
 {{- end }}
-{{- if (.Values.sentinel).enabled }}
-{{- if .Values.cluster.enabled }}
-{{- fail "set only one of cluster.enabled and sentinel.enabled: the nodes of a cluster have no replicas" }}
+{{- $size := include "ebbcache.positionSize" . | int }}
+{{- if and .Values.cluster.enabled (.Values.sentinel).enabled }}
+{{- if lt $size 2 }}
+{{- fail "a cluster with sentinel.enabled needs cluster.podsPerPosition of 2 or more, which counts the primary" }}
 {{- end }}
+{{- if mod .Values.replicas $size }}
+{{- fail "replicas counts all pods, so it must be a multiple of cluster.podsPerPosition" }}
+{{- end }}
+{{- if lt (int .Values.replicas) 3 }}
+{{- fail "a cluster with sentinel.enabled needs replicas of 3 or more: of two nodes, each stops when the other dies" }}
+{{- end }}
+{{- $timeout := get (.Values.settings | default dict) "cluster-node-timeout" | default 3000 | int }}
+{{- if lt (mul .Values.sentinel.downAfterSeconds 1000) (add $timeout 1000) }}
+{{- fail "sentinel.downAfterSeconds must be at least a second above cluster-node-timeout, or a position could have two primaries" }}
+{{- end }}
+{{- else if gt $size 1 }}
+{{- fail "cluster.podsPerPosition above 1 needs cluster.enabled and sentinel.enabled" }}
+{{- end }}
+{{- if (.Values.sentinel).enabled }}
 {{- if lt (int .Values.replicas) 2 }}
 {{- fail "sentinel.enabled needs replicas of 2 or more, which counts the primary" }}
 {{- end }}
@@ -184,7 +208,7 @@ securityContext:
 {{- if regexMatch "pass(-file)?$|auth$|^user$" $name }}
 {{- fail (printf "settings.%s would put a password on a command line; use auth" $name) }}
 {{- end }}
-{{- if regexMatch "^(port|bind|dir|include|daemonize|unixsocket.*|metrics-port|cluster-.*|tls-(port|auth-clients|.*-file))$" $name }}
+{{- if regexMatch "^(port|bind|dir|include|daemonize|unixsocket.*|metrics-port|cluster-(enabled|nodes|self)|tls-(port|auth-clients|.*-file))$" $name }}
 {{- fail (printf "settings.%s is set by the chart" $name) }}
 {{- end }}
 {{- end }}

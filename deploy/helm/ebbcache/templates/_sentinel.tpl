@@ -27,8 +27,20 @@ env:
         fieldPath: metadata.name
   - name: SELF
     value: $(POD_NAME).{{ .service }}.{{ $domain }}
+  {{- if $values.cluster.enabled }}
+  - name: NODE_PATTERN
+    value: {{ $name }}-#.{{ $name }}-nodes.{{ $domain }}
+  - name: POSITION_SIZE
+    value: {{ include "ebbcache.positionSize" .root | quote }}
+  {{- /* Only for Sentinels, so that a change of replicas restarts no node. */}}
+  {{- if not $isNode }}
+  - name: POSITIONS
+    value: {{ div $values.replicas (include "ebbcache.positionSize" .root) | quote }}
+  {{- end }}
+  {{- else }}
   - name: NODES
     value: {{ range until (int $values.replicas) }} {{ $name }}-{{ . }}.{{ $name }}-nodes.{{ $domain }}{{ end }}
+  {{- end }}
   - name: SENTINELS
     value: {{ range until 3 }} {{ $name }}-sentinel-{{ . }}.{{ $name }}-sentinel.{{ $domain }}{{ end }}
   - name: PASSWORD_FILE

@@ -1,6 +1,6 @@
 {{/*
-A StatefulSet that is given new replicas and a new template starts the new pods first, which is the
-wrong order. So this hook makes the change itself, and leaves Helm nothing to do for it.
+Helm would remove pods before they have handed their keys over, and tell no running pod of the new
+list. So this hook makes the change itself, and leaves Helm nothing to do for it.
 */}}
 {{- define "ebbcache.resizeHook" -}}
 name: {{ include "ebbcache.name" .root }}-resize
@@ -34,22 +34,20 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
-  - apiGroups: [""]
-    resources: [pods, persistentvolumeclaims]
-    verbs: [list]
+  {{- if (.Values.sentinel).enabled }}
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    resourceNames: [{{ $name }}-sentinel]
+    verbs: [get, patch]
+  {{- end }}
+  # Every pod that the release can have, since those that leave need the list too.
   - apiGroups: [""]
     resources: [pods, pods/exec]
-    resourceNames:
-      {{- range until (int .Values.replicas) }}
-      - {{ $name }}-{{ . }}
-      {{- end }}
+    resourceNames: &pods [{{ range until 1000 }}{{ if . }}, {{ end }}{{ $name }}-{{ . }}{{ end }}]
     verbs: [get]
   - apiGroups: [""]
     resources: [pods/exec]
-    resourceNames:
-      {{- range until (int .Values.replicas) }}
-      - {{ $name }}-{{ . }}
-      {{- end }}
+    resourceNames: *pods
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -83,8 +81,10 @@ spec:
           env:
             - name: NAME
               value: {{ $name }}
-            - name: SELECTOR
-              value: app.kubernetes.io/name=ebbcache,app.kubernetes.io/instance={{ .Release.Name }}
+            {{- if (.Values.sentinel).enabled }}
+            - name: SENTINELS
+              value: {{ $name }}-sentinel
+            {{- end }}
             - name: NODES
               value: {{ include "ebbcache.nodes" . }}
           command:

@@ -1,4 +1,4 @@
-{{- if not (.Values.sentinel).enabled }}
+{{- if or .Values.cluster.enabled (not (.Values.sentinel).enabled) }}
 # What clients connect to. In a cluster it leads to any ready node, which tells them of the others.
 apiVersion: v1
 kind: Service

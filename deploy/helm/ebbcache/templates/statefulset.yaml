@@ -15,7 +15,7 @@ spec:
   # Time for Sentinel to see a new replica before the next pod is replaced.
   minReadySeconds: 15
   {{- end }}
-  # A snapshot must not outlive its node: a later node of the same name would serve old values.
+  # A node that leaves has nothing on its volume that a later one of the same name could use.
   persistentVolumeClaimRetentionPolicy:
     whenScaled: Delete
     {{- include "ebbcache.whenDeleted" . | nindent 4 }}
@@ -98,6 +98,10 @@ spec:
             {{- if or .Values.tls.clientCertificates (and $replicates .Values.tls.existingSecret) }}
             - name: EBBCACHE_TLS_CA_CERT_FILE
               value: /etc/ebbcache/tls/ca.crt
+            {{- else if and .Values.cluster.enabled .Values.tls.existingSecret }}
+            # For links. The Secret may lack ca.crt, and have the issuer in tls.crt.
+            - name: EBBCACHE_TLS_CA_CERT_DIR
+              value: /etc/ebbcache/tls
             {{- end }}
           ports:
             - name: redis

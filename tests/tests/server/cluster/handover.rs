@@ -66,6 +66,35 @@ fn a_restart_applies_a_list_and_keeps_the_keys() {
 }
 
 #[test]
+fn the_append_only_files_keep_a_move_through_a_crash_of_both_nodes() {
+    for form in ["yes", "no"] {
+        let flags = ["--appendonly", "yes", "--aof-use-rdb-preamble", form];
+        let mut nodes = Nodes::reserve(2, &[PATIENT, &flags].concat()).form("0");
+        nodes.client(0).pipeline(["SET a old", "SET b stays"]);
+        nodes.set_list(&[0], "0 1");
+        nodes.start(1, "0 1", &[]);
+        nodes.await_settled("0 1");
+        nodes.client(1).check("SET a new", OK);
+        // First the move is in the increments, and then in the bases.
+        for _ in 0..2 {
+            (0..2).for_each(|node| nodes.kill(node));
+            nodes.start(0, "0", &[]);
+            await_reply(&mut nodes.client(0), "GET b", &wire("$5 stays"));
+            nodes.client(0).check("KEYS *", wire("*1 $1 b"));
+            nodes.set_list(&[0], "0 1");
+            nodes.start(1, "0 1", &[]);
+            await_reply(&mut nodes.client(1), "GET a", &wire("$3 new"));
+            nodes.await_settled("0 1");
+            for node in 0..2 {
+                nodes.client(node).call("BGREWRITEAOF");
+                nodes.await_figure(node, "aof_rewrites", 1);
+                nodes.await_figure(node, "aof_rewrite_in_progress", 0);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_stopped_cluster_grows_without_loss_though_the_new_node_starts_first() {
     let mut nodes = Nodes::reserve(2, PATIENT).form("0");
     nodes.client(0).check("SET a v", OK);
