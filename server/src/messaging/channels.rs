@@ -135,7 +135,11 @@ fn send<const N: usize>(audience: &Audience, words: [&[u8]; N]) -> usize {
     with_encoder(|push| {
         push.push(N);
         words.iter().for_each(|word| push.bulk(word));
-        audience.0.iter().for_each(|client| client.post(push.as_bytes()));
-    });
-    audience.0.len()
+        // One that has been killed stays subscribed until its worker gets to it.
+        let living = audience.0.iter().filter(|client| !client.is(ClientFlags::KILLED));
+        living.fold(0, |count, client| {
+            client.post(push.as_bytes());
+            count + 1
+        })
+    })
 }

@@ -249,3 +249,11 @@ fn mail_is_bounded_while_the_subscribers_worker_cannot_run() {
     assert!(text(&results[200]).contains("client_output_buffer_limit_disconnections:1\r\n"));
     assert_eq!(client.read_until_closed(), b"");
 }
+
+#[test]
+fn a_subscriber_that_has_just_been_killed_is_not_counted_as_a_receiver() {
+    let server = start(&["--threads", "1"]);
+    let (_subscriber, mut client) = (subscriber(&server, "news"), server.client());
+    client.send_raw("CLIENT KILL TYPE pubsub\r\nPUBLISH news lost\r\n");
+    client.expect(":1\r\n:0\r\n");
+}
