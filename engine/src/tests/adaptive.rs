@@ -172,7 +172,8 @@ fn the_history_counts_toward_the_limit_and_is_freed_with_the_policy() {
     let mut cache = limited(MIB, ADAPTIVE);
     for n in 0..16_000 {
         fetch(&mut cache, &format!("key:{n:010}"), 50, &[]);
-        assert!(cache.engine.keyspace.used_memory() <= MIB + MIB / 100);
+        // A write may add 8 KiB that the next few make good, and two such may come together.
+        assert!(cache.engine.keyspace.used_memory() <= MIB + MIB / 64);
     }
     cache.validate();
     let used = cache.engine.keyspace.used_memory();

@@ -10,22 +10,6 @@ use super::memory;
 use super::state::State;
 use crate::client::ClientFlags;
 use crate::journal::debt::Debt;
-use crate::journal::rounds::Round;
-
-#[derive(Default)]
-pub struct Hold {
-    /// The round that it waits for, and whether it has written.
-    waiting: Option<(Round, bool)>,
-    /// How many commands it had run when its replies were last let go.
-    answered: u64,
-}
-
-impl Hold {
-    #[inline]
-    pub fn is_waiting(&self) -> bool {
-        self.waiting.is_some()
-    }
-}
 
 /// Comes before every write. Ready once the replies may go.
 #[inline]

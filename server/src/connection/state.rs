@@ -5,10 +5,10 @@ use std::sync::Arc;
 use ebbcache_engine::dispatch::Session;
 use ebbcache_protocol::RequestParser;
 
-use super::hold::Hold;
 use super::input::Input;
 use super::output::Output;
 use crate::client::{Client, ClientFlags};
+use crate::journal::rounds::Round;
 use crate::settings::Settings;
 use crate::worker::buffers::BUFFER_BYTES;
 
@@ -32,6 +32,22 @@ pub struct State {
     /// As of `settings_version`.
     pub settings: Arc<Settings>,
     settings_version: u64,
+}
+
+/// Whether its replies wait for the append-only file; see `hold`.
+#[derive(Default)]
+pub struct Hold {
+    /// The round that it waits for, and whether it has written.
+    pub waiting: Option<(Round, bool)>,
+    /// How many commands it had run when its replies were last let go.
+    pub answered: u64,
+}
+
+impl Hold {
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        self.waiting.is_some()
+    }
 }
 
 impl State {

@@ -65,10 +65,10 @@ fn a_command_that_is_unknown_forbidden_or_failing_stops_the_replica_until_it_is_
     let (listener, _replica, mut client, follow) = listen();
     for (lines, cause) in [
         (&["NOSUCH secret"][..], "unknown command 'NOSUCH'"),
-        (&["CONFIG SET maxmemory 1"], "config|set from the primary failed: ERR a primary may not"),
-        (&["ACL DELUSER nobody"], "may not send"),
-        (&["EVAL return 0"], "may not send"),
-        (&["MULTI", "SHUTDOWN", "EXEC"], "may not send"),
+        (&["CONFIG SET maxmemory 1"], "config|set from the primary failed: ERR a log of changes"),
+        (&["ACL DELUSER nobody"], "may not hold"),
+        (&["EVAL return 0"], "may not hold"),
+        (&["MULTI", "SHUTDOWN", "EXEC"], "may not hold"),
         (&["MULTI", "LPUSH k v", "EXEC"], "WRONGTYPE"),
         (&["BLPOP none 0"], "blocks"),
     ] {
