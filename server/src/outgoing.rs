@@ -2,11 +2,11 @@
 //!
 //! Nothing here has a time limit: each user wraps the calls in its own.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use ebbcache_protocol::{Frame, encode_request};
+use ebbcache_protocol::Frame;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -17,6 +17,8 @@ use crate::client::Endpoints;
 
 /// The least room that a read of a reply is given.
 const READ_BYTES: usize = 4 << 10;
+/// A longer word is sent from where it is, since one message may go to many nodes at once.
+const COPIED_BYTES_MAX: usize = 64 << 10;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 
@@ -50,8 +52,17 @@ impl Outgoing {
     }
 
     pub async fn send(&mut self, words: &[impl AsRef<[u8]>]) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        encode_request(&mut bytes, words);
+        let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
+        for word in words.iter().map(AsRef::as_ref) {
+            write!(bytes, "${}\r\n", word.len())?;
+            if word.len() > COPIED_BYTES_MAX {
+                self.stream.write_all(&std::mem::take(&mut bytes)).await?;
+                self.stream.write_all(word).await?;
+            } else {
+                bytes.extend_from_slice(word);
+            }
+            bytes.extend_from_slice(b"\r\n");
+        }
         self.send_raw(&bytes).await
     }
 
@@ -63,6 +74,11 @@ impl Outgoing {
     /// For those who parse the bytes themselves. Adds to `buffer`, and gives 0 at the end.
     pub async fn read_into(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
         self.stream.read_buf(buffer).await
+    }
+
+    /// What has come of the next reply.
+    pub fn unread_bytes(&self) -> usize {
+        self.unread.len()
     }
 
     /// The next reply, unless it is longer than `bytes_max`. Cancelling it loses nothing.

@@ -4,6 +4,7 @@
 //!
 //! Its text has a name and a value on each line. Lines with other names are passed over.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::SlotSet;
@@ -14,6 +15,8 @@ pub struct Holdings {
     pub arrival: Option<Arrival>,
     /// The tickets of the latest handovers in which it gave slots up.
     pub receipts: Vec<u64>,
+    /// What it has handed to each node since a list last settled.
+    pub given: BTreeMap<String, SlotSet>,
     /// When it last took slots that another node had, in UNIX milliseconds.
     pub gained_at: u64,
     /// When its author became the primary of its position.
@@ -55,10 +58,15 @@ impl Holdings {
             }),
         };
         let receipts = field(text, "receipts")?.split_whitespace().map(|it| it.parse().ok());
+        let gift = |entry: &str| {
+            let (taker, slots) = entry.split_once('=')?;
+            Some((taker.into(), SlotSet::parse(slots)?))
+        };
         Some(Self {
             held: SlotSet::parse(field(text, "held")?)?,
             arrival,
             receipts: receipts.collect::<Option<_>>()?,
+            given: field(text, "given")?.split_whitespace().map(gift).collect::<Option<_>>()?,
             gained_at: number("gained-at")?,
             promoted_at: number("promoted-at")?,
             settled: field(text, "settled")?.into(),
@@ -79,9 +87,12 @@ impl Holdings {
 
 impl fmt::Display for Holdings {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { held, arrival, receipts, gained_at, promoted_at, settled, settled_at } = self;
+        let Self { held, arrival, receipts, given, gained_at, promoted_at, settled, settled_at } =
+            self;
         let receipts = receipts.iter().map(u64::to_string).collect::<Vec<_>>().join(" ");
-        writeln!(f, "held {held}\nreceipts {receipts}\ngained-at {gained_at}")?;
+        let given = Vec::from_iter(given.iter().map(|(taker, slots)| format!("{taker}={slots}")));
+        writeln!(f, "held {held}\nreceipts {receipts}\ngiven {}", given.join(" "))?;
+        writeln!(f, "gained-at {gained_at}")?;
         writeln!(f, "promoted-at {promoted_at}\nsettled {settled}\nsettled-at {settled_at}")?;
         let Some(Arrival { slots, from, ticket, is_whole }) = arrival else { return Ok(()) };
         writeln!(f, "arriving {slots}\nfrom {from}\nticket {ticket}\nwhole {}", u8::from(*is_whole))

@@ -65,10 +65,12 @@ pub(super) fn stamp_after(server: &Server, earlier: u64) -> u64 {
     server.engine.keyspace.clock().now_ms().max(earlier.saturating_add(1))
 }
 
-/// For `Holdings::gained_at`.
-pub(super) fn stamp_of_gain(server: &Server, report: &Report) -> u64 {
+/// A time after every gain of slots and every settling of a list that this node knows of.
+pub(super) fn latest_stamp(server: &Server, report: &Report) -> u64 {
     let known = report.survey.peers.values().filter_map(|it| it.facts.as_deref());
-    let stamps = known.chain([&*report.survey.own]).map(|it| it.holdings.gained_at);
+    let stamps = known
+        .chain([&*report.survey.own])
+        .map(|it| it.holdings.gained_at.max(it.holdings.settled_at));
     stamp_after(server, stamps.max().unwrap_or(0))
 }
 
@@ -100,7 +102,7 @@ async fn carry_out(
     } else if !begin_empty.is_empty() {
         let (count, displaces) =
             (begin_empty.len(), survey.peers.keys().any(|it| survey.has_given_up(it)));
-        let gained_at = if displaces { stamp_of_gain(server, report) } else { 0 };
+        let gained_at = if displaces { latest_stamp(server, report) } else { 0 };
         let begin = move |it: &mut Holdings| {
             if it.settled.is_empty() {
                 (it.settled, it.promoted_at) = (list.clone(), stamp_after(server, it.promoted_at));
@@ -111,8 +113,13 @@ async fn carry_out(
         steward.edit(begin).await?;
         tracing::info!("{count} slots begin empty, since no node has their keys");
     } else if settle {
-        let at = stamp_after(server, survey.reference().map_or(0, |it| it.holdings.settled_at));
-        steward.edit(move |it| (it.settled, it.settled_at) = (list.clone(), at)).await?;
+        let (at, given) = (latest_stamp(server, report), survey.own.holdings.given.clone());
+        let settle = move |it: &mut Holdings| {
+            (it.settled, it.settled_at) = (list.clone(), at);
+            it.given.retain(|taker, slots| given.get(taker) != Some(slots));
+        };
+        steward.edit(settle).await?;
+        tracing::info!("the list has settled: every slot is in its place");
     }
     Ok(())
 }

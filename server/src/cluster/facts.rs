@@ -37,7 +37,7 @@ pub struct Facts {
     pub leaders: Vec<Leader>,
 }
 
-/// A primary with replicas that a node reaches. Its replicas, or its successor, may not.
+/// A primary with replicas that a node has heard from. Its replicas, or its successor, may not have.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Leader {
     pub node: Node,
@@ -105,6 +105,14 @@ impl Facts {
 
     pub fn has_links(&self) -> bool {
         self.run != 0
+    }
+
+    /// The nodes that it has handed slots to since a list last settled, each with the slots.
+    pub fn takers(&self) -> impl Iterator<Item = (Node, &SlotSet)> {
+        self.holdings
+            .given
+            .iter()
+            .filter_map(|(node, slots)| Some((Node::parse(node).ok()?, slots)))
     }
 
     /// Tells these facts from all others of the node.

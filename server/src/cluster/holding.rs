@@ -11,9 +11,13 @@ use crate::commands::prelude::*;
 use crate::messaging::{Topic, with_encoder};
 use crate::server::Server;
 
+const FOLLOWS_NODE: CommandError =
+    CommandError::new("ERR slots have moved, which only a replica in cluster-nodes can follow");
+
 /// `CLUSTER HOLD`: from the node itself, or from a log of effects.
 pub fn hold(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
-    let ownership = cx.keyspace().ownership().ok_or(CommandError::NO_CLUSTER)?;
+    let outside = if cx.session.replays { FOLLOWS_NODE } else { CommandError::NO_CLUSTER };
+    let ownership = cx.keyspace().ownership().ok_or(outside)?;
     if cx.session.routing == Routing::Off {
         let (host, mut holdings) =
             (cx.host::<StewardHost>(), Holdings::clone(&ownership.holdings()));

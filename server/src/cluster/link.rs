@@ -1,9 +1,9 @@
-//! The task that links to one other node.
+//! The two tasks that link to one other node, each on a connection of its own.
 //!
-//! It sends one request at a time, which asks for the node's facts and carries whatever is new: this
-//! node's facts, and a batch of published messages. A batch is sent until it is answered, and has a
-//! number by which the other side knows it again. So a connection that breaks loses no message, and
-//! neither repeats nor reorders any.
+//! One keeps asking for the node's facts, and tells this node's when they are new. The other carries
+//! published messages, so that a huge one makes no node seem dead. A batch of them is sent until it is
+//! answered, and has a number by which the other side knows it again. So a connection that breaks
+//! loses no message, and neither repeats nor reorders any.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -46,14 +46,14 @@ struct Caller<'a> {
 }
 
 pub async fn keep(server: &Server, cluster: &Cluster, node: &Node, link: &Link) {
-    static BATCHES: AtomicU64 = AtomicU64::new(1);
-    let mut caller = Caller { server, node, talk: None, batch: (0, Vec::new()) };
-    let (mut is_down, mut first_asked) = (false, None);
+    let caller = || Caller { server, node, talk: None, batch: (0, Vec::new()) };
+    tokio::join!(trade_facts(caller(), cluster, link), carry_messages(caller(), cluster, link));
+}
+
+async fn trade_facts(mut caller: Caller<'_>, cluster: &Cluster, link: &Link) {
+    let (node, mut is_down, mut first_asked) = (caller.node, false, None);
     loop {
-        if caller.batch.1.is_empty() {
-            caller.batch = (BATCHES.fetch_add(1, Relaxed), link.outbox.lock().take_batch());
-        }
-        let (settings, asked) = (server.settings(), Instant::now());
+        let (settings, asked) = (caller.server.settings(), Instant::now());
         let patience = settings.cluster.timeout();
         let may_retry = first_asked.get_or_insert(asked).elapsed() < patience && !is_down;
         let attempt = async {
@@ -72,9 +72,7 @@ pub async fn keep(server: &Server, cluster: &Cluster, node: &Node, link: &Link) 
                 first_asked = None;
                 news::log_overflow(node, link.outbox.lock().open());
                 cluster.note_answer(node, asked, offset, facts);
-                if link.outbox.lock().is_empty() {
-                    caller.rest(link, settings.cluster.heartbeat()).await;
-                }
+                caller.rest(link, settings.cluster.heartbeat()).await;
                 continue;
             }
             None => continue,
@@ -87,11 +85,23 @@ pub async fn keep(server: &Server, cluster: &Cluster, node: &Node, link: &Link) 
             Some(Err(_)) => Reach::Silent("no answer within cluster-node-timeout".into()),
         };
         if !matches!(fault, Reach::Silent(_)) {
-            let dropped = link.outbox.lock().close() + caller.batch.1.drain(..).len();
+            let dropped = link.outbox.lock().close();
             cluster.messages_dropped.fetch_add(dropped as u64, Relaxed);
         }
         cluster.note_fault(node, fault);
         is_down = true;
+    }
+}
+
+async fn carry_messages(mut caller: Caller<'_>, cluster: &Cluster, link: &Link) {
+    static BATCHES: AtomicU64 = AtomicU64::new(1);
+    loop {
+        caller.batch = (BATCHES.fetch_add(1, Relaxed), link.outbox.lock().take_batch());
+        if caller.batch.1.is_empty() {
+            link.filled.notified().await;
+        } else if !caller.deliver(cluster, link).await {
+            cluster.messages_dropped.fetch_add(caller.batch.1.len() as u64, Relaxed);
+        }
     }
 }
 
@@ -109,6 +119,27 @@ impl Caller<'_> {
             () = link.poked.notified() => {}
             () = sleep(until_next_beat(self.server, heartbeat)) => {}
             _ = talk.connection.read_reply(0) => self.talk = None,
+        }
+    }
+
+    /// False if the node is not running, or answers otherwise and yet keeps refusing this batch.
+    async fn deliver(&mut self, cluster: &Cluster, link: &Link) -> bool {
+        let bytes = self.batch.1.iter().map(|it| it.held.bytes()).sum();
+        let (mut pause, mut refused_since) = (BREAK_PAUSE, None);
+        loop {
+            let settings = self.server.settings();
+            let sending = timeout(settings.cluster.time_to_send(bytes), self.exchange(cluster));
+            if let Ok(Ok(_)) = sending.await {
+                return true;
+            }
+            let answers = cluster.report().survey.find(self.node).is_some();
+            refused_since = answers.then(|| refused_since.unwrap_or_else(Instant::now));
+            let is_refused = |since: Instant| since.elapsed() > 2 * settings.cluster.timeout();
+            if link.outbox.lock().is_closed() || refused_since.is_some_and(is_refused) {
+                return false;
+            }
+            sleep(pause).await;
+            pause = REDIAL_PAUSE.min(2 * pause);
         }
     }
 

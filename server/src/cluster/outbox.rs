@@ -52,14 +52,14 @@ impl Outbox {
         batch
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.messages.is_empty()
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
     }
 
     /// Once it has been worked off, gives the number of messages that it had no room for.
     pub fn open(&mut self) -> usize {
         self.is_closed = false;
-        if self.is_empty() { std::mem::take(&mut self.overflow) } else { 0 }
+        if self.messages.is_empty() { std::mem::take(&mut self.overflow) } else { 0 }
     }
 
     /// For a node that has no subscribers to lose them. Gives the number of messages dropped.

@@ -6,7 +6,7 @@
 //! | Held, as after a restart or a promotion | Served once no other node has a better claim |
 //! | Listed for this node, and served by another | Taken over, if that node's list agrees |
 //! | Listed for this node, and held by none | Begun empty, once that is certain |
-//! | Held, and served by a node with a better claim | Dropped, since the keys here are stale |
+//! | Held, and served by a node with a better claim, now or since | Dropped, since the keys here are stale |
 //!
 //! A survey is made of answers from different moments, and a slot that moves between two of them
 //! may seem to be in both places or in neither. So a verdict counts only if it is given again after
@@ -107,18 +107,29 @@ pub fn standing_down(survey: &Survey) -> Option<String> {
 /// For a node that is not standing down. Also gives the first reason for which slots wait.
 pub fn verdicts(survey: &Survey) -> (Verdicts, Option<String>) {
     let mut why = None;
+    let outdated = outdated(survey);
     let verdicts = Verdicts {
-        drop: overtaken(survey),
-        serve: may_serve(survey, &mut why),
+        drop: &overtaken(survey) | &outdated,
+        serve: &may_serve(survey, &mut why) - &outdated,
         begin_empty: may_begin_empty(survey, &mut why),
         settle: may_settle(survey),
     };
     (verdicts, why)
 }
 
+/// The slots that were seen in another position while this node was away with its keys.
+fn outdated(survey: &Survey) -> SlotSet {
+    let own = &*survey.own;
+    let since = own.holdings.settled_at.max(own.holdings.gained_at);
+    let is_later = |it: &&Facts| it.holdings.settled_at > since && it.settled != own.settled;
+    let Some(later) = survey.reference().filter(is_later) else { return SlotSet::default() };
+    let idle = &own.holdings.held - &own.served;
+    own.members().iter().fold(idle, |slots, member| &slots - &later.settled.slots_of(member))
+}
+
 fn overtaken(survey: &Survey) -> SlotSet {
     let own = &*survey.own;
-    let rivals = survey.up().filter(|it| it.is_kin_of(own) && !it.is_sibling_of(own));
+    let rivals = survey.heard().filter(|it| it.is_kin_of(own) && !it.is_sibling_of(own));
     rivals.fold(SlotSet::default(), |lost, rival| {
         let shared = &rival.served & &own.holdings.held;
         let defended = if rank_as_holder(rival) > rank_as_holder(own) {
@@ -176,10 +187,17 @@ fn may_begin_empty(survey: &Survey, why: &mut Option<String>) -> SlotSet {
         candidates.strike(&other.holdings.held, why);
         other.holdings.arrived().into_iter().for_each(|slots| candidates.strike(slots, why));
     }
+    for (taker, slots) in survey.takers().filter(|(taker, _)| survey.is_missed(taker)) {
+        candidates.strike(slots, || awaited(&taker));
+    }
     if let Some(reference) = survey.reference() {
         let is_left_out = |node: &Node| survey.has_given_up(node) && !reference.list.contains(node);
         for (node, slots) in survey.unheard(&reference.settled, is_left_out) {
             candidates.strike(slots, || awaited(node));
+        }
+        // In the middle of a change, any listed node may have any slot.
+        for (node, _) in survey.unheard(&own.list, |_| reference.settled == own.list) {
+            candidates.strike(&SlotSet::all(), || doubt(survey, node, "may have taken"));
         }
     } else if let Some(node) = possible_elder(survey) {
         candidates.strike(&SlotSet::all(), || doubt(survey, node, "may have"));
@@ -211,7 +229,7 @@ fn may_settle(survey: &Survey) -> bool {
     let own = &*survey.own;
     let has_settled = own.holdings.settled_at > 0;
     let has_run = |node| survey.find(node).is_some() || (has_settled && own.settled.contains(node));
-    !(has_settled && own.settled == own.list)
+    !(has_settled && own.settled == own.list && own.holdings.given.is_empty())
         && survey.is_settled()
         && own.list.nodes().all(has_run)
 }

@@ -15,6 +15,8 @@ pub const NODES: &str = "cluster-nodes";
 pub const SELF: &str = "cluster-self";
 pub const ENABLED: &str = "cluster-enabled";
 
+/// A network that carries less than this within the timeout counts as down.
+const BYTES_PER_TIMEOUT: usize = 256 << 10;
 const HEARTBEAT_MAX: Duration = Duration::from_secs(1);
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
@@ -54,6 +56,11 @@ pub struct Listening<'a> {
 impl ClusterSettings {
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms)
+    }
+
+    /// How long a node waits for the answer to so many bytes.
+    pub fn time_to_send(&self, bytes: usize) -> Duration {
+        self.timeout() * (1 + bytes / BYTES_PER_TIMEOUT) as u32
     }
 
     /// How often a node asks each of the others.

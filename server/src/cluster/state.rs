@@ -29,12 +29,14 @@ use crate::snapshots::LOADING;
 const OUTBOX_BYTES_MAX: usize = 32 << 20;
 const OUTBOX_DIVISOR: usize = 32;
 
-/// What the task that links to a node shares with others.
+/// What the tasks that link to a node share with others.
 #[derive(Default)]
 pub struct Link {
     pub outbox: Mutex<Outbox>,
-    /// There is something to send or to ask.
+    /// There is something to tell or to ask.
     pub poked: Notify,
+    /// There is a message in the outbox.
+    pub filled: Notify,
     /// The node has just started, so an attempt that began before may as well be given up.
     pub reborn: Notify,
     /// The run and number of the last batch of messages that came from it.
@@ -143,11 +145,17 @@ impl Cluster {
             let message = Arc::new(Message { channel: channel.into(), text: text.into(), held });
             let bytes_max = OUTBOX_BYTES_MAX.min(keyspace.capacity() / OUTBOX_DIVISOR);
             for link in links.values().filter(|it| it.outbox.lock().push(&message, bytes_max)) {
-                link.poked.notify_one();
+                link.filled.notify_one();
                 dropped -= 1;
             }
         }
         self.messages_dropped.fetch_add(dropped as u64, Relaxed);
+    }
+
+    /// Follows `REPLICAOF NO ONE`. A primary that has given way to another counts as promoted anew.
+    pub fn note_order_to_lead(&self) {
+        self.state.lock().has_followed |= self.report().survey.superior().is_some();
+        self.stirred.notify_one();
     }
 
     /// Has every link ask its node again. Gives the time that their answers will be no older than.
@@ -233,7 +241,8 @@ impl Cluster {
             peer.facts.as_ref().is_some_and(|it| it.is_kin_of(own)) && !survey.has_given_up(node)
         });
         let giver = own.holdings.arrival.as_ref().and_then(|it| Node::parse(&it.from).ok());
-        let named = own.list.nodes().chain(own.settled.nodes()).chain(former).chain(&giver);
+        let partners = Vec::from_iter(survey.takers().map(|it| it.0).chain(giver));
+        let named = own.list.nodes().chain(own.settled.nodes()).chain(former).chain(&partners);
         let mut wanted: BTreeSet<_> = named.chain(callers.map(|it| it.0)).collect();
         wanted.remove(&own.node);
         wanted.iter().for_each(|node| self.add_peer(state, node));

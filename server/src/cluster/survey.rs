@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ebbcache_engine::slots::SlotSet;
 
 use super::facts::{Facts, Leader, Role};
-use super::list::List;
+use super::list::{List, Position};
 use super::node::Node;
 
 /// How the latest attempt to reach a node went, with the cause if it failed.
@@ -74,6 +74,13 @@ impl Survey {
         self.peers.values().filter(|it| it.reach == Reach::Up).filter_map(|it| it.facts.as_deref())
     }
 
+    /// Those, and the nodes that will not let this one in but have told it their facts.
+    pub fn heard(&self) -> impl Iterator<Item = &Facts> {
+        let running =
+            self.peers.values().filter(|it| matches!(it.reach, Reach::Up | Reach::Barred(_)));
+        running.filter_map(|it| it.facts.as_deref())
+    }
+
     /// This node, and those that answer.
     pub fn present(&self) -> impl Iterator<Item = &Facts> + Clone {
         std::iter::once(&*self.own).chain(self.up())
@@ -110,6 +117,17 @@ impl Survey {
         !self.own.list.contains(node)
             && self.has_failed(node)
             && self.peers[node].last_sign + self.timeout <= self.at
+    }
+
+    /// Whether what it holds is unknown, and is still to be waited for.
+    pub fn is_missed(&self, node: &Node) -> bool {
+        let stands_in = |it: &Facts| it.role == Role::Primary && it.shares_position_with(node);
+        !(self.is_ready(node) || self.present().any(stands_in) || self.has_given_up(node))
+    }
+
+    /// The nodes that have been handed slots since a list last settled, each with the slots.
+    pub fn takers(&self) -> impl Iterator<Item = (Node, &SlotSet)> {
+        self.present().filter(|it| it.is_kin_of(&self.own)).flat_map(Facts::takers)
     }
 
     /// The best of these nodes that answers as a primary.
@@ -167,7 +185,7 @@ impl Survey {
         self.up().find(outranks).map(|it| &it.node).or_else(heard_of)
     }
 
-    /// The primaries of this node's position that it does not reach, but other nodes do.
+    /// The primaries of this node's position that it does not reach, but other nodes have.
     pub fn rivals_heard_of(&self) -> impl Iterator<Item = &Leader> {
         let own = &*self.own;
         self.up().flat_map(move |witness| {
@@ -203,22 +221,27 @@ impl Survey {
         self.peers.values().all(|it| it.reach.fault().is_some() || it.answered >= Some(since))
     }
 
-    /// For `Facts::leaders`.
+    /// For `Facts::leaders`. One that has died still outranks the primary that it has replaced.
     pub fn leaders(&self) -> Vec<Leader> {
-        let leaders = self.up().filter(|it| it.role == Role::Primary && it.members().len() > 1);
+        let known = self.peers.values().filter_map(|peer| peer.facts.as_deref());
+        let leaders = known.filter(|it| it.role == Role::Primary && it.members().len() > 1);
         let leader = |it: &Facts| Leader {
             node: it.node.clone(),
             promoted_at: it.holdings.promoted_at,
-            serves: !it.served.is_empty(),
+            serves: !it.served.is_empty() && self.find(&it.node).is_some(),
         };
         leaders.map(leader).collect()
     }
 
-    /// Whether every slot is served by the position that the list names.
+    /// Whether every slot is served by the position that the list names, and by no other.
     pub fn is_settled(&self) -> bool {
-        self.own.list.positions.iter().all(|position| {
+        let list = &self.own.list;
+        let has_its_share = |position: &Position| {
             let primary = self.primary_among(&position.members);
             primary.is_some_and(|it| (&position.slots - &it.served).is_empty())
-        })
+        };
+        let has_more = |it: &Facts| !(&it.served - &list.slots_of(&it.node)).is_empty();
+        list.positions.iter().all(has_its_share)
+            && !self.present().any(|it| it.is_kin_of(&self.own) && has_more(it))
     }
 }

@@ -3,12 +3,12 @@
 //! Cost, for each selector tried: one bit for the command, and for each key a comparison with each
 //! pattern until one fits. Nothing is allocated or written.
 
-use ebbcache_engine::dispatch::{Access, Command, Flags, Registry};
+use ebbcache_engine::dispatch::{Access, Categories, Command, Flags, Registry};
 
 use super::User;
 use super::databases::Databases;
 use super::pattern::Pattern;
-use super::selector::{KeyRights, Selector, Target, is_within};
+use super::selector::{CommandRule, KeyRights, Selector, Target, is_within};
 
 /// With the position of the argument at fault. Of several, the greatest is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +41,13 @@ fn rights_for(access: Access) -> KeyRights {
     rights
 }
 
+/// These reach every key and channel, so a client's `+cluster` or `+@write` must not bring them along.
+const BETWEEN_NODES: [&str; 2] = ["cluster|handover", "cluster|link"];
+
+fn means(rule: &CommandRule, name: &[u8]) -> bool {
+    rule.target == Target::Category(Categories::ADMIN) || *rule.name == *name
+}
+
 impl Grant {
     fn new(selector: &Selector, registry: &Registry) -> Self {
         let mut grant = Self {
@@ -62,6 +69,8 @@ impl Grant {
         let (name, categories) = (command.name.as_bytes(), command.categories);
         for rule in selector.commands.iter().rev() {
             match rule.target {
+                _ if rule.allows && BETWEEN_NODES.contains(&command.name) && !means(rule, name) => {
+                }
                 Target::Category(category) if categories.intersects(category) => {
                     return rule.allows;
                 }

@@ -26,7 +26,8 @@ pub fn handover(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         Some(b"begin") => {
             let mut word = || str::from_utf8(args.bytes()?).or(Err(CommandError::SYNTAX));
             let taker = Node::parse(word()?).map_err(refusal)?;
-            let slots = SlotSet::parse(word()?).ok_or(CommandError::SYNTAX)?;
+            let slots = SlotSet::parse(word()?).filter(|it| !it.is_empty());
+            let slots = slots.ok_or(CommandError::SYNTAX)?;
             // The first question lengthens the log, so no earlier answer can pass for the second's.
             ask_for_safety(server);
             let (stage, offset) = (Stage::Copying, ask_for_safety(server));
@@ -34,14 +35,16 @@ pub fn handover(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
             review(server);
         }
         Some(b"next") => {
+            with_giving(cluster, ticket, |_| Ok(()))?;
+            let step = cx.export_step(ticket)?;
+            let time = server.settings().cluster.time_to_send(step.commands.len());
             // A frozen handover gets no more time.
             with_giving(cluster, ticket, |it| {
                 if it.stage == Stage::Copying {
-                    it.deadline = deadline;
+                    it.deadline = Instant::now() + time;
                 }
                 Ok(())
             })?;
-            let step = cx.export_step(ticket)?;
             reply.array(2);
             reply.integer(step.left.map_or(-1, |left| left as i64));
             reply.bulk(step.commands);
@@ -116,6 +119,8 @@ fn commit(
     holdings.held = &holdings.held - &slots;
     holdings.receipts.insert(0, ticket);
     holdings.receipts.truncate(RECEIPTS_MAX);
+    let given = holdings.given.entry(taker.to_string()).or_default();
+    *given = &*given | &slots;
     let outcome = holding::change(cx, server, holdings);
     cx.keyspace().end_export();
     resume_clients(server);

@@ -8,7 +8,7 @@ use ebbcache_protocol::Frame;
 use rand::seq::IndexedRandom;
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::arbiter::stamp_of_gain;
+use crate::cluster::arbiter::latest_stamp;
 use crate::cluster::dial::{dial, refusal};
 use crate::cluster::facts::{Facts, Role};
 use crate::cluster::node::Node;
@@ -31,6 +31,7 @@ const SAFETY_PERIOD: Duration = Duration::from_millis(1);
 /// The pause after a failure doubles from the first to the second.
 const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(10));
 const NOT_YET: &str = "TRYAGAIN";
+const SILENT: &str = "it does not answer";
 const BEHIND: &str = "a replica or the disk here is behind";
 /// A shorter wait for replicas and files is not worth a line in the log.
 const BEHIND_UNTOLD: Duration = Duration::from_secs(1);
@@ -57,8 +58,18 @@ impl Giver {
     async fn ask(&mut self, step: &[&str], bytes_max: usize) -> Result<Frame, String> {
         let ticket = self.ticket.to_string();
         let words = [&["CLUSTER", "HANDOVER", &ticket], step].concat();
-        let answer = timeout(self.patience, self.connection.call(&words, bytes_max)).await;
-        match answer.or(Err("it does not answer"))?.map_err(cause)? {
+        let Self { connection, patience, .. } = self;
+        timeout(*patience, connection.send(&words)).await.or(Err(SILENT))?.map_err(cause)?;
+        // A huge value may take any time, as long as it keeps coming.
+        let answer = loop {
+            let received = connection.unread_bytes();
+            match timeout(*patience, connection.read_reply(bytes_max)).await {
+                Ok(answer) => break answer,
+                Err(_) if connection.unread_bytes() > received => {}
+                Err(_) => return Err(SILENT.into()),
+            }
+        };
+        match answer.map_err(cause)? {
             answer @ Frame::Error(_) => Err(cause(refusal(&answer))),
             answer => Ok(answer),
         }
@@ -114,8 +125,7 @@ impl Taker<'_> {
         let (settings, own) =
             (self.server.settings(), self.cluster.report().survey.own.node.to_string());
         let patience = settings.cluster.timeout();
-        let connection =
-            timeout(patience, dial(&settings, node)).await.or(Err("it does not answer"))?;
+        let connection = timeout(patience, dial(&settings, node)).await.or(Err(SILENT))?;
         let ticket = rand::random::<u64>() >> 1;
         let mut giver = Giver { connection: connection.map_err(cause)?, ticket, patience };
         giver.tell(&["BEGIN", &own, &slots.to_string()]).await?;
@@ -229,7 +239,7 @@ impl Taker<'_> {
             let mut state = self.cluster.state.lock();
             state.served = &state.served | &slots;
         }
-        let gained_at = stamp_of_gain(self.server, report);
+        let gained_at = latest_stamp(self.server, report);
         let reference = report.survey.reference().map(|it| std::sync::Arc::clone(&it.holdings));
         let adopt = move |it: &mut Holdings| {
             let Some(arrival) = it.arrival.take_if(|it| it.ticket == ticket) else { return };

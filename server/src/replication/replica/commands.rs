@@ -6,6 +6,7 @@ use ebbcache_engine::dispatch::Handler;
 
 use super::following::{Failover, Link, Plan};
 use super::role;
+use crate::cluster::Cluster;
 use crate::commands::prelude::*;
 use crate::replication::primary::Stage;
 use crate::replication::settings::Address;
@@ -31,6 +32,7 @@ fn replicaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     }
     if matches!(args.rest(), [no, one] if no.eq_ignore_ascii_case(b"no") && one.eq_ignore_ascii_case(b"one"))
     {
+        server.cluster.iter().for_each(Cluster::note_order_to_lead);
         role::lead(server, term);
         reply.ok();
         return Ok(());

@@ -100,3 +100,79 @@ fn a_node_that_has_served_alone_by_mistake_gives_way() {
     await_reply(&mut nodes.client(0), "GET a", &moved_a(nodes.address(1)));
     nodes.client(1).check("GET a", wire("$1 v"));
 }
+
+/// Waits until the node has recorded so many lists as settled.
+fn await_settlings(nodes: &Nodes, node: usize, count: usize) {
+    wait_until("it has settled", || nodes[node].log().matches("has settled").count() >= count);
+}
+
+#[test]
+fn slots_wait_for_a_listed_node_that_took_them_in_a_change_that_never_settled() {
+    let mut nodes = Nodes::reserve(4, PATIENT).form("0");
+    nodes.client(0).check("SET a v", OK);
+    await_settlings(&nodes, 0, 1);
+    // Node 3 never starts.
+    nodes.start(1, "0 1 3", &[]);
+    nodes.set_list(&[0], "0 1 3");
+    await_reply(&mut nodes.client(1), "GET a", &wire("$1 v"));
+    nodes.stop(1);
+    nodes.set_list(&[0], "0 2 1");
+    nodes.start(2, "0 2 1", &[]);
+    await_reason(&nodes, 2, &format!("{} had them, and does not answer", nodes.address(1)));
+    nodes.start(1, "0 2 1", &[]);
+    await_reply(&mut nodes.client(2), "GET a", &wire("$1 v"));
+}
+
+#[test]
+fn a_giver_that_gets_its_list_back_waits_for_the_taker() {
+    let mut nodes = Nodes::reserve(3, PATIENT).form("0");
+    nodes.client(0).check("SET a v", OK);
+    await_settlings(&nodes, 0, 1);
+    // Node 2 never starts.
+    nodes.start(1, "0 1 2", &[]);
+    nodes.set_list(&[0], "0 1 2");
+    await_reply(&mut nodes.client(1), "GET a", &wire("$1 v"));
+    nodes.stop(1);
+    nodes.stop(0);
+    nodes.start(0, "0", &[]);
+    await_reason(&nodes, 0, &format!("{} had them, and does not answer", nodes.address(1)));
+    nodes.start(1, "0", &[]);
+    await_reply(&mut nodes.client(0), "GET a", &wire("$1 v"));
+}
+
+#[test]
+fn a_node_that_was_left_out_drops_its_old_keys_though_the_newer_owner_is_down() {
+    let mut nodes = Nodes::reserve(3, IMPATIENT).form("0 1 2");
+    // Slot 8363 is the third position's, and the second's in a list of two.
+    await_reply(&mut nodes.client(2), "SET foo{}{bar} old", OK);
+    await_settlings(&nodes, 0, 1);
+    nodes.stop(2);
+    nodes.set_list(&[0, 1], "0 1");
+    await_reply(&mut nodes.client(1), "SET foo{}{bar} new", OK);
+    await_settlings(&nodes, 0, 2);
+    nodes.set_list(&[0, 1], "0 1 2");
+    nodes.stop(1);
+    nodes.start(2, "0 1 2", &[]);
+    await_reason(&nodes, 2, &format!("{} had them", nodes.address(1)));
+    assert!(matches!(nodes.client(2).call("GET foo{}{bar}"), Frame::Error(_)));
+    nodes.start(1, "0 1 2", &[]);
+    await_reply(&mut nodes.client(2), "GET foo{}{bar}", &wire("$3 new"));
+}
+
+#[test]
+fn a_new_node_that_cannot_log_in_gives_way_and_the_list_does_not_settle() {
+    let closed = ["--user", "default on nopass ~* &* +@all -cluster|link"];
+    let login = ["--masteruser", "links", "--masterauth", "secret"];
+    let user = ["--user", "links on >secret +cluster|link +cluster|handover"];
+    let mut nodes = Nodes::reserve(3, &[PATIENT, &closed, &user].concat());
+    (0..2).for_each(|node| nodes.start(node, "0 1", &login));
+    nodes.await_settled("0 1");
+    nodes.client(1).check("SET a v", OK);
+    nodes.start(2, "0 2", &[]);
+    nodes.await_figure(2, "cluster_slots_served", 8192);
+    nodes.set_list(&[0, 1], "0 2");
+    await_reason(&nodes, 2, &nodes.address(1));
+    assert_eq!(nodes.client(0).info_number("cluster_settled"), 0);
+    nodes.client(2).check("CONFIG SET masteruser links masterauth secret", OK);
+    await_reply(&mut nodes.client(2), "GET a", &wire("$1 v"));
+}

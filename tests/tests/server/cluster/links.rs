@@ -1,7 +1,7 @@
 //! Published messages, and what links need: a login, TLS, and a node that knows them.
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
 use ebbcache_tests::{Certificates, Launch, Product, text};
@@ -106,22 +106,52 @@ fn nodes_that_cannot_log_in_serve_by_the_list_and_keep_it_until_they_can() {
     let refusal = error(client, ["CONFIG", "SET", "cluster-nodes", &nodes.spell("0 1 2")]);
     assert!(refusal.contains("slots cannot move without a link"), "{refusal}");
     for node in 0..2 {
-        nodes.client(node).check("ACL SETUSER links on >secret +cluster", OK);
+        nodes.client(node).check("ACL SETUSER links on >secret +cluster|link", OK);
         nodes.client(node).check("CONFIG SET masteruser links masterauth secret", OK);
     }
     nodes.await_settled("0 1");
 }
 
+#[test]
+fn only_an_administrator_or_a_rule_that_names_them_grants_the_commands_between_nodes() {
+    let server = node(&three());
+    let client = &mut server.client();
+    for (rules, is_allowed) in [
+        ("+cluster +@write +@slow +@dangerous", false),
+        ("+@all -@admin +cluster", false),
+        ("+@all -@admin +cluster|link +cluster|handover", true),
+        ("+@admin", true),
+    ] {
+        client.check(format!("ACL SETUSER app reset on ~* &* {rules}"), OK);
+        for request in ["LINK a b c d e", "HANDOVER 1 NEXT"] {
+            let verdict = client.call(format!("ACL DRYRUN app CLUSTER {request}"));
+            assert_eq!(verdict == Frame::Simple("OK".into()), is_allowed, "{rules}: {request}");
+        }
+    }
+}
+
+#[test]
+fn a_message_that_a_node_cannot_take_holds_up_neither_the_link_nor_later_messages() {
+    let nodes = Nodes::reserve(2, IMPATIENT).form("0 1");
+    let mut subscriber = subscriber(nodes.client(1), "SUBSCRIBE news");
+    nodes.client(1).check("CONFIG SET proto-max-bulk-len 1mb", OK);
+    let client = &mut nodes.client(0);
+    client.check(["PUBLISH", "news", &"x".repeat(2 << 20)], ":0\r\n");
+    client.check("PUBLISH news small", ":0\r\n");
+    assert_eq!(next_message(&mut subscriber), "small");
+    assert_eq!(client.info_number("cluster_messages_dropped"), 1);
+}
+
 /// Answers as the second of two nodes of a release without links, and passes on what is published.
 fn play_unlinked_node(
-    listener: TcpListener,
+    mut socket: TcpStream,
     [first, second]: [String; 2],
     published: mpsc::Sender<String>,
 ) {
     let table = format!(
         "1 {first}@0 master - 0 0 1 connected 0-8191\n2 {second}@0 myself,master - 0 0 2 connected 8192-16383\n"
     );
-    let (mut socket, mut input, mut chunk) = (listener.accept().unwrap().0, Vec::new(), [0; 4096]);
+    let (mut input, mut chunk) = (Vec::new(), [0; 4096]);
     while let Ok(len @ 1..) = socket.read(&mut chunk) {
         input.extend(&chunk[..len]);
         while let Some((Frame::Array(words), len)) = Frame::parse(&input).unwrap() {
@@ -142,7 +172,12 @@ fn a_node_without_links_is_watched_and_sent_messages() {
     let (listener, (sender, published)) =
         (TcpListener::bind(nodes.port(1).address()).unwrap(), mpsc::channel());
     let addresses = [nodes.address(0), nodes.address(1)];
-    std::thread::spawn(move || play_unlinked_node(listener, addresses, sender));
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            let (addresses, sender) = (addresses.clone(), sender.clone());
+            std::thread::spawn(|| play_unlinked_node(socket, addresses, sender));
+        }
+    });
     nodes.start(0, "0 1", &[]);
     nodes.await_figure(0, "cluster_settled", 1);
     nodes.client(0).check("GET a", moved_a(nodes.address(1)));

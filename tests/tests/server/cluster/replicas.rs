@@ -109,7 +109,7 @@ fn replicas_may_be_listed_before_they_start() {
 fn a_promoted_replica_waits_for_a_primary_that_only_other_nodes_reach() {
     let nodes = with_b(PATIENT);
     // Only the third node takes the login that these two now use.
-    nodes.client(2).check("ACL SETUSER links on >secret +cluster", OK);
+    nodes.client(2).check("ACL SETUSER links on >secret +cluster|link", OK);
     for node in 0..2 {
         nodes.client(node).check("CONFIG SET masteruser links masterauth secret", OK);
     }
@@ -121,4 +121,31 @@ fn a_promoted_replica_waits_for_a_primary_that_only_other_nodes_reach() {
     new.check("REPLICAOF NO ONE", OK);
     await_reply(new, "SET b new", OK);
     old.check("GET b", moved_b(&nodes, 1));
+}
+
+#[test]
+fn a_replaced_primary_does_not_serve_in_place_of_a_dead_successor_until_it_is_promoted() {
+    let mut nodes = with_b(PATIENT);
+    nodes.stop(0);
+    nodes.await_figure(1, "cluster_links_down", 1);
+    nodes.client(1).check("REPLICAOF NO ONE", OK);
+    await_reply(&mut nodes.client(1), "SET b new", OK);
+    await_reply(&mut nodes.client(2), "GET b", &moved_b(&nodes, 1));
+    nodes.kill(1);
+    nodes.start(0, LIST, &[]);
+    await_reason(&nodes, 0, "is a primary of the same position");
+    nodes.client(0).check("REPLICAOF NO ONE", OK);
+    await_reply(&mut nodes.client(0), "GET b", &wire("$3 old"));
+}
+
+#[test]
+fn a_replica_outside_the_cluster_stops_when_slots_move_and_says_why() {
+    let mut nodes = Nodes::reserve(2, PATIENT).form("0");
+    let outsider = Server::start(&["--replicaof", "127.0.0.1", &nodes[0].port().to_string()]);
+    let client = &mut outsider.client();
+    wait_until("it follows", || is_in_step(&mut nodes.client(0), client));
+    nodes.start(1, "0 1", &[]);
+    nodes.set_list(&[0], "0 1");
+    wait_until("it stops", || client.info_field("master_link_stopped_because").is_some());
+    assert!(error(client, "GET a").contains("only a replica in cluster-nodes"));
 }
