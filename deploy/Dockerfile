@@ -11,11 +11,12 @@ RUN cargo build --release --locked --package ebbcache \
 FROM debian:bookworm-slim AS drop-in
 # The official images' user, under both names. Debian's /etc/redis would hide a config that is
 # mounted there from other users. sh is bash, since scripts for Alpine use [[, which dash lacks.
+# Any user that a Compose file or chart names can write to /data.
 RUN for name in redis valkey; do \
         groupadd --system --non-unique --gid 999 $name \
         && useradd --system --non-unique --uid 999 --gid 999 --home-dir /data $name || exit; \
     done \
-    && install --directory --owner redis --group redis /data \
+    && install --directory --mode 1777 --owner redis --group redis /data \
     && apt-get update \
     && apt-get install --yes --no-install-recommends redis-sentinel \
     && rm -r /var/lib/apt/lists/* /etc/redis \

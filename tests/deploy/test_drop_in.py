@@ -14,7 +14,6 @@ from support import attempt, connect, peer_programs, wait_until
 IMAGE = "localhost/ebbcache-drop-in"
 TRUSTING = "EBBCACHE_PROTECTED_MODE=no"
 CONFIG = "/etc/redis/redis.conf"
-WRITABLE = "--tmpfs=/data:mode=1777"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -100,8 +99,8 @@ def test_it_takes_over_a_folder_of_root_and_keeps_its_keys_there(start, podman, 
     [
         (["--cap-drop=all", "--cap-add=setuid,setgid"], [CONFIG], 999),
         (["--user=valkey", "--read-only", "--cap-drop=all"], ["redis-server", CONFIG], 999),
-        (["--user=1000", "--cap-drop=all", WRITABLE], ["redis-server", CONFIG], 1000),
-        (["--cap-drop=all", WRITABLE], ["redis-server", "--requirepass", "secret"], 0),
+        (["--user=1000", "--cap-drop=all"], ["redis-server", CONFIG], 1000),
+        (["--cap-drop=all"], ["redis-server", "--requirepass", "secret"], 0),
         (["--env=VALKEY_EXTRA_FLAGS=--requirepass secret"], ["valkey-server"], 999),
         (["--env=P=secret"], ["sh", "-c", '[[ $P ]] && exec valkey-server --requirepass "$P"'], 0),
     ],

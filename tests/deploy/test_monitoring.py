@@ -62,7 +62,7 @@ def load(client, chance):
 def test_every_query_returns_data(binary, tmp_path, spawn):
     spawn(binary, "--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru", cwd=tmp_path)
     (tmp_path / "replica").mkdir()
-    flags = "--port 6380 --metrics-port 9380 --replicaof 127.0.0.1 6379 --tls-port 6381"
+    flags = "--port 6380 --metrics-port 9380 --replicaof 127.0.0.1 6379 --tls-port 6390"
     flags += " --tls-cert-file tls.crt --tls-key-file tls.key --tls-auth-clients no"
     make_certificates(tmp_path / "replica", "127.0.0.1")
     spawn(binary, *flags.split(), cwd=tmp_path / "replica")
