@@ -19,11 +19,12 @@ impl Context<'_> {
         let interest = self.db.interests().watch(key, &watch);
         KeyWatch { engine: Arc::clone(&self.session.engine), watch, interest }
     }
+}
 
-    /// Whether the watched key has been written or deleted since, or has expired.
-    pub fn has_changed_since(&mut self, watch: &KeyWatch) -> bool {
-        watch.interest.iter().for_each(|interest| self.db.interests().check_expiry(interest));
-        watch.watch.is_spoiled()
+impl KeyWatch {
+    /// Whether a command has written or deleted the key since. Its shard must be held.
+    pub fn is_written(&self) -> bool {
+        self.watch.is_written()
     }
 }
 

@@ -16,16 +16,26 @@ use crate::value::{AnyView, Kind};
 
 /// Shared by a client and the keys that it watches.
 #[derive(Default)]
-pub struct Watch(AtomicBool);
+pub struct Watch {
+    is_spoiled: AtomicBool,
+    is_written: AtomicBool,
+}
 
 impl Watch {
-    pub fn spoil(&self) {
-        self.0.store(true, Ordering::Relaxed);
+    /// Expiry and eviction are not `by_command`.
+    pub fn spoil(&self, by_command: bool) {
+        self.is_spoiled.store(true, Ordering::Relaxed);
+        self.is_written.fetch_or(by_command, Ordering::Relaxed);
     }
 
     /// Exact while the shards of the watched keys are held.
     pub fn is_spoiled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.is_spoiled.load(Ordering::Relaxed)
+    }
+
+    /// Whether a command has spoiled it.
+    pub fn is_written(&self) -> bool {
+        self.is_written.load(Ordering::Relaxed)
     }
 }
 

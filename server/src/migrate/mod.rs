@@ -2,7 +2,8 @@
 //!
 //! The handler copies the keys out, watches them, and is run again until the target has answered.
 //! It deletes only those that the target has taken and that nobody has changed since. A changed
-//! one is sent again, and after a few rounds is left here with an error.
+//! one is sent again, and after a few rounds is left here with an error. One that is evicted or expires
+//! meanwhile has simply moved early.
 
 mod request;
 mod transfer;
@@ -50,7 +51,7 @@ impl Migration {
                     .zip(accepted)
                     .for_each(|(&it, taken)| self.keys[it].has_arrived = taken);
                 self.error = self.error.take().or(error);
-                if request.copies { Vec::new() } else { self.outdated(cx) }
+                if request.copies { Vec::new() } else { self.outdated() }
             }
         };
         if due.is_empty() {
@@ -77,9 +78,9 @@ impl Migration {
         (0..self.keys.len()).collect()
     }
 
-    fn outdated(&self, cx: &mut Context) -> Vec<usize> {
+    fn outdated(&self) -> Vec<usize> {
         let is_outdated =
-            |&it: &usize| self.keys[it].has_arrived && cx.has_changed_since(&self.keys[it].watch);
+            |&it: &usize| self.keys[it].has_arrived && self.keys[it].watch.is_written();
         (0..self.keys.len()).filter(is_outdated).collect()
     }
 
@@ -124,7 +125,7 @@ fn migrate(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let migration =
         cx.in_slices(|cx, migration: &mut Migration| migration.advance(cx, &request))?;
     for Moving { at, watch, has_arrived } in &migration.keys {
-        if *has_arrived && !request.copies && !cx.has_changed_since(watch) {
+        if *has_arrived && !request.copies && !watch.is_written() {
             cx.remove(request.keys[*at]);
         }
     }

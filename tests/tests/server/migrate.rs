@@ -143,3 +143,19 @@ fn a_target_that_stays_silent_times_out() {
     assert!(matches!(reply, Frame::Error(it) if it.starts_with("IOERR")));
     assert_eq!(client.text("GET k"), "v");
 }
+
+#[test]
+fn a_key_that_is_evicted_on_its_way_stays_on_the_target() {
+    let source = Server::start(&["--maxmemory-policy", "allkeys-lru"]);
+    let target = Server::start(&[]);
+    let (mut mover, mut here, mut there) = (source.client(), source.client(), target.client());
+    here.check("SET k v", OK);
+    there.check("CLIENT PAUSE 60000 WRITE", OK);
+    mover.send(migrate(target.port(), "k 0 60000"));
+    wait_until("it is on its way", || there.info_number("blocked_clients") == 1);
+    here.check("CONFIG SET maxmemory 1", OK);
+    wait_until("it is evicted", || here.info_number("evicted_keys") == 1);
+    there.check("CLIENT UNPAUSE", OK);
+    mover.expect(OK);
+    there.check("GET k", "$1\r\nv\r\n");
+}

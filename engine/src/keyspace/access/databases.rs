@@ -90,7 +90,7 @@ impl Db<'_> {
                 chosen(index) && shard.database(index).is_some_and(exists)
             });
             for (index, key) in keys.map(|(index, key)| (index, key.to_vec())).collect::<Vec<_>>() {
-                self.within(index, |db| db.tell_interested(Key::new(&key)));
+                self.within(index, |db| db.tell_interested(Key::new(&key), true));
             }
         }
     }

@@ -420,7 +420,7 @@ impl Db<'_> {
         self.keyspace.budget.settle(shard.database_mut(self.index));
         self.local.stats.count(Count::Changes, self.counts_changes.into());
         if !(shard.watchers.is_empty() && shard.waiters.is_empty()) {
-            self.tell_interested(key);
+            self.tell_interested(key, by_command);
         }
         self.keyspace.note_for_export(key.bytes);
         if self.keyspace.reports_changes.load(Ordering::Relaxed) {
@@ -430,9 +430,9 @@ impl Db<'_> {
     }
 
     #[cold]
-    pub(in crate::keyspace) fn tell_interested(&mut self, key: Key) {
+    pub(in crate::keyspace) fn tell_interested(&mut self, key: Key, by_command: bool) {
         let shard = self.guard.shard(self.keyspace.shard_of(key.hash));
-        shard.watchers.of(self.index, key).for_each(|watch| watch.spoil());
+        shard.watchers.of(self.index, key).for_each(|watch| watch.spoil(by_command));
         self.wake(key);
     }
 

@@ -46,7 +46,7 @@ impl Leftovers<'_, '_> {
             let shard = self.db.guard.shard(shard);
             // Missing keys too, since the new owner may create them.
             for (index, key) in shard.watchers.keys().filter(is_lost) {
-                shard.watchers.of(index, Key::new(key)).for_each(|watch| watch.spoil());
+                shard.watchers.of(index, Key::new(key)).for_each(|watch| watch.spoil(true));
             }
             for (index, key) in shard.waiters.keys().filter(is_lost) {
                 let waiters = shard.waiters.of(index, Key::new(key));
