@@ -38,10 +38,7 @@ pub fn run(url: &str, settings: &Settings) -> io::Result<Report> {
 fn check(source: &mut Source, place: &str, settings: &Settings) -> io::Result<Report> {
     let progress = Progress::begin("Reading the settings, users and statistics");
     let (info, mut report) = (source.info("default")?, Report::default());
-    if info.is_none() {
-        report.could_not_see("The keys", "INFO");
-    }
-    let info = info.unwrap_or_default();
+    let info = info.ok_or_else(|| io::Error::other("INFO was refused; give the user +info"))?;
     report.heading = match (info.get("valkey_version"), info.get("redis_version")) {
         (Some(version), _) => format!("Valkey {version} at {place}"),
         (None, Some(version)) => format!("Redis {version} at {place}"),

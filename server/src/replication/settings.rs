@@ -91,6 +91,11 @@ impl Kind<Option<Address>> for HostAndPort {
         target.as_ref().map_or(Vec::new(), |Address { host, port }| format!("{host} {port}").into())
     }
 
+    /// Redis refuses an empty value, and a rewritten file may go back to it.
+    fn saved(&self, target: &Option<Address>) -> Vec<u8> {
+        if target.is_some() { self.get(target) } else { "no one".into() }
+    }
+
     fn describe(&self) -> String {
         "a host and a port".into()
     }

@@ -51,10 +51,7 @@ impl Settings {
             load(&mut loader, Path::new(OsStr::from_bytes(name)))?;
         }
         environment::apply(&mut loader, variables);
-        let is_action = |words: &&Words| {
-            matches!(&words[0][..], b"check-config" | b"check-health" | b"preflight" | b"reload")
-        };
-        let (actions, options): (Vec<_>, Vec<_>) = options.iter().partition(is_action);
+        let (actions, options): (Vec<_>, Vec<_>) = options.iter().partition(|it| is_action(&it[0]));
         options.into_iter().for_each(|words| loader.apply(COMMAND_LINE, words));
         defaults::apply(loader.settings.defaults_file.clone(), &mut loader);
         match actions.into_iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
@@ -93,6 +90,10 @@ fn finish(loader: Loader, is_check: bool) -> Result<Settings, Problems> {
     problems.or(settings)
 }
 
+fn is_action(option: &[u8]) -> bool {
+    matches!(option, b"check-config" | b"check-health" | b"preflight" | b"reload")
+}
+
 type Words = Vec<Vec<u8>>;
 
 /// The arguments before the first option, and each option as the words of a directive.
@@ -113,7 +114,9 @@ fn group(args: Words) -> Result<(Words, Vec<Words>), LoadError> {
             _ => false,
         });
         match (arg.strip_prefix(b"--"), options.last_mut()) {
-            (Some(option), _) if !awaits_value => options.push(option_words(option)?),
+            (Some(option), _) if !awaits_value || is_action(option) => {
+                options.push(option_words(option)?)
+            }
             (_, Some(words)) => words.push(arg),
             (_, None) => files.push(arg),
         }
@@ -137,8 +140,9 @@ fn option_words(option: &[u8]) -> Result<Words, LoadError> {
 
 fn load(loader: &mut Loader, path: &Path) -> Result<(), LoadError> {
     let from_stdin = path == "-";
-    let source = if from_stdin { "standard input".into() } else { path.display().to_string() };
-    let fail = |error: io::Error| LoadError { place: source.clone(), cause: error.to_string() };
+    let name = text::without_login(path.as_os_str().as_bytes());
+    let source = if from_stdin { "standard input".into() } else { String::from_utf8_lossy(&name) };
+    let fail = |error: io::Error| LoadError { place: source.to_string(), cause: error.to_string() };
     if from_stdin {
         loader.apply_text(&source, &text::read(io::stdin()).map_err(fail)?);
         return Ok(());

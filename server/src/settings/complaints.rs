@@ -36,7 +36,19 @@ fn known_name(word: &[u8]) -> Option<&'static str> {
     directive.or_else(|| Some(table::find(word)?.0))
 }
 
-pub fn unknown_setting(word: &[u8]) -> String {
+/// `awaits_secret` if the line before had the name of a secret and no value.
+pub fn unknown_setting(word: &[u8], awaits_secret: bool) -> String {
+    if awaits_secret || matches!(word, [b'>' | b'<' | b'!', ..]) {
+        return "this looks like the rest of the line before, so it is not shown".into();
+    }
+    let is_glued = |name: &&str| {
+        let (head, rest) = word.split_at_checked(name.len()).unwrap_or_default();
+        head.eq_ignore_ascii_case(name.as_bytes())
+            && rest.first().is_some_and(u8::is_ascii_alphanumeric)
+    };
+    if let Some(name) = ["requirepass", "masterauth", "primaryauth"].into_iter().find(is_glued) {
+        return format!("put a space after \"{name}\"");
+    }
     // After a wrong separator comes the value, which may be a password.
     let word = String::from_utf8_lossy(word);
     let indent = word.len() - word.trim_start().len();

@@ -29,6 +29,8 @@ pub struct Loader {
     open_includes: Vec<PathBuf>,
     include_count: usize,
     may_include: bool,
+    /// The last directive named a secret and gave none, so the next may be that secret.
+    awaits_secret: bool,
     /// Where each setting was last given.
     places: HashMap<&'static str, String>,
 }
@@ -55,6 +57,7 @@ impl Loader {
             open_includes: Vec::new(),
             include_count: 0,
             may_include: true,
+            awaits_secret: false,
             places: HashMap::new(),
         }
     }
@@ -114,6 +117,7 @@ impl Loader {
             }
             _ => self.apply_setting(place, name, values, values),
         };
+        self.awaits_secret = values.is_empty() && complaints::names_secret(name);
         outcome.unwrap_or_else(|cause| self.problems.add(place, cause));
     }
 
@@ -130,7 +134,8 @@ impl Loader {
         values: &[Vec<u8>],
         shown: &[Vec<u8>],
     ) -> Result<(), String> {
-        let (name, setting) = table::find(name).ok_or_else(|| complaints::unknown_setting(name))?;
+        let unknown = || complaints::unknown_setting(name, self.awaits_secret);
+        let (name, setting) = table::find(name).ok_or_else(unknown)?;
         self.set_by_include.insert(setting.name, !self.open_includes.is_empty());
         self.unhonoured.remove(setting.name);
         self.settings.from_environment.remove(setting.name);

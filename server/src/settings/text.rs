@@ -48,7 +48,7 @@ pub fn directive(line: &[u8]) -> Result<Vec<Vec<u8>>, String> {
 /// A word for an error, in quotes. Whatever is not plain ASCII is given by its number, since it may
 /// be invisible or look like something else.
 pub fn spelled(word: &[u8]) -> String {
-    let mut text = String::new();
+    let (word, mut text) = (without_login(word), String::new());
     for chunk in word[..word.len().min(SPELLED_BYTES_MAX)].utf8_chunks() {
         for character in chunk.valid().chars() {
             match character {
@@ -59,6 +59,15 @@ pub fn spelled(word: &[u8]) -> String {
         text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
     }
     format!("\"{text}\"")
+}
+
+/// A URL may be given where it does not belong, with its password.
+pub fn without_login(word: &[u8]) -> Vec<u8> {
+    let start = memchr::memmem::find(word, b"://").map(|at| at + 3);
+    match start.zip(memchr::memrchr(b'@', word)).filter(|(start, end)| start < end) {
+        Some((start, end)) => [&word[..start], b"...", &word[end..]].concat(),
+        None => word.into(),
+    }
 }
 
 /// Without a `mode`, the file keeps its own.

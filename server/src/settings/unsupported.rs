@@ -17,6 +17,7 @@ macro_rules! off {
 /// Features that may be mentioned as long as they are off. The `help` of each is the reason.
 pub static SWITCHES: LazyLock<Vec<Setting<Settings>>> = LazyLock::new(|| {
     vec![
+        off!("gopher-enabled" = "no", "ebbcache speaks no Gopher", "serve that elsewhere"),
         off!("import-mode" = "no", "ebbcache has no import mode", "use replicaof"),
         off!("rdma-port" = "0", "ebbcache has no RDMA", "use port"),
         off!("socket-mark-id" = "0", "ebbcache does not mark sockets", "match on its port instead"),

@@ -68,7 +68,9 @@ fn it_says_what_it_may_not_see_and_fails_on_a_blocker() {
 #[test]
 fn a_server_that_cannot_be_read_is_an_error_without_the_password() {
     let (server, closed) = (Server::start(&["--requirepass", "right"]), Port::reserve());
+    server.client().pipeline(["AUTH right", "ACL SETUSER blind on >sesame"]);
     for (url, cause) in [
+        (format!("redis://blind:sesame@{}", server.address()), "INFO was refused"),
         (format!("redis://:sesame@{}", server.address()), "refused the user or the password"),
         (format!("redis://{}", server.address()), "it needs a password"),
         (format!("redis://:sesame@{}", closed.address()), "Connection refused"),

@@ -173,3 +173,25 @@ fn endless_input_is_refused() {
     let error = load(&"include /dev/null\n".repeat(300)).unwrap_err();
     assert!(error.starts_with("DIR/main:257: include /dev/null: more than 256 files are included"));
 }
+
+#[test]
+fn a_password_in_the_wrong_place_is_not_shown() {
+    let url = "redis://:hunter2@host:1";
+    for text in [
+        "requirepass\nhunter2",
+        "masterauth\n\nhunter2",
+        "user app on\n  >hunter2 ~*",
+        "requirepasshunter2",
+        &format!("replicaof {url}"),
+    ] {
+        let error = Folder::with(&[("main", text)]).start(&[]).unwrap_err();
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+    assert!(start_with(&[], &[url]).unwrap_err().starts_with("redis://...@host:1: "));
+}
+
+#[test]
+fn a_check_is_never_taken_for_a_missing_value() {
+    let error = start_with(&[], &["--requirepass", "--check-config"]).unwrap_err();
+    assert!(error.contains("requirepass"), "{error}");
+}

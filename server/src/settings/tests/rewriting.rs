@@ -26,6 +26,15 @@ fn only_the_lines_of_changed_settings_are_touched() {
 }
 
 #[test]
+fn a_promotion_is_saved_in_words_that_redis_reads() {
+    let folder = Folder::with(&[("main", "replicaof old 6379\n")]);
+    let mut settings = folder.start(&[]).unwrap();
+    settings.replication.primary = None;
+    settings.rewrite().unwrap();
+    assert_eq!(folder.read("main"), "replicaof no one\n");
+}
+
+#[test]
 fn a_windows_file_stays_one() {
     let folder = Folder::with(&[("main", "\u{feff}hz 20\r\nsave 60 1\r\n")]);
     let text = rewritten(&folder, &["--save", ""], &[("hz", "5"), ("timeout", "1")]);
