@@ -178,8 +178,16 @@ impl Databases {
     }
 
     pub fn swap(&mut self, first: usize, second: usize) {
-        for (number, taken) in [(second, self.take(first)), (first, self.take(second))] {
-            taken.into_iter().for_each(|database| *self.get_or_create(number) = database);
+        if self.get(first).or(self.get(second)).is_none() {
+            return;
+        }
+        self.refresh();
+        let places = [first, second].map(|number| (number, self.make_place(number)));
+        self.entries.swap(places[0].1, places[1].1);
+        for (number, place) in places {
+            if let Some(entry) = &mut self.entries[place] {
+                (entry.number, self.tree.numbers[entry.leaf]) = (number as u32, number);
+            }
         }
     }
 

@@ -28,6 +28,9 @@ struct Causes {
     by_client: Option<(Paused, Instant)>,
     /// `FAILOVER` pauses writes, and neither time nor `CLIENT UNPAUSE` ends that.
     by_failover: bool,
+    /// When `end_when_due` will next look of its own accord.
+    next_look: Option<Instant>,
+    has_postponed: bool,
 }
 
 impl Causes {
@@ -56,8 +59,11 @@ impl Pause {
         self.change(|causes| {
             let (old_what, old_until) = causes.by_client.unwrap_or((what, until));
             causes.by_client = Some((what.max(old_what), until.max(old_until)));
+            if causes.next_look.is_none_or(|look| look > until) {
+                causes.next_look = Some(until);
+                self.begun.notify_one();
+            }
         });
-        self.begun.notify_one();
     }
 
     /// As for `begin`.
@@ -86,25 +92,32 @@ impl Pause {
         self.clients.set_on_all(ClientFlags::PAUSED, after.is_some());
         if after > before {
             self.engine.keyspace.admit_again();
-        } else if after < before {
+        } else if after < before && std::mem::take(&mut causes.has_postponed) {
             self.clients.resume_postponed();
         }
     }
 
     /// Whether its request must wait. If so, its mailbox rings when the pause ends.
     pub(super) fn postpone(&self, client: &Client, has_effects: bool) -> bool {
-        let current = self.current.lock();
+        let mut current = self.current.lock();
         let waits = current.paused().is_some_and(|what| has_effects || what == Paused::All);
+        current.has_postponed |= waits;
         client.set(ClientFlags::POSTPONED, waits);
         waits
+    }
+
+    fn plan_look(&self) -> Option<Instant> {
+        let mut causes = self.current.lock();
+        let planned = causes.next_look.filter(|&look| look > Instant::now());
+        causes.next_look = causes.by_client.map(|(_, until)| until).or(planned);
+        causes.next_look
     }
 
     /// Runs for ever, ending each pause when its time is up.
     pub async fn end_when_due(&self) {
         loop {
-            let current = self.current.lock().by_client;
-            match current {
-                Some((_, until)) => _ = timeout_at(until, self.begun.notified()).await,
+            match self.plan_look() {
+                Some(until) => _ = timeout_at(until, self.begun.notified()).await,
                 None => self.begun.notified().await,
             }
             self.end_if(|until| until <= Instant::now());

@@ -79,6 +79,9 @@ impl Db<'_> {
     fn tell_interested_in(&mut self, chosen: &impl Fn(usize) -> bool, has_arrived: bool) {
         for shard in 0..self.keyspace.shard_count() {
             let shard = self.guard.shard(shard);
+            if shard.watchers.is_empty() {
+                continue;
+            }
             let keys = shard.watchers.keys().filter(|&(index, key)| {
                 let exists = |database: &Database| {
                     let found = database.find(Key::new(key));
