@@ -161,6 +161,8 @@ async fn start(
     }
     tokio::spawn(server.history.keep(|| read_usage(server)));
     tokio::spawn(conditions::watch(server));
+    let fixed = || Some(server.settings().active_threads).filter(|&threads| threads > 0);
+    tokio::spawn(server.crew.follow_demand(fixed));
     tokio::spawn(server.snapshots.tend());
     tokio::spawn(crate::certificates::keep_current(server));
     tokio::spawn(server.oversight.pause.end_when_due());
@@ -189,7 +191,7 @@ fn start_worker(server: &'static Server, index: usize) -> io::Result<UnboundedSe
             tokio::task::spawn_local(oversight::close_idle_clients(server, index));
             listener::receive_clients(arrivals).await;
         };
-        worker::run(main).expect("a worker's runtime starts");
+        worker::run(server.crew.member(index), main).expect("a worker's runtime starts");
     };
     let thread = std::thread::Builder::new().name(format!("worker-{index}"));
     thread.stack_size(WORKER_STACK_BYTES).spawn(work)?;

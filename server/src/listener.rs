@@ -152,7 +152,7 @@ pub async fn accept_clients(
     loop {
         let (mut socket, peer) = listener.accept().await;
         match admit(server, &socket, peer) {
-            Ok(Ok(client)) => _ = workers[client.worker].send(arrival(socket, client)),
+            Ok(Ok(client)) => _ = workers[client.worker()].send(arrival(socket, client)),
             Ok(Err(refusal)) => {
                 if refusal == TOO_MANY {
                     server.refusals.connection.note(server.circumstances());

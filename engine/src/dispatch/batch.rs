@@ -62,6 +62,16 @@ impl<'a> Prepared<'a> {
 }
 
 impl Worker {
+    /// Has the next batch also start loading the first key of `request`, which is to run soon after.
+    pub fn expect(&mut self, session: &Session, request: &[&[u8]]) {
+        let command = session.registry().lookup(request);
+        let spec = command.and_then(|command| command.key_specs().first());
+        if let Some(at) = spec.and_then(|spec| spec.keys.positions(request).next()) {
+            let member = member_named(command, request);
+            self.prefetch.add(session.database, KeyHash::of(request[at]), member);
+        }
+    }
+
     pub fn run(
         &mut self,
         session: &mut Session,
@@ -80,13 +90,13 @@ impl Worker {
                 let command =
                     registry.lookup(request).or_else(|| cx.session.peers_command(request));
                 let member = member_named(command, request);
-                let each_key = |hash| self.prefetch.add(hash, member);
+                let each_key = |hash| self.prefetch.add(cx.selected(), hash, member);
                 window.push(Prepared::new(keyspace, command, request, each_key));
                 if self.prefetch.has_enough() {
                     break;
                 }
             }
-            self.prefetch.run(&cx);
+            self.prefetch.run(keyspace);
             for (index, prepared) in window.iter().enumerate() {
                 if keyspace.has_rivals()
                     && let Some(ahead) = window.get(index + LOCKS_AHEAD)

@@ -30,7 +30,7 @@ impl Context<'_> {
     /// Runs a handler under the locks already held. Gives the bytes that it needs room for, if it
     /// stopped for that.
     #[inline(always)]
-    pub(super) fn run(&mut self, call: Call, reply: &mut Reply) -> Option<usize> {
+    pub(super) fn run(&mut self, call: &Call, reply: &mut Reply) -> Option<usize> {
         let (command, start, started) = (call.command, reply.len(), self.db.stopwatch().last());
         self.db.touches = !self.session.no_touch;
         let outer = std::mem::replace(&mut self.origin, call.origin);
@@ -42,7 +42,7 @@ impl Context<'_> {
                 return Some(0);
             }
             if let CommandError::NeedsRoom(bytes) = error {
-                if self.could_hold_with_inputs(&call, bytes) {
+                if self.could_hold_with_inputs(call, bytes) {
                     return Some(bytes);
                 }
                 error = CommandError::OUT_OF_MEMORY;
@@ -53,7 +53,7 @@ impl Context<'_> {
         }
         let nanos = self.db.stopwatch().read() - started;
         self.stats().command(command.id).record(nanos, self.config().latency_tracking);
-        self.host.executed(&call, nanos, self.selected());
+        self.host.executed(call, nanos, self.selected());
         None
     }
 

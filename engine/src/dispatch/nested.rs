@@ -29,7 +29,7 @@ impl Context<'_> {
                     // The time since the last reading was the script's own.
                     self.db.stopwatch().read();
                 }
-                self.run(call, reply);
+                self.run(&call, reply);
                 if call.command.effect() == Effect::Writes {
                     let nesting = &mut self.nesting;
                     (nesting.has_written, nesting.must_finish) = (true, true);

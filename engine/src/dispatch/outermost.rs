@@ -66,18 +66,18 @@ impl<'a> Context<'a> {
         if call.origin == Origin::Queueing {
             return self.enqueue(&call, prepared.shards, reply).map(|()| None);
         }
-        Ok(self.lock_and_run(call, prepared, reply))
+        Ok(self.lock_and_run(&call, prepared, reply))
     }
 
     #[inline(always)]
     fn lock_and_run(
         &mut self,
-        call: Call,
+        call: &Call,
         prepared: &Prepared<'a>,
         reply: &mut Reply,
     ) -> Option<Stop> {
         let (command, is_clustered) = (call.command, self.keyspace().is_clustered());
-        let mut wanted = self.locks_for(&call, prepared.shards);
+        let mut wanted = self.locks_for(call, prepared.shards);
         if is_clustered {
             self.pin_slot(&mut wanted);
         }
@@ -94,9 +94,9 @@ impl<'a> Context<'a> {
             self.db.remember_hash(key);
         }
         if self.db.must_admit_again()
-            || (is_clustered && !self.serves_slots(&call))
-            || (self.db.snapshot_waits().are_possible() && self.meets_snapshot(&call))
-            || (self.db.expirer().may_have_field_backlog() && self.meets_field_backlog(&call))
+            || (is_clustered && !self.serves_slots(call))
+            || (self.db.snapshot_waits().are_possible() && self.meets_snapshot(call))
+            || (self.db.expirer().may_have_field_backlog() && self.meets_field_backlog(call))
         {
             self.db.unlock();
             return Some(Stop::Retry);

@@ -137,6 +137,7 @@ impl Session {
     }
 
     /// Gives up the place in line, the room and the progress of a request not retried at once.
+    #[inline(always)]
     pub fn stand_down(&mut self) {
         self.engine.keyspace.leave_line(&mut self.ticket);
         self.engine.keyspace.release_room(&mut self.room);

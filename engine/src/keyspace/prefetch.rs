@@ -7,7 +7,7 @@
 //! Another worker has usually had a shard's lock last, so locks are prefetched too, just early
 //! enough that it seldom takes them back.
 
-use super::{Db, Keyspace, SHARDS_MIN, ShardSet};
+use super::{Keyspace, SHARDS_MIN, ShardSet};
 use crate::memory::{CACHE_LINE, prefetch, prefetch_to_write};
 use crate::shard::{Database, Ghosts};
 use crate::table::KeyHash;
@@ -24,6 +24,7 @@ const BURST: usize = 8;
 const RECORD_BYTES_MAX: usize = 8 * CACHE_LINE;
 
 struct Wish {
+    database: usize,
     key: KeyHash,
     member: Option<KeyHash>,
     /// Only ever prefetched.
@@ -50,9 +51,9 @@ pub struct Prefetch {
 
 impl Prefetch {
     #[inline]
-    pub fn add(&mut self, key: KeyHash, member: Option<KeyHash>) {
+    pub fn add(&mut self, database: usize, key: KeyHash, member: Option<KeyHash>) {
         if self.wishes.len() < KEYS_MAX {
-            self.wishes.push(Wish { key, member, address: 0, len: 0 });
+            self.wishes.push(Wish { database, key, member, address: 0, len: 0 });
         }
     }
 
@@ -62,13 +63,13 @@ impl Prefetch {
     }
 
     /// Loads for the keys that were added, and forgets them.
-    pub fn run(&mut self, db: &Db) {
+    pub fn run(&mut self, keyspace: &Keyspace) {
         if self.wishes.len() > 1 {
-            self.pass(db, |database, _, wish| find_bucket(database, wish));
-            if self.pass(db, find_record) {
+            self.pass(keyspace, |database, _, wish| find_bucket(database, wish));
+            if self.pass(keyspace, find_record) {
                 self.wishes.retain(|wish| wish.member.is_some());
-                if self.pass(db, |database, _, wish| load_member(database, wish, false)) {
-                    self.pass(db, |database, _, wish| load_member(database, wish, true));
+                if self.pass(keyspace, |database, _, wish| load_member(database, wish, false)) {
+                    self.pass(keyspace, |database, _, wish| load_member(database, wish, true));
                 }
             }
         }
@@ -77,25 +78,29 @@ impl Prefetch {
 
     /// Says whether `step` found a further pass worth making for some key.
     #[inline(always)]
-    fn pass(&mut self, db: &Db, step: impl Fn(&Database, &Ghosts, &mut Wish) -> bool) -> bool {
+    fn pass(
+        &mut self,
+        keyspace: &Keyspace,
+        step: impl Fn(&Database, &Ghosts, &mut Wish) -> bool,
+    ) -> bool {
         let mut further = false;
         let mut rest = &mut self.wishes[..];
-        expect_locks(db.keyspace, rest);
+        expect_locks(keyspace, rest);
         while !rest.is_empty() {
             let burst;
             (burst, rest) = rest.split_at_mut(rest.len().min(BURST));
-            expect_locks(db.keyspace, rest);
+            expect_locks(keyspace, rest);
             let (mut held, mut held_index) = (None, usize::MAX);
             for wish in &mut *burst {
                 wish.len = 0;
                 // The members of one large value come in runs, which need only one lock.
-                let index = db.keyspace.shard_of(wish.key);
+                let index = keyspace.shard_of(wish.key);
                 if index != held_index {
                     drop(held);
-                    (held, held_index) = (db.keyspace.locks.try_read(index), index);
+                    (held, held_index) = (keyspace.locks.try_read(index), index);
                 }
                 if let Some(shard) = &held
-                    && let Some(database) = shard.database(db.index)
+                    && let Some(database) = shard.database(wish.database)
                 {
                     further |= step(database, &shard.ghosts, wish);
                 }

@@ -104,7 +104,7 @@ impl Description<'_> {
         line.number("resp", if client.is(ClientFlags::RESP3) { 3 } else { 2 });
         line.text("lib-name", &String::from_utf8_lossy(&labels.library));
         line.text("lib-ver", &String::from_utf8_lossy(&labels.library_version));
-        line.number("io-thread", client.worker);
+        line.number("io-thread", client.worker());
         line.number("tot-net-in", activity.bytes_in.get());
         line.number("tot-net-out", activity.bytes_out.get());
         line.number("tot-cmds", activity.commands.get());

@@ -5,7 +5,6 @@
 //! recipient's worker is stuck.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Waker;
@@ -54,24 +53,23 @@ pub struct Mailbox {
     /// The connection's unwritten bytes that count toward the limit along with the mail.
     unwritten: AtomicUsize,
     rung: AtomicBool,
-    task: OnceLock<Waker>,
+    task: Mutex<Option<Waker>>,
 }
 
 impl Mailbox {
-    /// Called by the connection's task before it first checks `answer`.
+    /// Called by each task that serves the connection, before it first checks `answer`.
     pub fn attach(&self, task: &Waker) {
-        self.task.get_or_init(|| task.clone());
-        std::sync::atomic::fence(SeqCst);
+        *self.task.lock() = Some(task.clone());
     }
 
-    pub fn task(&self) -> Option<&Waker> {
-        self.task.get()
+    pub fn task(&self) -> Option<Waker> {
+        self.task.lock().clone()
     }
 
     /// Has the connection look at its flags and its mail, and retry a deferred request.
     pub fn ring(&self) {
         if !self.rung.swap(true, SeqCst) {
-            self.task.get().into_iter().for_each(Waker::wake_by_ref);
+            self.task.lock().iter().for_each(Waker::wake_by_ref);
         }
     }
 

@@ -9,8 +9,8 @@ mod roster;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use bitflags::bitflags;
 use ebbcache_engine::Waiter;
@@ -101,8 +101,9 @@ pub struct Client {
     pub id: u64,
     pub endpoints: Endpoints,
     pub fd: i32,
-    /// The index of the worker that serves it.
-    pub worker: usize,
+    /// The index of the worker that it was first given to.
+    pub home: usize,
+    worker: AtomicUsize,
     /// UNIX milliseconds.
     pub connected_ms: u64,
     flags: AtomicU32,
@@ -133,7 +134,8 @@ impl Client {
             id: server.connections_received.fetch_add(1, Relaxed) + 1,
             endpoints,
             fd,
-            worker,
+            home: worker,
+            worker: worker.into(),
             connected_ms,
             flags: AtomicU32::new(0),
             identity: server.access.anonymous(),
@@ -155,8 +157,19 @@ impl Client {
 
     pub fn unregister(&self) {
         self.server.oversight.monitors.remove(self);
-        self.server.workers[self.worker].connections.fetch_sub(1, Relaxed);
+        self.server.workers[self.home].connections.fetch_sub(1, Relaxed);
         self.server.clients.remove(self);
+    }
+
+    /// The index of the worker that serves it now.
+    #[inline]
+    pub fn worker(&self) -> usize {
+        self.worker.load(Relaxed)
+    }
+
+    /// For its connection, which is on its way there.
+    pub fn set_worker(&self, worker: usize) {
+        self.worker.store(worker, Relaxed);
     }
 
     #[inline]

@@ -20,7 +20,10 @@ const LARGE_REQUEST_MIN: usize = 512;
 /// A read is offered at least this much room.
 const READ_ROOM_MIN: usize = BUFFER_BYTES / 4;
 /// Reading this much into fresh pages takes a few tenths of a millisecond.
-pub const READ_BYTES_MAX: usize = 512 << 10;
+const READ_BYTES_MAX: usize = 512 << 10;
+/// Uploads of up to this size are read in one turn, if they have arrived. Were many left half read,
+/// each would need fresh pages, instead of those of the value that the one before has replaced.
+const PROMPT_UPLOAD_MAX: usize = 2 << 20;
 /// A request of up to this size never waits for memory.
 const SMALL_REQUEST_MAX: usize = 16 << 10;
 /// While memory is scarce, small requests are read this much at a time.
@@ -73,6 +76,16 @@ impl Input {
     #[inline]
     pub fn awaits_large_request(&self) -> bool {
         self.wanted > self.bytes().len() && self.declared_len() > LARGE_REQUEST_MIN
+    }
+
+    /// Once this much has been read, the worker's other clients have a turn.
+    #[inline]
+    pub fn turn_bytes_max(&self) -> usize {
+        if (1..=PROMPT_UPLOAD_MAX).contains(&self.upload_bytes) {
+            PROMPT_UPLOAD_MAX
+        } else {
+            READ_BYTES_MAX
+        }
     }
 
     #[inline]

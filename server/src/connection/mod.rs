@@ -11,6 +11,8 @@ mod output;
 mod pipeline;
 mod retry;
 mod state;
+mod step;
+mod stream;
 pub mod tls;
 
 use std::future::poll_fn;
@@ -22,7 +24,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use ebbcache_engine::dispatch::{Blocked, Stop};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::time::{Sleep, sleep, timeout};
 
 use crate::client::memory::must_pause;
@@ -30,12 +32,13 @@ use crate::client::{Client, ClientFlags};
 use crate::journal::oversight::note_answer;
 use crate::replication::primary::link;
 use crate::worker;
-use input::READ_BYTES_MAX;
 use limits::Guard;
 use output::{Output, WRITE_BYTES_MAX};
 use pipeline::run_turn;
 use retry::Retry;
 use state::State;
+use step::Step;
+use stream::Stream;
 
 /// How long a closing connection discards input, so that its last replies are not reset away.
 const LINGER: Duration = Duration::from_secs(1);
@@ -57,35 +60,62 @@ enum Next {
     Yield,
     Sleep,
     RunOutside,
+    MoveTo(usize),
     Close,
 }
 
 struct Connection<S> {
     stream: S,
     waiting: Waiting,
+    step: Step,
     /// The client has sent its last byte.
     input_ended: bool,
     guard: Guard,
 }
 
-pub fn serve(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    client: Arc<Client>,
-) -> impl Future<Output = ()> {
-    converse(stream, client, 0)
+pub fn serve(stream: impl Stream, client: Arc<Client>) -> impl Future<Output = ()> {
+    converse(stream, new_state(client, 0))
 }
 
 /// `held_back_bytes` is the most that the stream itself buffers of what is written to it.
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    client: Arc<Client>,
-    held_back_bytes: usize,
-) {
+fn new_state(client: Arc<Client>, held_back_bytes: usize) -> Box<State> {
     let output =
         Output::new(held_back_bytes + client.server.settings().socket_buffer_bytes().unwrap_or(0));
-    let mut state = Box::new(State::new(Arc::clone(&client), output));
-    let mut connection =
-        Connection { stream, waiting: Waiting::No, input_ended: false, guard: Guard::default() };
+    Box::new(State::new(client, output))
+}
+
+/// Goes on as a new task on that worker.
+fn move_to(worker: usize, stream: impl Stream, state: Box<State>) {
+    state.client.set_worker(worker);
+    state.client.server.crew.hand_to(worker, || match stream.watch_here() {
+        Ok(stream) => drop(tokio::task::spawn_local(converse(stream, state))),
+        Err(error) => {
+            tracing::warn!("cannot serve a connection: {error}");
+            let client = Arc::clone(&state.client);
+            drop(state);
+            client.server.messaging.forget(&client);
+            abandon(&client);
+        }
+    });
+}
+
+/// For a client whose stream has gone.
+fn abandon(client: &Client) {
+    // Another client may have redirected its invalidations here.
+    client.set(ClientFlags::KILLED, true);
+    client.account().close();
+    client.unregister();
+}
+
+async fn converse(stream: impl Stream, mut state: Box<State>) {
+    let client = Arc::clone(&state.client);
+    let mut connection = Connection {
+        stream,
+        waiting: Waiting::No,
+        step: Step::Read,
+        input_ended: false,
+        guard: Guard::default(),
+    };
     client.mailbox.attach(&poll_fn(|task| Poll::Ready(task.waker().clone())).await);
     let mut turn = None;
     let mut ending = loop {
@@ -99,6 +129,7 @@ async fn converse(
                 let job = move || (Some(run_turn(&mut state)), state);
                 (turn, state) = worker::run_outside(job).await;
             }
+            Ok(Next::MoveTo(worker)) => return move_to(worker, connection.stream, state),
             Ok(Next::Close) => break Ok(()),
             Err(error) => break Err(error),
         }
@@ -123,7 +154,7 @@ async fn converse(
     client.unregister();
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+impl<S: Stream> Connection<S> {
     /// `turn` is the outcome of a turn that has just run outside the runtime.
     fn poll(
         &mut self,
@@ -131,15 +162,33 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         mut turn: Option<(Stop, bool)>,
         task: &mut Context,
     ) -> Poll<io::Result<Next>> {
-        if turn.is_none() && !state.hold.is_waiting() {
+        let (step, crew) = (std::mem::take(&mut self.step), &state.client.server.crew);
+        if turn.is_none() && step != Step::Write && !state.hold.is_waiting() {
             if must_pause(&state.client) {
                 return Poll::Ready(Ok(Next::Sleep));
             }
-            turn = self.read_and_run(state, task)?;
+            if step == Step::Read
+                && let Some(worker) = crew.place_for_turn(&mut state.seat, state.client.worker())
+                && self.may_move(state)
+            {
+                return Poll::Ready(Ok(Next::MoveTo(worker)));
+            }
+            let read = if step == Step::Read { self.read(state, task)? } else { None };
+            if read.is_some() && self.can_run(state) && step::runs_in_step(state) {
+                self.step = Step::Run;
+                return step::let_others_catch_up(state, task);
+            }
+            turn = self.run_and_read_on(state, read, task)?;
         }
         let next = turn.and_then(|turn| self.after_turn(state, turn));
         if let Some(Next::RunOutside) = next {
-            return Poll::Ready(Ok(Next::RunOutside));
+            let place = crew.place_for_script(&mut state.seat, state.client.worker());
+            let place = place.filter(|_| self.may_move(state));
+            return Poll::Ready(Ok(place.map_or(Next::RunOutside, Next::MoveTo)));
+        }
+        if step == Step::Run && next.is_none() && step::writes_in_step(state) {
+            self.step = Step::Write;
+            return step::let_others_catch_up(state, task);
         }
         self.check_waiting(state, task);
         limits::check_input(state);
@@ -150,7 +199,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             return Poll::Ready(Ok(next));
         }
         // Only a read that finds nothing has the task woken when more comes.
-        if self.read(state, task)? || state.dismissed {
+        if self.read(state, task)?.is_some() || state.dismissed {
             memory::charge_while_busy(state);
             return Poll::Ready(Ok(Next::Yield));
         }
@@ -161,26 +210,28 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// A few large requests fill a buffer, and a write costs more than running them. So it reads on
     /// while more of them have come.
     #[inline]
-    fn read_and_run(
+    fn run_and_read_on(
         &mut self,
         state: &mut State,
+        mut read: Option<usize>,
         task: &mut Context,
     ) -> io::Result<Option<(Stop, bool)>> {
-        let (mut turn, bytes_before) = (None, state.client.activity.bytes_in.get());
+        let (mut turn, mut read_bytes) = (None, 0);
         loop {
-            let has_read = self.read(state, task)?;
             self.check_waiting(state, task);
             if self.can_run(state) {
                 turn = Some(self.take_turn(state));
             }
+            read_bytes += read.unwrap_or(0);
             let reads_on = state.input.awaits_large_request()
-                && has_read
+                && read.is_some()
                 && matches!(turn, None | Some((Stop::Done, _)))
-                && state.client.activity.bytes_in.get() - bytes_before < READ_BYTES_MAX as u64;
+                && read_bytes < state.input.turn_bytes_max();
             if !reads_on {
                 return Ok(turn);
             }
             limits::check_input(state);
+            read = self.read(state, task)?;
         }
     }
 
@@ -195,12 +246,19 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         run_turn(state)
     }
 
+    /// Whether nothing but its socket and its mailbox would wake this task, and it is not ending.
+    fn may_move(&self, state: &State) -> bool {
+        matches!(self.waiting, Waiting::No)
+            && !state.client.account().is_in_line()
+            && !state.client.is(ClientFlags::CLOSING | ClientFlags::KILLED | ClientFlags::REPLICA)
+    }
+
     fn can_run(&self, state: &State) -> bool {
         matches!(self.waiting, Waiting::No | Waiting::Retrying(_)) && state.can_run()
     }
 
-    /// Whether it read anything, or the end.
-    fn read(&mut self, state: &mut State, task: &mut Context) -> io::Result<bool> {
+    /// Gives the number of bytes, if it read any, and 0 for the end.
+    fn read(&mut self, state: &mut State, task: &mut Context) -> io::Result<Option<usize>> {
         let stopped = state.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
         let may_ask = !matches!(self.waiting, Waiting::ForMemory);
         // What is here runs first, so a fast sender is held back by its socket.
@@ -208,21 +266,21 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             if may_ask {
                 state.client.account().leave_line();
             }
-            return Ok(false);
+            return Ok(None);
         }
         if !memory::make_room_to_read(state, may_ask) {
-            return Ok(false);
+            return Ok(None);
         }
         let is_sparing = state.client.server.client_memory.is_scarce();
         let Poll::Ready(len) = state.input.poll_read(&mut self.stream, is_sparing, task)? else {
-            return Ok(false);
+            return Ok(None);
         };
         self.input_ended = len == 0;
         let client = &state.client;
-        client.server.workers[client.worker].bytes_in.add(len as u64);
+        client.server.workers[client.worker()].bytes_in.add(len as u64);
         client.activity.bytes_in.add(len as u64);
         limits::check_input(state);
-        Ok(true)
+        Ok(Some(len))
     }
 
     /// Ends a wait that is over, and takes in mail behind its reply.
@@ -307,7 +365,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         limits::check_hard_limit(state)?;
         let written = state.output.write(&mut self.stream, task)?;
         let (client, unwritten) = (&state.client, state.output.len());
-        client.server.workers[client.worker].bytes_out.add(written as u64);
+        client.server.workers[client.worker()].bytes_out.add(written as u64);
         client.activity.bytes_out.add(written as u64);
         client.activity.output_bytes.store(unwritten, Relaxed);
         client.note_unwritten(unwritten);

@@ -70,6 +70,19 @@ pub fn run_turn(state: &mut State) -> (Stop, bool) {
     (if state.client.account().is_in_line() { Stop::Retry } else { Stop::Done }, true)
 }
 
+/// If the input begins with a whole request, has the engine load its key ahead of its turn.
+pub fn announce_request(state: &State) -> bool {
+    let (mut words, limits) = (recycle(SPARE_WORDS.take()), Limits::default());
+    _ = RequestParser::default().parse(state.input.bytes(), &limits, &mut words);
+    let is_whole = !words.is_empty();
+    if is_whole {
+        let engine = &state.client.server.engine;
+        worker::with_engine(engine, |worker| worker.expect(&state.session, &words));
+    }
+    SPARE_WORDS.set(recycle(words));
+    is_whole
+}
+
 #[inline]
 fn request_limits(state: &mut State) -> Limits {
     state.refresh_settings();

@@ -10,13 +10,14 @@ use super::output::Output;
 use crate::client::{Client, ClientFlags};
 use crate::journal::rounds::Round;
 use crate::settings::Settings;
+use crate::worker::Seat;
 use crate::worker::buffers::BUFFER_BYTES;
 
 /// Before authentication: the longest request, and the most replies that may wait.
 pub const UNAUTHENTICATED_BYTES_MAX: usize = 8 << 10;
 /// No request starts while this many bytes of replies wait, so a client that does not read
-/// slows down instead of filling memory.
-const UNWRITTEN_MAX: usize = 256 << 10;
+/// slows down instead of filling memory. With a quarter of it, large values cost a fifth more.
+const UNWRITTEN_MAX: usize = 1 << 20;
 
 pub struct State {
     pub client: Arc<Client>,
@@ -25,6 +26,7 @@ pub struct State {
     pub output: Output,
     pub hold: Hold,
     pub parser: RequestParser,
+    pub seat: Seat,
     /// What the blocking command that it waits in holds.
     pub blocked_bytes: usize,
     /// It is over a limit, and closes after one more write.
@@ -61,6 +63,7 @@ impl State {
             blocked_bytes: 0,
             dismissed: false,
             parser: RequestParser::default(),
+            seat: Seat::new(client.id, client.home),
             settings_version: server.settings_version(),
             settings: server.settings(),
             client,

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -14,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::LINGER;
+use super::stream::Stream;
 use crate::client::{Client, ClientFlags};
 use crate::server::Server;
 
@@ -36,14 +38,11 @@ pub async fn serve(socket: TcpStream, client: Arc<Client>) {
         Ok(stream) => {
             // For mail that came during the handshake.
             client.mailbox.ring();
-            super::converse(stream, client, HELD_BACK_BYTES).await;
+            super::converse(stream, super::new_state(client, HELD_BACK_BYTES)).await;
         }
         Err(error) => {
             tracing::debug!(client = client.id, "TLS handshake failed: {error}");
-            // Another client may have redirected its invalidations here.
-            client.set(ClientFlags::KILLED, true);
-            client.account().close();
-            client.unregister();
+            super::abandon(&client);
         }
     }
 }
@@ -72,6 +71,18 @@ async fn handshake(server: &Server, socket: TcpStream) -> io::Result<Encrypted> 
 
 /// Ends as a plain socket does: by either side simply closing it.
 struct Encrypted(Box<TlsStream<TcpStream>>);
+
+impl Stream for Encrypted {
+    fn watch_here(mut self) -> io::Result<Self> {
+        // The socket cannot be taken out of its stream without another in its place. If no
+        // descriptor is left for that, the old event loop goes on waking the connection.
+        let socket = self.0.get_mut().0;
+        if let Ok(copy) = socket.as_fd().try_clone_to_owned() {
+            *socket = std::mem::replace(socket, TcpStream::from_std(copy.into())?).watch_here()?;
+        }
+        Ok(self)
+    }
+}
 
 impl AsyncRead for Encrypted {
     fn poll_read(

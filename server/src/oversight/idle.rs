@@ -35,7 +35,8 @@ fn check(server: &Server, worker: usize, before: &HashMap<u64, Silence>) -> Hash
     if checks_max == 0 {
         return silences;
     }
-    for client in server.clients.matching(|client| client.worker == worker && !is_waiting(client)) {
+    for client in server.clients.matching(|client| client.worker() == worker && !is_waiting(client))
+    {
         let activity = &client.activity;
         let traffic = activity.bytes_in.get() + activity.bytes_out.get() + activity.naps.get();
         let unbroken = before.get(&client.id).filter(|silence| silence.traffic == traffic);

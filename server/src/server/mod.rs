@@ -29,6 +29,7 @@ use crate::scripting::Scripting;
 use crate::settings::{CurrentSettings, Settings};
 use crate::snapshots::Snapshots;
 use crate::snapshots::settings::Stop;
+use crate::worker::Crew;
 use crate::{huge_pages, log};
 
 /// One worker's share of the network.
@@ -48,6 +49,7 @@ pub struct Server {
     pub client_memory: ClientMemory,
     pub oversight: Oversight,
     pub workers: Box<[CachePadded<WorkerLoad>]>,
+    pub crew: Crew,
     pub messaging: Messaging,
     pub missing: MissingCommands,
     pub started: Instant,
@@ -99,6 +101,7 @@ impl Server {
             clients,
             workers: (0..threads).map(|_| CachePadded::default()).collect(),
             missing: MissingCommands::default(),
+            crew: Crew::new(threads),
             started: Instant::now(),
             history: History::default(),
             refusals: Refusals::default(),

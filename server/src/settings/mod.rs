@@ -109,6 +109,8 @@ settings! {
         pub threads: usize = machine.default_threads()
             => at_start("threads", decimal(1..=THREADS_MAX as i64))
                 .default_rule("the available cores, but at most one for each 32 MiB of a cgroup's limit");
+        /// Workers that serve the busy clients; 0 to follow the load.
+        pub active_threads: usize = 0 => live("active-threads", decimal(0..=THREADS_MAX as i64));
         /// Databases that `SELECT` chooses from.
         pub databases: usize = 16 => at_start("databases", decimal(1..=1 << 20));
         /// The HTTP port of the metrics, the health checks and the status page; 0 for off.

@@ -13,6 +13,9 @@ use std::task::{Poll, Waker};
 
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 
+use super::crew::Member;
+use super::round;
+
 type Job = Box<dyn FnOnce()>;
 
 #[derive(Default)]
@@ -48,8 +51,18 @@ impl EventLoop {
 }
 
 /// Makes this thread a worker that runs `main`, and the tasks that it spawns, for ever.
-pub fn run(main: impl Future<Output = ()> + 'static) -> io::Result<()> {
-    let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
+pub fn run(member: &'static Member, main: impl Future<Output = ()> + 'static) -> io::Result<()> {
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .max_io_events_per_tick(round::CLIENTS_MAX)
+        .event_interval(round::POLLS_MAX)
+        .on_thread_park(|| member.timesheet.sleep())
+        .on_thread_unpark(|| {
+            member.timesheet.wake();
+            round::begin();
+        })
+        .build_local(LocalOptions::default())?;
+    member.runtime.get_or_init(|| runtime.handle().clone());
     LOOP.with(|event_loop| {
         event_loop.runtime.get_or_init(|| runtime).spawn_local(main);
         loop {

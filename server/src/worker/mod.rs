@@ -1,18 +1,23 @@
 //! What each worker thread has to itself: an event loop, a handle on the engine, spare buffers.
 //!
-//! A connection stays on the worker that had the fewest when it arrived, and its commands run
-//! there: passing one to another thread would cost as much as a lock, and make atomicity and order
-//! hard. The main thread accepts connections and serves metrics. One more frees large values and
-//! tends the pool, and a save or a load starts threads of its own.
+//! A connection starts on the worker that has the fewest, and may move as a whole to follow the
+//! load. Its commands run where it is: passing one to another thread would cost as much as a lock,
+//! and make atomicity and order hard. The main thread accepts connections and serves metrics. One
+//! more frees large values and tends the pool, and a save or a load starts threads of its own.
 
 pub mod buffers;
+mod crew;
 mod event_loop;
+mod gathering;
+pub mod round;
+mod timesheet;
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use ebbcache_engine::dispatch::{Engine, Worker};
 
+pub use crew::{Crew, Seat};
 pub use event_loop::{is_outside, run, run_outside, serve_others};
 
 thread_local! {

@@ -88,7 +88,8 @@ static WORKER: LazyLock<Sender<(Vec<u8>, Sender<()>)>> = LazyLock::new(|| {
         let mut connection = Connection::open();
         inputs.into_iter().for_each(|(text, _done)| try_input(&mut connection, &text));
     };
-    let work = || ebbcache::run_worker(ebbcache::run_outside(serve)).unwrap();
+    let work =
+        || ebbcache::run_worker(Box::leak(Box::default()), ebbcache::run_outside(serve)).unwrap();
     thread::Builder::new().stack_size(WORKER_STACK_BYTES).spawn(work).unwrap();
     sender
 });

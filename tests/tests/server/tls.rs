@@ -243,3 +243,16 @@ fn a_handshake_can_be_killed_after_its_user_has_changed() {
     admin.check("CLIENT KILL TYPE normal", ":1\r\n");
     assert_eq!(silent.read_until_closed(), b"");
 }
+
+#[test]
+fn a_session_goes_on_after_a_move_to_another_worker() {
+    let server = launch(&[]).start();
+    let mut streams = [(); 2].map(|()| served(&server, &trusted(&server)).unwrap());
+    let mut operator = server.client();
+    operator.check("CONFIG SET active-threads 1", "+OK\r\n");
+    wait_until("all are on the first worker", || {
+        streams.iter_mut().for_each(|stream| ping(stream).unwrap());
+        !operator.text("CLIENT LIST").contains("io-thread=1")
+    });
+    streams.iter_mut().for_each(|stream| ping(stream).unwrap());
+}

@@ -148,7 +148,8 @@ impl<'c> Account<'c> {
         // One that cannot wait keeps what it has, and asks only for the rest.
         let kept = if may_wait { 0 } else { beside };
         let asker = Asker { id: self.client.id, held, beside: beside - kept };
-        let task = self.client.mailbox.task().filter(|_| may_wait);
+        let task = self.client.mailbox.task();
+        let task = task.as_ref().filter(|_| may_wait);
         let grant = memory.with_line(|line| {
             // Each waiter has a buffer already, so the line cannot be allowed to grow without end.
             if ask.purpose == Purpose::Input && line.is_full(asker, memory.room()) {

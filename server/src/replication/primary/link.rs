@@ -141,7 +141,7 @@ impl Link<'_> {
             self.follower.progress().heard = Instant::now();
             client.activity.bytes_in.add(len);
             client.activity.last_ms.store(client.server.engine.keyspace.clock().now_ms(), Relaxed);
-            client.server.workers[client.worker].bytes_in.add(len);
+            client.server.workers[client.worker()].bytes_in.add(len);
             let used = self.take_requests(&input)?;
             input.drain(..used);
             if input.len() >= REQUEST_BYTES_MAX {

@@ -84,7 +84,7 @@ pub struct Sender<'a, S> {
 impl<S: AsyncWrite + Unpin> Sender<'_, S> {
     pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
         let (client, server, len) = (self.client, self.client.server, bytes.len() as u64);
-        server.workers[client.worker].bytes_out.add(len);
+        server.workers[client.worker()].bytes_out.add(len);
         client.activity.bytes_out.add(len);
         server.replication.primary.counts.bytes_out.fetch_add(len, Relaxed);
         self.stream.write_all(bytes).await?;

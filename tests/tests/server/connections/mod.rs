@@ -4,6 +4,7 @@ mod concurrency;
 mod handshake;
 mod lifecycle;
 mod wire;
+mod workers;
 
 use ebbcache_tests::{Client, Server, wait_until};
 
