@@ -122,6 +122,10 @@ impl TestCache {
     }
 
     pub fn configure(&mut self, change: impl FnOnce(&mut Config)) {
+        // The replica takes on the settings, some of which decide a value's bytes.
+        if let Some(replica) = &self.replica {
+            replica.lock().catch_up();
+        }
         change(&mut self.config);
         self.engine.keyspace.configure(self.config);
     }

@@ -52,7 +52,7 @@ impl Replica {
     }
 
     /// Applies what is new. False if the check has ended.
-    fn catch_up(&mut self) -> bool {
+    pub fn catch_up(&mut self) -> bool {
         let Some(reader) = &mut self.reader else { return false };
         let mut log = Vec::new();
         while let bytes @ [_, ..] = reader.read().expect("it may lag without limit") {
