@@ -35,6 +35,12 @@ pub struct Guard {
     shrink_timer: Option<Pin<Box<Sleep>>>,
 }
 
+impl Guard {
+    pub fn is_over_soft_limit(&self) -> bool {
+        self.over_soft_limit.is_some()
+    }
+}
+
 /// Dismisses a client that has been evicted, or whose input is or is declared to be too large.
 #[inline]
 pub fn check_input(state: &mut State) {

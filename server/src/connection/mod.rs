@@ -249,6 +249,7 @@ impl<S: Stream> Connection<S> {
     /// Whether nothing but its socket and its mailbox would wake this task, and it is not ending.
     fn may_move(&self, state: &State) -> bool {
         matches!(self.waiting, Waiting::No)
+            && !self.guard.is_over_soft_limit()
             && !state.client.account().is_in_line()
             && !state.client.is(ClientFlags::CLOSING | ClientFlags::KILLED | ClientFlags::REPLICA)
     }
