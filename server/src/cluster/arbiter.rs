@@ -60,18 +60,14 @@ pub async fn run(server: &'static Server, cluster: &Cluster) {
     }
 }
 
-/// A time after `earlier`, even if that is by another node's clock.
-pub(super) fn stamp_after(server: &Server, earlier: u64) -> u64 {
-    server.engine.keyspace.clock().now_ms().max(earlier.saturating_add(1))
-}
-
-/// A time after every gain of slots and every settling of a list that this node knows of.
+/// A time after every gain, promotion and settling that this node knows of, whatever clocks gave those.
 pub(super) fn latest_stamp(server: &Server, report: &Report) -> u64 {
     let known = report.survey.peers.values().filter_map(|it| it.facts.as_deref());
-    let stamps = known
-        .chain([&*report.survey.own])
-        .map(|it| it.holdings.gained_at.max(it.holdings.settled_at));
-    stamp_after(server, stamps.max().unwrap_or(0))
+    let stamps = known.chain([&*report.survey.own]).flat_map(|facts| {
+        let Holdings { gained_at, promoted_at, settled_at, .. } = *facts.holdings;
+        facts.leaders.iter().map(|it| it.promoted_at).chain([gained_at, promoted_at, settled_at])
+    });
+    server.engine.keyspace.clock().now_ms().max(stamps.max().unwrap_or(0).saturating_add(1))
 }
 
 async fn record_promotion(
@@ -79,7 +75,8 @@ async fn record_promotion(
     cluster: &Cluster,
     steward: &mut Steward,
 ) -> Result<(), String> {
-    steward.edit(move |it| it.promoted_at = stamp_after(server, it.promoted_at)).await?;
+    let now = latest_stamp(server, &cluster.report());
+    steward.edit(move |it| it.promoted_at = now).await?;
     cluster.state.lock().has_followed = false;
     Ok(())
 }
@@ -99,13 +96,20 @@ async fn carry_out(
         let count = drop.len();
         steward.edit(move |it| it.held = &it.held - &drop).await?;
         tracing::warn!("dropped the keys of {count} slots, which another node serves");
-    } else if !begin_empty.is_empty() {
+    } else if !begin_empty.is_empty() && report.verdicts.drop.is_empty() {
         let (count, displaces) =
             (begin_empty.len(), survey.peers.keys().any(|it| survey.has_given_up(it)));
-        let gained_at = if displaces { latest_stamp(server, report) } else { 0 };
+        let now = latest_stamp(server, report);
+        let gained_at = if displaces { now } else { 0 };
+        let reference = survey.reference().map(|it| Arc::clone(&it.holdings));
         let begin = move |it: &mut Holdings| {
             if it.settled.is_empty() {
-                (it.settled, it.promoted_at) = (list.clone(), stamp_after(server, it.promoted_at));
+                (it.settled, it.promoted_at) = (list.clone(), now);
+            }
+            // Or the slots would pass for ones that it has held since before that list.
+            if let Some(later) = reference.as_ref().filter(|later| later.settled_at > it.settled_at)
+            {
+                (it.settled, it.settled_at) = (later.settled.clone(), later.settled_at);
             }
             it.held = &it.held | &(&begin_empty - &it.kept());
             it.gained_at = it.gained_at.max(gained_at);

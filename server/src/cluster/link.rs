@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ebbcache_protocol::Frame;
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::dial::{REPLY_BYTES_MAX, dial, refusal};
@@ -72,7 +73,8 @@ async fn trade_facts(mut caller: Caller<'_>, cluster: &Cluster, link: &Link) {
                 first_asked = None;
                 news::log_overflow(node, link.outbox.lock().open());
                 cluster.note_answer(node, asked, offset, facts);
-                caller.rest(link, settings.cluster.heartbeat()).await;
+                let beat = until_next_beat(caller.server, settings.cluster.heartbeat());
+                _ = timeout(beat, caller.rest(&link.poked)).await;
                 continue;
             }
             None => continue,
@@ -98,7 +100,7 @@ async fn carry_messages(mut caller: Caller<'_>, cluster: &Cluster, link: &Link) 
     loop {
         caller.batch = (BATCHES.fetch_add(1, Relaxed), link.outbox.lock().take_batch());
         if caller.batch.1.is_empty() {
-            link.filled.notified().await;
+            caller.rest(&link.filled).await;
         } else if !caller.deliver(cluster, link).await {
             cluster.messages_dropped.fetch_add(caller.batch.1.len() as u64, Relaxed);
         }
@@ -112,12 +114,11 @@ fn until_next_beat(server: &Server, period: Duration) -> Duration {
 }
 
 impl Caller<'_> {
-    /// Until there is something to say, or the next beat, or the other node hangs up.
-    async fn rest(&mut self, link: &Link, heartbeat: Duration) {
-        let Some(talk) = &mut self.talk else { return };
+    /// Until there is something to say, or the other node hangs up.
+    async fn rest(&mut self, work: &Notify) {
+        let Some(talk) = &mut self.talk else { return work.notified().await };
         tokio::select! {
-            () = link.poked.notified() => {}
-            () = sleep(until_next_beat(self.server, heartbeat)) => {}
+            () = work.notified() => {}
             _ = talk.connection.read_reply(0) => self.talk = None,
         }
     }

@@ -226,7 +226,14 @@ impl Cluster {
     fn add_peer(&self, state: &mut State, node: &Node) {
         if !state.peers.contains_key(node) {
             let (reach, last_sign) = (Reach::Untried, Instant::now());
-            let peer = Peer { facts: None, reach, answered: None, last_sign, offset: 0 };
+            let peer = Peer {
+                facts: None,
+                reach,
+                answered: None,
+                last_sign,
+                offset: 0,
+                is_replaced: false,
+            };
             state.peers.insert(node.clone(), peer);
             self.links.write().insert(node.clone(), Arc::default());
             self.stirred.notify_one();
@@ -282,6 +289,10 @@ impl Cluster {
         let (at, timeout) = (Instant::now(), settings.cluster.timeout());
         let mut survey = Survey { own: own.into(), peers: state.peers.clone(), at, timeout };
         self.choose_peers(state, &survey);
+        for peer in state.peers.values_mut() {
+            let has_successor = || peer.facts.as_deref().is_some_and(|it| survey.has_successor(it));
+            peer.is_replaced = peer.reach != Reach::Up && (peer.is_replaced || has_successor());
+        }
         survey.peers.clone_from(&state.peers);
 
         let has_lapsed = now_ms > state.serves_until_ms && before.served > 0;

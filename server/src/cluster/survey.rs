@@ -46,6 +46,8 @@ pub struct Peer {
     pub last_sign: Instant,
     /// In its log of effects.
     pub offset: i64,
+    /// Since it last answered, another primary has been seen in its place.
+    pub is_replaced: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -221,9 +223,16 @@ impl Survey {
         self.peers.values().all(|it| it.reach.fault().is_some() || it.answered >= Some(since))
     }
 
+    /// Whether a primary of its position answers that was promoted after it.
+    pub fn has_successor(&self, facts: &Facts) -> bool {
+        let successor = self.primary_among(facts.members());
+        successor.is_some_and(|it| it.holdings.promoted_at > facts.holdings.promoted_at)
+    }
+
     /// For `Facts::leaders`. One that has died still outranks the primary that it has replaced.
     pub fn leaders(&self) -> Vec<Leader> {
-        let known = self.peers.values().filter_map(|peer| peer.facts.as_deref());
+        let known = self.peers.values().filter(|peer| !peer.is_replaced);
+        let known = known.filter_map(|peer| peer.facts.as_deref());
         let leaders = known.filter(|it| it.role == Role::Primary && it.members().len() > 1);
         let leader = |it: &Facts| Leader {
             node: it.node.clone(),

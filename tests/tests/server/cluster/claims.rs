@@ -176,3 +176,16 @@ fn a_new_node_that_cannot_log_in_gives_way_and_the_list_does_not_settle() {
     nodes.client(2).check("CONFIG SET masteruser links masterauth secret", OK);
     await_reply(&mut nodes.client(2), "GET a", &wire("$1 v"));
 }
+
+#[test]
+fn a_new_node_that_crashes_before_the_list_has_settled_begins_its_slots_empty() {
+    let (mut nodes, list) = (Nodes::reserve(3, PATIENT).form("0"), "0 1 2");
+    await_settlings(&nodes, 0, 1);
+    nodes.start(1, list, &[]);
+    nodes.set_list(&[0], list);
+    nodes.await_figure(1, "cluster_slots_served", 5461);
+    nodes.kill(1);
+    (1..3).for_each(|node| nodes.start(node, list, &[]));
+    nodes.await_settled(list);
+    assert!(!nodes[1].log().contains("dropped the keys"));
+}

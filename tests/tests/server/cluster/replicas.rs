@@ -149,3 +149,16 @@ fn a_replica_outside_the_cluster_stops_when_slots_move_and_says_why() {
     wait_until("it stops", || client.info_field("master_link_stopped_because").is_some());
     assert!(error(client, "GET a").contains("only a replica in cluster-nodes"));
 }
+
+#[test]
+fn a_dead_primary_that_has_been_replaced_does_not_hold_back_its_restarted_successor() {
+    let mut nodes = with_b(PATIENT);
+    nodes.kill(0);
+    nodes.await_figure(2, "cluster_links_down", 1);
+    nodes.client(1).check("REPLICAOF NO ONE", OK);
+    await_reply(&mut nodes.client(1), "SET b new", OK);
+    await_reply(&mut nodes.client(2), "GET b", &moved_b(&nodes, 1));
+    nodes.kill(1);
+    nodes.start(1, LIST, &[]);
+    await_reply(&mut nodes.client(1), "GET b", NULL);
+}
