@@ -167,6 +167,8 @@ pub enum Count {
     /// Of compressed values, for reading.
     Expansions,
     ExpansionNanos,
+    /// Commands that read a shard without taking its lock.
+    SharedReads,
     LockWaits,
 }
 

@@ -74,9 +74,18 @@ impl TestCache {
 
     /// For a test that changes keys behind the log's back, or counts the memory beside them.
     pub fn without_replica(version: Resp) -> Self {
+        Self::on(version, |clock| Keyspace::new(1, 16, Config::default(), clock).sharing_eagerly())
+    }
+
+    /// With the shards, and the sharing of their locks, that a server of so many workers has.
+    pub fn with_workers(workers: usize) -> Self {
+        Self::on(Resp::V2, |clock| Keyspace::new(workers, 16, Config::default(), clock))
+    }
+
+    fn on(version: Resp, keyspace: impl FnOnce(Clock) -> Keyspace) -> Self {
         let now_ms = Arc::new(AtomicU64::new(START_MS));
-        let keyspace = Keyspace::new(1, 16, Config::default(), Clock::Manual(Arc::clone(&now_ms)));
-        Self::client_of(Engine::new(keyspace, &REGISTRY, 7), now_ms, Config::default(), version)
+        let engine = Engine::new(keyspace(Clock::Manual(Arc::clone(&now_ms))), &REGISTRY, 7);
+        Self::client_of(engine, now_ms, Config::default(), version)
     }
 
     fn client_of(

@@ -9,7 +9,7 @@ mod lock;
 mod sync {
     use std::cell::Cell;
 
-    pub use shuttle::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+    pub use shuttle::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
     pub use shuttle::thread::yield_now as spin_loop;
 
     pub const SPINS: usize = 2;
@@ -30,7 +30,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lock::{Guard, Locks, ShardSet, Ticket, Wanted};
+use lock::{Guard, Locks, Reader, SHARDS_MAX, ShardSet, Sharing, Ticket, Wanted};
 use shuttle::scheduler::RandomScheduler;
 use shuttle::thread::{self, yield_now};
 use shuttle::{Config, MaxSteps, Runner};
@@ -56,7 +56,7 @@ fn next_run() -> usize {
 }
 
 fn new_shards() -> Shards {
-    Locks::new([0; SHARDS].into_iter())
+    Locks::new([0; SHARDS].into_iter(), Sharing { readers: 2, trial_period: 1 })
 }
 
 fn wanted(shards: &[usize], token: bool) -> Wanted {
@@ -74,7 +74,7 @@ fn use_shard(guard: &mut Guard<usize>, shard: usize) {
 
 fn take(locks: &Shards, wanted: Wanted) -> Guard<'_, usize> {
     let (mut guard, mut ticket) = (locks.guard(), Ticket::default());
-    while !guard.take(wanted, &mut ticket) {
+    while !guard.take(&wanted, &mut ticket) {
         yield_now();
     }
     locks.leave_line(&mut ticket);
@@ -104,7 +104,7 @@ fn check(clients: &'static [Client], uses: [usize; SHARDS]) {
         let threads: Vec<_> = clients.iter().map(start).collect();
         threads.into_iter().for_each(|thread| thread.join().unwrap());
         let (mut guard, all) = (locks.guard(), Wanted::everything(SHARDS));
-        assert!(guard.take(all, &mut Ticket::default()), "a lock or a claim was left behind");
+        assert!(guard.take(&all, &mut Ticket::default()), "a lock or a claim was left behind");
         assert_eq!(std::array::from_fn(|shard| *guard.shard(shard)), uses);
     });
 }
@@ -135,8 +135,8 @@ fn token_holders_discover_shards_in_any_order() {
 fn a_client_that_gives_up_leaves_no_claim() {
     fn try_twice(locks: &Shards) {
         let mut ticket = Ticket::default();
-        locks.guard().take(wanted(&[0, 1], true), &mut ticket);
-        locks.guard().take(wanted(&[2], false), &mut ticket);
+        locks.guard().take(&wanted(&[0, 1], true), &mut ticket);
+        locks.guard().take(&wanted(&[2], false), &mut ticket);
         locks.leave_line(&mut ticket);
     }
     check(&[try_twice, try_twice, |locks| command(locks, &[0, 2], &[1])], [1, 1, 1]);
@@ -151,13 +151,106 @@ fn housekeeping_and_prefetching_never_share_a_shard_with_a_command() {
         guard.release_one(1);
     }
     fn read(locks: &Shards) {
-        if let Some(uses) = locks.try_read(1) {
+        if let Some(uses) = locks.glance(1, &mut Reader::new(0)) {
             let before = *uses;
             yield_now();
             assert_eq!(*std::hint::black_box(&*uses), before);
         }
     }
     check(&[visit, read, |locks| command(locks, &[0, 1], &[])], [1, 2, 0]);
+}
+
+thread_local! {
+    static SHARED_READS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// As the dispatcher begins a command that only reads.
+fn begin_read<'a>(locks: &'a Shards, shard: usize, reader: &mut Reader) -> Guard<'a, usize> {
+    let mut guard = locks.guard();
+    if !guard.try_share(shard, reader) {
+        guard = take(locks, wanted(&[shard], false));
+    }
+    guard.count_read(shard, reader);
+    guard
+}
+
+/// Fails if the shard changes under a read.
+fn read_often(locks: &Shards, row: usize) {
+    let mut reader = Reader::new(row);
+    for _ in 0..4 {
+        let guard = begin_read(locks, 1, &mut reader);
+        SHARED_READS.set(SHARED_READS.get() + usize::from(guard.is_sharing()));
+        let before = *guard.shard(1);
+        yield_now();
+        assert_eq!(*std::hint::black_box(guard.shard(1)), before);
+    }
+}
+
+#[test]
+fn readers_share_a_shard_with_each_other_and_never_with_a_writer() {
+    const CLIENTS: &[Client] = &[
+        |locks| read_often(locks, 0),
+        |locks| read_often(locks, 1),
+        // More readers than rows.
+        |locks| read_often(locks, 2),
+        // Enough holders to end a trial.
+        |locks| (0..6).for_each(|_| command(locks, &[1], &[])),
+        |locks| command(locks, &[0], &[1]),
+    ];
+    check(CLIENTS, [1, 7, 0]);
+    assert!(SHARED_READS.get() > SCHEDULES, "{}", SHARED_READS.get());
+}
+
+#[test]
+fn slow_readers_that_overlap_keep_out_neither_a_writer_nor_housekeeping() {
+    explore(1, || {
+        let (locks, [mut first, mut second]) = (new_shards(), [0, 1].map(Reader::new));
+        [&mut first, &mut second].into_iter().for_each(|it| drop(begin_read(&locks, 1, it)));
+        let (reading, mut ticket) = (begin_read(&locks, 1, &mut first), Ticket::default());
+        assert!(reading.is_sharing() && locks.guard().try_share(1, &mut second));
+        assert!(!locks.guard().try_add(1));
+        assert!(!locks.guard().try_share(1, &mut second), "it would keep housekeeping out");
+        drop(reading);
+        assert!(locks.guard().try_add(1));
+
+        let mut holder = locks.guard();
+        assert!(holder.try_add(0) && locks.guard().try_share(1, &mut second));
+        assert!(!locks.guard().take(&wanted(&[0, 1], false), &mut ticket));
+        assert!(!locks.guard().try_share(1, &mut second), "the writer has claimed it");
+    });
+}
+
+#[test]
+fn a_lock_stays_shared_only_while_reads_far_outnumber_holders() {
+    for (reads_per_write, stays_shared) in [(1, false), (2, false), (4, true), (50, true)] {
+        explore(1, move || {
+            let (locks, mut reader) = (new_shards(), Reader::new(0));
+            drop(begin_read(&locks, 1, &mut reader));
+            let mut is_shared = true;
+            for _ in 0..10 {
+                for _ in 0..reads_per_write {
+                    let mut guard = locks.guard();
+                    is_shared = guard.try_share(1, &mut reader);
+                    is_shared.then(|| guard.count_read(1, &mut reader));
+                }
+                command(&locks, &[1], &[]);
+            }
+            assert_eq!(is_shared, stays_shared, "{reads_per_write}");
+        });
+    }
+}
+
+#[test]
+fn a_set_has_exactly_its_shards_in_order() {
+    for count in [1, 8, 64, 65, 128, SHARDS_MAX] {
+        let mut set = ShardSet::all(count);
+        assert!(set.iter().eq(0..count));
+        let is_kept = |shard: &usize| shard % 100 == 30;
+        (0..count).filter(|it| !is_kept(it)).for_each(|shard| set.remove(shard));
+        assert!(set.iter().eq((0..count).filter(is_kept)));
+        assert_eq!(set, set.iter().map(ShardSet::of).fold(ShardSet::default(), ShardSet::union));
+        assert_eq!(set.is_empty(), count <= 30);
+    }
 }
 
 #[test]
@@ -168,15 +261,15 @@ fn the_longest_waiter_goes_first() {
         let (both, one) = (wanted(&[0, 1], false), wanted(&[0], false));
         let mut holder = locks.guard();
         assert!(holder.try_add(1));
-        assert!(!locks.guard().take(both, &mut first));
-        assert!(!locks.guard().take(one, &mut second), "shard 0 is free, but claimed");
+        assert!(!locks.guard().take(&both, &mut first));
+        assert!(!locks.guard().take(&one, &mut second), "shard 0 is free, but claimed");
         holder.release();
-        assert!(!locks.guard().take(one, &mut second));
-        assert!(locks.guard().take(both, &mut first));
+        assert!(!locks.guard().take(&one, &mut second));
+        assert!(locks.guard().take(&both, &mut first));
         locks.leave_line(&mut first);
-        assert!(locks.guard().take(one, &mut second));
+        assert!(locks.guard().take(&one, &mut second));
         locks.leave_line(&mut second);
-        assert!(locks.guard().take(both, &mut newcomer));
+        assert!(locks.guard().take(&both, &mut newcomer));
     });
 }
 
@@ -204,13 +297,13 @@ fn pass_ms(ms: u32) {
 /// A command that arrives now and does not wait.
 fn start(locks: &Shards, shard: usize) -> Option<Guard<'_, usize>> {
     let (mut guard, mut ticket) = (locks.guard(), Ticket::default());
-    let has_started = guard.take(wanted(&[shard], false), &mut ticket);
+    let has_started = guard.take(&wanted(&[shard], false), &mut ticket);
     locks.leave_line(&mut ticket);
     has_started.then_some(guard)
 }
 
 fn try_all(locks: &Shards, ticket: &mut Ticket) -> bool {
-    locks.guard().take(ShardSet::all(SHARDS).into(), ticket)
+    locks.guard().take(&ShardSet::all(SHARDS).into(), ticket)
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub(super) struct Prepared<'a> {
     pub command: Option<&'static Command>,
     pub shards: ShardSet,
     pub first_key: Option<Key<'a>>,
-    pub has_more_keys: bool,
+    has_more_keys: bool,
 }
 
 impl<'a> Prepared<'a> {
@@ -58,6 +58,11 @@ impl<'a> Prepared<'a> {
             });
         }
         Self { request, command, shards, first_key, has_more_keys }
+    }
+
+    #[inline(always)]
+    pub fn lone_key(&self) -> Option<Key<'a>> {
+        self.first_key.filter(|_| !self.has_more_keys)
     }
 }
 
@@ -96,12 +101,12 @@ impl Worker {
                     break;
                 }
             }
-            self.prefetch.run(keyspace);
+            cx.db.prefetch(&mut self.prefetch);
             for (index, prepared) in window.iter().enumerate() {
                 if keyspace.has_rivals()
                     && let Some(ahead) = window.get(index + LOCKS_AHEAD)
                 {
-                    keyspace.prefetch_locks(ahead.shards);
+                    cx.db.prefetch_locks(&ahead.shards);
                 }
                 let stop = cx.execute(prepared, reply);
                 done += usize::from(!matches!(stop, Some(Stop::Retry | Stop::Deferred)));

@@ -150,10 +150,10 @@ impl Context<'_> {
     /// Serves the waiters of the keys that are due a look. One that must wait stays due.
     fn revisit(&mut self) {
         for (database, key) in self.db.interests().take_revisits() {
-            let (mut shards, mut ticket) = (ShardSet::default(), Ticket::default());
-            shards.insert(self.keyspace().shard_of(Key::new(&key).hash));
+            let shards = ShardSet::of(self.keyspace().shard_of(Key::new(&key).hash));
+            let mut ticket = Ticket::default();
             self.db.begin_command();
-            let is_held = self.db.lock(Wanted::from(shards), false, &mut ticket);
+            let is_held = self.db.lock(&Wanted::from(shards), false, &mut ticket);
             self.keyspace().leave_line(&mut ticket);
             // Serving a consumer is a write, which a pause or the last snapshot forbids.
             if is_held

@@ -1,6 +1,6 @@
 //! The one answer to "may this call write?", for pauses, snapshots, scripts and whatever else asks.
 
-use super::{Command, Flags};
+use super::{Command, Flags, Locking};
 
 /// What a call may do besides reply, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +23,14 @@ impl Command {
     #[inline(always)]
     pub(super) fn can_be_taken_back(&self) -> bool {
         self.flags.intersection(Flags::READONLY.union(Flags::RUNS_SCRIPT)) == Flags::READONLY
+    }
+
+    /// Whether its handler does nothing to a shard but look up the keys that it names.
+    #[inline(always)]
+    pub(crate) fn only_reads(&self) -> bool {
+        self.flags.intersection(Flags::READONLY | Flags::BLOCKING | Self::EFFECT_FLAGS)
+            == Flags::READONLY
+            && matches!(self.locking, Locking::Keys)
     }
 
     /// As far as the declaration tells. `Call::effect` also knows scripts and transactions.

@@ -45,8 +45,9 @@ impl Context<'_> {
     pub fn may_call(&self, command: &'static Command, request: &[&[u8]]) -> bool {
         let held = self.db.held();
         held.has_token() || {
-            let mut shards = Prepared::new(self.keyspace(), Some(command), request, |_| {}).shards;
-            matches!(command.locking, Locking::Keys) && shards.all(|it| held.shards.contains(it))
+            let shards = Prepared::new(self.keyspace(), Some(command), request, |_| {}).shards;
+            matches!(command.locking, Locking::Keys)
+                && shards.all_pass(|it| held.shards.contains(it))
         }
     }
 

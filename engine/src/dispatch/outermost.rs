@@ -48,7 +48,7 @@ impl<'a> Context<'a> {
             }
         }
         if self.keyspace().is_clustered()
-            && !self.serves_lone_key(prepared.first_key.filter(|_| !prepared.has_more_keys))
+            && !self.serves_lone_key(prepared.lone_key())
             && let Some(stop) = self.route(&call)?
         {
             return Ok(Some(stop));
@@ -76,14 +76,14 @@ impl<'a> Context<'a> {
         prepared: &Prepared<'a>,
         reply: &mut Reply,
     ) -> Option<Stop> {
-        let (command, is_clustered) = (call.command, self.keyspace().is_clustered());
-        let mut wanted = self.locks_for(call, prepared.shards);
-        if is_clustered {
-            self.pin_slot(&mut wanted);
-        }
-        if !self.db.lock(wanted, command.may_push_to_lists(), &mut self.session.ticket) {
+        let may_share = self.keyspace().shares_reads() && call.command.only_reads();
+        let read_key = if may_share { prepared.lone_key() } else { None };
+        if !read_key.is_some_and(|key| self.db.share(key)) && !self.lock(call, prepared) {
             self.stats().count(Count::LockWaits, 1);
             return Some(Stop::Retry);
+        }
+        if let Some(key) = read_key {
+            self.db.count_read(key);
         }
         if self.db.held().has_token() && !self.host.may_wait_for_shards() {
             self.db.unlock();
@@ -94,7 +94,7 @@ impl<'a> Context<'a> {
             self.db.remember_hash(key);
         }
         if self.db.must_admit_again()
-            || (is_clustered && !self.serves_slots(call))
+            || (self.keyspace().is_clustered() && !self.serves_slots(call))
             || (self.db.snapshot_waits().are_possible() && self.meets_snapshot(call))
             || (self.db.expirer().may_have_field_backlog() && self.meets_field_backlog(call))
         {
@@ -114,6 +114,26 @@ impl<'a> Context<'a> {
         self.db.unlock();
         self.session.reserving = needs_room.unwrap_or(0);
         needs_room.map(|_| Stop::Retry)
+    }
+
+    #[inline(always)]
+    fn lock(&mut self, call: &Call, prepared: &Prepared) -> bool {
+        let Some(key) =
+            prepared.lone_key().filter(|_| matches!(call.command.locking, Locking::Keys))
+        else {
+            return self.lock_several(call, prepared);
+        };
+        let wanted = ShardSet::of(self.keyspace().shard_of(key.hash)).into();
+        self.db.lock(&wanted, call.command.may_push_to_lists(), &mut self.session.ticket)
+    }
+
+    #[inline(never)]
+    fn lock_several(&mut self, call: &Call, prepared: &Prepared) -> bool {
+        let mut wanted = self.locks_for(call, prepared.shards);
+        if self.keyspace().is_clustered() {
+            self.pin_slot(&mut wanted);
+        }
+        self.db.lock(&wanted, call.command.may_push_to_lists(), &mut self.session.ticket)
     }
 
     #[inline(always)]

@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub(super) fn pin_slot(&self, wanted: &mut Wanted) {
         if let NamedSlots::One(slot) = self.slots
-            && wanted.shards == Default::default()
+            && wanted.shards.is_empty()
         {
             wanted.shards.insert(usize::from(slot) % self.keyspace().shard_count());
         }

@@ -89,6 +89,12 @@ pub struct Streak {
 }
 
 impl Streak {
+    /// Whether `admits` would turn away another read.
+    #[inline]
+    pub fn has_enough_reads(&self, id: KeyId, stored: Stored, now: u64) -> bool {
+        self.of == (id, Some(stored), now) && self.reads >= STREAK_MAX
+    }
+
     /// Counts an access, and says whether the forecaster should hear of it.
     #[inline]
     pub fn admits(&mut self, id: KeyId, stored: Option<Stored>, now: u64, is_read: bool) -> bool {

@@ -13,10 +13,11 @@ use super::reclaim::expiry::Expirer;
 use super::reclaim::leftovers::Leftovers;
 use super::reclaim::overdraft::Overdraft;
 use super::reclaim::room::RoomMaker;
-use super::{Db, Filler, Keyspace, Local, Observer, Ticket, Wanted};
+use super::{Db, Filler, Keyspace, Local, Observer, Prefetch, ShardSet, Ticket, Wanted};
 use crate::clock::Stopwatch;
 use crate::config::Policy;
 use crate::shard::Key;
+use crate::stats::Count;
 use crate::table::KeyHash;
 
 /// A step back in time longer than this is the clock being set, and is followed.
@@ -120,35 +121,83 @@ impl<'a> Driver<'a> {
     /// Takes the locks and fixes the time, or reports contention with no shard held.
     /// A command that may `push_to_lists` also takes the token if a `BLMOVE` waits nearby.
     #[inline(always)]
-    pub fn lock(&mut self, wanted: Wanted, push_to_lists: bool, ticket: &mut Ticket) -> bool {
+    pub fn lock(&mut self, wanted: &Wanted, push_to_lists: bool, ticket: &mut Ticket) -> bool {
         if !self.db.guard.take(wanted, ticket) {
             return false;
         }
-        if push_to_lists && wanted.shards.into_iter().any(|s| self.db.guard.shard(s).movers > 0) {
-            self.db.guard.release();
-            if !self.db.guard.take(wanted.with_token_if(true), ticket) {
-                return false;
-            }
+        let has_no_movers = |shard| self.db.guard.shard(shard).movers == 0;
+        if push_to_lists && !wanted.shards.all_pass(has_no_movers) && !self.add_token(ticket) {
+            return false;
         }
-        (self.db.now, self.db.fixed_at_nanos) =
-            (self.db.stopwatch.now_ms(), self.db.stopwatch.last());
-        wanted.shards.for_each(|shard| self.agree_on_time(shard));
+        self.fix_time();
+        wanted.shards.for_each(|shard| {
+            self.catch_up_with(shard);
+            self.db.guard.shard_mut(shard).now = self.db.now;
+        });
         true
     }
 
+    #[cold]
+    fn add_token(&mut self, ticket: &mut Ticket) -> bool {
+        let wanted = self.held().with_token_if(true);
+        self.db.guard.release();
+        self.db.guard.take(&wanted, ticket)
+    }
+
+    /// In place of `lock`, for a command that only reads this key. Fails unless the shard's lock
+    /// is shared and the read would leave the shard as it is.
+    #[inline(always)]
+    pub fn share(&mut self, key: Key) -> bool {
+        let shard = self.db.keyspace.shard_of(key.hash);
+        self.db.guard.try_share(shard, &mut self.db.local.reader) && self.stays_sharing(shard, key)
+    }
+
+    #[inline(never)]
+    fn stays_sharing(&mut self, shard: usize, key: Key) -> bool {
+        self.fix_time();
+        self.catch_up_with(shard);
+        let Some(handle) = self.db.find_without_trace(key) else {
+            self.db.guard.release();
+            return false;
+        };
+        self.db.foreseen = Some((key.hash, handle));
+        self.db.stats().count(Count::SharedReads, 1);
+        true
+    }
+
+    /// Follows `share` or `lock`, for such a command.
+    #[inline(always)]
+    pub fn count_read(&mut self, key: Key) {
+        self.db.guard.count_read(self.db.keyspace.shard_of(key.hash), &mut self.db.local.reader);
+    }
+
+    #[inline(always)]
+    fn fix_time(&mut self) {
+        (self.db.now, self.db.fixed_at_nanos) =
+            (self.db.stopwatch.now_ms(), self.db.stopwatch.last());
+    }
+
     /// Keeps time from going back within a shard when two workers' readings cross.
-    #[inline]
-    fn agree_on_time(&mut self, shard: usize) {
-        let seen = &mut self.db.guard.shard_mut(shard).now;
+    #[inline(always)]
+    fn catch_up_with(&mut self, shard: usize) {
+        let seen = self.db.guard.shard(shard).now;
         if seen.wrapping_sub(self.db.now) < CLOCK_SKEW_MAX_MS {
-            self.db.now = *seen;
-        } else {
-            *seen = self.db.now;
+            self.db.now = seen;
         }
     }
 
+    #[inline(always)]
+    pub fn prefetch(&mut self, prefetch: &mut Prefetch) {
+        prefetch.run(self.db.keyspace, &mut self.db.local.reader);
+    }
+
+    #[inline(always)]
+    pub fn prefetch_locks(&self, shards: &ShardSet) {
+        shards.for_each(|it| self.db.keyspace.prefetch_lock(it, &self.db.local.reader));
+    }
+
     #[inline]
-    pub fn held(&self) -> Wanted {
+    pub fn held(&self) -> &Wanted {
         self.db.guard.held()
     }
 

@@ -8,6 +8,7 @@ use rand::rngs::SmallRng;
 
 use super::effects::pending::Pending;
 use super::effects::unconfirmed::Changed;
+use super::lock;
 use super::reclaim::candidates::EvictionState;
 use super::reclaim::compression::pace::Pace;
 use super::reclaim::pinned::PinnedKeys;
@@ -19,9 +20,12 @@ use crate::value::{Editing, Editor, Kind, ValueType};
 /// What a worker keeps from one command to the next.
 pub struct Local {
     pub(super) worker: usize,
+    pub(super) reader: lock::Reader,
     pub(super) config: Config,
     pub(super) config_version: u64,
     pub(super) rng: SmallRng,
+    /// For stamps alone, so that the next can be foreseen.
+    pub(super) usage_rng: SmallRng,
     pub(super) scratch: Vec<u8>,
     /// Of the hash that is being edited, for field events or for the log.
     pub(super) changed_fields: Vec<Vec<u8>>,
@@ -40,9 +44,11 @@ impl Local {
     pub fn new(worker: usize, seed: u64, stats: Arc<WorkerStats>) -> Self {
         Self {
             worker,
+            reader: lock::Reader::new(worker),
             config: Config::default(),
             config_version: u64::MAX,
             rng: SmallRng::seed_from_u64(seed.wrapping_add(worker as u64)),
+            usage_rng: SmallRng::seed_from_u64(!seed.wrapping_add(worker as u64)),
             scratch: Vec::new(),
             changed_fields: Vec::new(),
             effects: Pending::default(),

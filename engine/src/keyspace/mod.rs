@@ -39,6 +39,7 @@ use crate::stats::Counter;
 use crate::table::KeyHash;
 pub use access::db::Db;
 pub use access::read::{Entry, Lookup};
+use access::traceless::STAMP_SLACK_MS;
 pub use access::write::Ttl;
 use cut::state::Cuts;
 pub use cut::sweeper::{Cut, CutRequest, Sweep, Sweeper};
@@ -48,7 +49,7 @@ pub use export::ExportStep;
 pub use interest::Interest;
 pub(crate) use loading::Filler;
 pub use local::Local;
-use lock::{Locks, SHARDS_MAX};
+use lock::{Locks, SHARDS_MAX, Sharing};
 pub use lock::{ShardSet, Ticket, Wanted};
 pub use observer::Observer;
 pub use ownership::{Detour, Ownership, Routes};
@@ -65,12 +66,28 @@ pub use reclaim::room::{Room, RoomClaim, reserve_above};
 pub use total::Held;
 use total::Total;
 
-/// For each worker beyond the first: enough that two seldom want the same shard.
-const SHARDS_PER_RIVAL: usize = 32;
+/// For each worker beyond the first: enough that two batches seldom want the same shard.
+const SHARDS_PER_RIVAL: usize = 128;
 const SHARDS_MIN: usize = 8;
+/// Each shard has partly used pages of its own, so a small `maxmemory` gets no more than this many.
+const SHARDS_IN_ANY_MEMORY: usize = 32;
+const BYTES_PER_FURTHER_SHARD: usize = 2 << 20;
+/// Reads of one shard between two trials of sharing its lock.
+const TRIAL_PERIOD: u16 = 512;
+
+fn shards_for(workers: usize, maxmemory: usize) -> usize {
+    let wanted = (workers.saturating_sub(1) * SHARDS_PER_RIVAL).next_power_of_two();
+    let afforded = match maxmemory {
+        0 => SHARDS_MAX,
+        bytes => (bytes / BYTES_PER_FURTHER_SHARD).clamp(SHARDS_IN_ANY_MEMORY, SHARDS_MAX),
+    };
+    wanted.clamp(SHARDS_MIN, 1 << afforded.ilog2())
+}
 
 pub struct Keyspace {
     locks: Locks<Shard>,
+    /// `STAMP_SLACK_MS`, except in tests.
+    stamp_slack_ms: u64,
     budget: Budget,
     passes: Passes,
     total: Total,
@@ -106,13 +123,15 @@ pub struct Keyspace {
 
 impl Keyspace {
     pub fn new(workers: usize, databases: usize, config: Config, clock: Clock) -> Self {
-        let shards = (workers.saturating_sub(1) * SHARDS_PER_RIVAL).next_power_of_two();
-        let shards = shards.clamp(SHARDS_MIN, SHARDS_MAX);
+        let shards = shards_for(workers, config.maxmemory);
+        let readers = if workers > 1 { workers } else { 0 };
+        let sharing = Sharing { readers, trial_period: TRIAL_PERIOD };
         let budget = Budget::new(shards * size_of::<Shard>());
         configure_pool(config.maxmemory, config.huge_pages);
         let total = Total::default();
         Self {
-            locks: Locks::new((0..shards).map(|_| Shard::default())),
+            locks: Locks::new((0..shards).map(|_| Shard::default()), sharing),
+            stamp_slack_ms: STAMP_SLACK_MS,
             cuts: Cuts::new(&budget),
             insight: Insight::new(&config),
             budget,
@@ -137,6 +156,15 @@ impl Keyspace {
             cycle_nanos: (0..shards).map(|_| Counter::default()).collect(),
             last_counts: (0..shards).map(|_| Mutex::default()).collect(),
         }
+    }
+
+    /// Shares a lock after every read, even with one worker, so that all tests take that path.
+    #[cfg(any(test, feature = "testing"))]
+    pub(crate) fn sharing_eagerly(mut self) -> Self {
+        let shards = (0..self.shard_count()).map(|_| Shard::default());
+        self.locks = Locks::new(shards, Sharing { readers: 2, trial_period: 1 });
+        self.stamp_slack_ms = 0;
+        self
     }
 
     /// Makes it a node of a cluster for good, which has no slots yet.
@@ -172,6 +200,11 @@ impl Keyspace {
 
     pub fn shard_count(&self) -> usize {
         self.locks.count()
+    }
+
+    #[inline(always)]
+    pub(crate) fn shares_reads(&self) -> bool {
+        self.locks.may_be_shared()
     }
 
     pub fn database_count(&self) -> usize {

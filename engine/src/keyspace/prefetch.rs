@@ -7,9 +7,10 @@
 //! Another worker has usually had a shard's lock last, so locks are prefetched too, just early
 //! enough that it seldom takes them back.
 
-use super::{Keyspace, SHARDS_MIN, ShardSet};
+use super::lock::{Glance, Reader};
+use super::{Keyspace, SHARDS_MIN};
 use crate::memory::{CACHE_LINE, prefetch, prefetch_to_write};
-use crate::shard::{Database, Ghosts};
+use crate::shard::{Database, Ghosts, Shard};
 use crate::table::KeyHash;
 use crate::value::View;
 
@@ -63,52 +64,104 @@ impl Prefetch {
     }
 
     /// Loads for the keys that were added, and forgets them.
-    pub fn run(&mut self, keyspace: &Keyspace) {
-        if self.wishes.len() > 1 {
-            self.pass(keyspace, |database, _, wish| find_bucket(database, wish));
-            if self.pass(keyspace, find_record) {
-                self.wishes.retain(|wish| wish.member.is_some());
-                if self.pass(keyspace, |database, _, wish| load_member(database, wish, false)) {
-                    self.pass(keyspace, |database, _, wish| load_member(database, wish, true));
-                }
-            }
+    pub(super) fn run(&mut self, keyspace: &Keyspace, reader: &mut Reader) {
+        if self.wishes.len() >= SHARDS_MIN && !keyspace.has_rivals() {
+            let all = std::array::from_fn(|shard| keyspace.locks.glance(shard, reader));
+            self.make_passes(&mut AllAtOnce(all));
+        } else if self.wishes.len() > 1 {
+            self.make_passes(&mut OneByOne { keyspace, reader, held: None });
         }
         self.wishes.clear();
+    }
+
+    #[inline(always)]
+    fn make_passes(&mut self, shards: &mut impl Shards) {
+        self.pass(shards, |database, _, wish| find_bucket(database, wish));
+        if self.pass(shards, find_record) {
+            self.wishes.retain(|wish| wish.member.is_some());
+            if self.pass(shards, |database, _, wish| load_member(database, wish, false)) {
+                self.pass(shards, |database, _, wish| load_member(database, wish, true));
+            }
+        }
     }
 
     /// Says whether `step` found a further pass worth making for some key.
     #[inline(always)]
     fn pass(
         &mut self,
-        keyspace: &Keyspace,
+        shards: &mut impl Shards,
         step: impl Fn(&Database, &Ghosts, &mut Wish) -> bool,
     ) -> bool {
         let mut further = false;
         let mut rest = &mut self.wishes[..];
-        expect_locks(keyspace, rest);
+        shards.expect(rest);
         while !rest.is_empty() {
             let burst;
             (burst, rest) = rest.split_at_mut(rest.len().min(BURST));
-            expect_locks(keyspace, rest);
-            let (mut held, mut held_index) = (None, usize::MAX);
+            shards.expect(rest);
             for wish in &mut *burst {
                 wish.len = 0;
-                // The members of one large value come in runs, which need only one lock.
-                let index = keyspace.shard_of(wish.key);
-                if index != held_index {
-                    drop(held);
-                    (held, held_index) = (keyspace.locks.try_read(index), index);
-                }
-                if let Some(shard) = &held
+                if let Some(shard) = shards.of(wish.key)
                     && let Some(database) = shard.database(wish.database)
                 {
                     further |= step(database, &shard.ghosts, wish);
                 }
             }
-            drop(held);
+            shards.end_burst();
             burst.iter().for_each(Wish::load);
         }
         further
+    }
+}
+
+/// How the passes come by their shards.
+trait Shards {
+    fn of(&mut self, key: KeyHash) -> Option<&Shard>;
+
+    /// The next burst begins these.
+    fn expect(&self, _wishes: &[Wish]) {}
+
+    fn end_burst(&mut self) {}
+}
+
+/// For a lone worker, which keeps nobody waiting.
+struct AllAtOnce<'a>([Option<Glance<'a, Shard>>; SHARDS_MIN]);
+
+impl Shards for AllAtOnce<'_> {
+    #[inline(always)]
+    fn of(&mut self, key: KeyHash) -> Option<&Shard> {
+        self.0[key.shard(SHARDS_MIN)].as_deref()
+    }
+}
+
+struct OneByOne<'a> {
+    keyspace: &'a Keyspace,
+    reader: &'a mut Reader,
+    held: Option<(usize, Glance<'a, Shard>)>,
+}
+
+impl Shards for OneByOne<'_> {
+    #[inline(always)]
+    fn of(&mut self, key: KeyHash) -> Option<&Shard> {
+        // The members of one large value come in runs, which need only one lock.
+        let index = self.keyspace.shard_of(key);
+        if !matches!(self.held, Some((held, _)) if held == index) {
+            self.held = None;
+            self.held = Some((index, self.keyspace.locks.glance(index, self.reader)?));
+        }
+        self.held.as_ref().map(|held| &*held.1)
+    }
+
+    #[inline(always)]
+    fn expect(&self, wishes: &[Wish]) {
+        for wish in wishes.iter().take(if self.keyspace.has_rivals() { BURST } else { 0 }) {
+            self.keyspace.prefetch_lock(self.keyspace.shard_of(wish.key), self.reader);
+        }
+    }
+
+    #[inline(always)]
+    fn end_burst(&mut self) {
+        self.held = None;
     }
 }
 
@@ -120,16 +173,10 @@ impl Keyspace {
     }
 
     #[inline(always)]
-    pub(crate) fn prefetch_locks(&self, shards: ShardSet) {
-        shards.for_each(|shard| prefetch_to_write(self.locks.address(shard)));
-    }
-}
-
-/// Prefetches the locks of the next burst.
-#[inline(always)]
-fn expect_locks(keyspace: &Keyspace, wishes: &[Wish]) {
-    for wish in wishes.iter().take(if keyspace.has_rivals() { BURST } else { 0 }) {
-        prefetch_to_write(keyspace.locks.address(keyspace.shard_of(wish.key)));
+    pub(super) fn prefetch_lock(&self, shard: usize, reader: &Reader) {
+        if !reader.expects_to_share(shard) {
+            prefetch_to_write(self.locks.address(shard));
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 pub use std::hint::spin_loop;
 use std::sync::LazyLock;
-pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+pub use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::time::Instant;
 
 /// A microsecond or two: several ordinary commands.

@@ -495,8 +495,9 @@ impl Database {
         if record.is_compressed() {
             let (header, len) = self.header_of(record);
             self.forms.remove(header, len);
-        } else {
-            self.forms.untried_bytes -= self.untried_bytes(record);
+        } else if let untried @ 1.. = self.untried_bytes(record) {
+            // Subtracting nothing would still take the cache line from the other workers.
+            self.forms.untried_bytes -= untried;
         }
         let large = self.outside.remove(self.record(handle).outside()?);
         self.outside_bytes -= large.total_bytes();

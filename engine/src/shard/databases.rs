@@ -234,6 +234,10 @@ impl Databases {
         self.overview().total()
     }
 
+    pub fn keys_at_last_summary(&self) -> usize {
+        self.tree.nodes[ROOT].keys
+    }
+
     pub fn validate(&mut self) {
         let all =
             self.iter_from(0).fold(Summary::OF_NONE, |all, (_, it)| all.and(&Summary::of(it)));

@@ -89,6 +89,11 @@ impl Usage {
     }
 
     #[inline]
+    pub fn has_counter_of(self, other: Self) -> bool {
+        self.counter() == other.counter()
+    }
+
+    #[inline]
     pub fn idle_ms(self, now: u64) -> u64 {
         if self.is_marked {
             let ahead = (now / 1000 + 1).wrapping_sub((self.word >> Mark::BITS).into());

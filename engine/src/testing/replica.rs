@@ -114,7 +114,7 @@ impl Drop for Replica {
 fn hold_all(worker: &mut Worker, database: usize) -> Driver<'_> {
     let mut driver = worker.driver(&Silent);
     let shards = ShardSet::all(driver.keyspace().shard_count());
-    let is_held = driver.lock(Wanted::from(shards), false, &mut Ticket::default());
+    let is_held = driver.lock(&Wanted::from(shards), false, &mut Ticket::default());
     assert!(is_held, "a shard was left locked");
     driver.set_replaying(true);
     driver.select(database);

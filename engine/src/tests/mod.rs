@@ -9,6 +9,7 @@ mod expiry;
 mod holes;
 mod limit;
 mod model;
+mod sharing;
 mod threads;
 mod transactions;
 mod whole;

@@ -15,6 +15,7 @@ use crate::config::Config;
 use crate::keyspace::lock::Guard;
 use crate::keyspace::reclaim::candidates::EvictionState;
 use crate::keyspace::{Keyspace, Local, Observer};
+use crate::memory::Handle;
 use crate::shard::{Database, Key, Shard};
 use crate::stats::WorkerStats;
 use crate::table::KeyHash;
@@ -75,6 +76,8 @@ pub struct Db<'a> {
     pub(in crate::keyspace) stamped: KeyHash,
     /// A key of the request that has been hashed already.
     pub(in crate::keyspace) hashed: Key<'a>,
+    /// The record of the key for which a shard is shared.
+    pub(in crate::keyspace) foreseen: Option<(KeyHash, Handle)>,
     /// The plain forms of the compressed values that have been read since the last lookup of one.
     pub(super) expansions: Expansions,
 }
@@ -109,6 +112,7 @@ impl<'a> Db<'a> {
             has_committed: false,
             stamped: KeyHash::default(),
             hashed: Key::new(&[]),
+            foreseen: None,
             expansions: Expansions::default(),
         };
         db.refresh_config();
@@ -261,7 +265,10 @@ impl<'a> Db<'a> {
 
     /// The keys of the whole server, judged by one held shard.
     pub(in crate::keyspace) fn estimate_keys(&mut self, shard: usize) -> usize {
-        self.guard.shard_mut(shard).databases.summary().keys * self.keyspace.shard_count()
+        if !self.guard.is_sharing() {
+            self.guard.shard_mut(shard).databases.summary();
+        }
+        self.guard.shard(shard).databases.keys_at_last_summary() * self.keyspace.shard_count()
     }
 
     /// The selected database in the key's shard, which is held.

@@ -6,4 +6,6 @@ mod expansion;
 pub(super) mod expired;
 pub(super) mod interests;
 pub(super) mod read;
+pub(super) mod stamp;
+pub(super) mod traceless;
 pub(super) mod write;

@@ -3,10 +3,11 @@
 use bitflags::bitflags;
 
 use super::db::{Db, Touch};
+use super::stamp::{restamp, usage_after};
 use crate::compression::{Expanded, Expansions};
-use crate::config::Ranking;
 use crate::error::{CommandError, Result};
 use crate::event::Event;
+use crate::keyspace::Local;
 use crate::keyspace::probes::insight::Probe;
 use crate::keyspace::reclaim::adaptive::Marker;
 use crate::memory::Handle;
@@ -213,6 +214,10 @@ impl Db<'_> {
     /// The key's record, once whatever has expired in it is gone.
     #[inline(always)]
     pub(in crate::keyspace) fn find(&mut self, key: Key) -> Option<Handle> {
+        if self.guard.is_sharing() {
+            let foreseen = self.foreseen.filter(|&(hash, _)| hash == key.hash);
+            return Some(foreseen.expect("a command reached a key that it did not declare").1);
+        }
         if self.pins_keys {
             self.local.pinned.add(key.hash);
         }
@@ -233,17 +238,9 @@ impl Db<'_> {
         if self.config().adapts() && used {
             return Marker { db: self }.mark_use(key, handle, touch);
         }
-        let shard = self.guard.shard_mut(self.keyspace.shard_of(key.hash));
-        let database = shard.database_mut(self.index);
-        let (mut usage, config) = (database.record(handle).usage(), &self.local.config);
-        let by_writes = config.policy.ranking() == Some(Ranking::LeastRecentlyModified);
-        if if by_writes { touch != Touch::Read } else { used } {
-            usage = usage.renewed(self.now, config);
-        }
-        if used {
-            usage = usage.counted(config, &mut self.local.rng);
-        }
-        database.set_usage(handle, usage);
-        usage
+        let Local { config, usage_rng, .. } = &mut *self.local;
+        let (now, shard) = (self.now, self.keyspace.shard_of(key.hash));
+        let change = |old| usage_after(old, (touch, used), now, config, usage_rng);
+        restamp(&mut self.guard, (shard, self.index), handle, change)
     }
 }

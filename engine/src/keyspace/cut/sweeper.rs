@@ -70,7 +70,7 @@ impl CutRequest<'_> {
         let wanted = Wanted::from(ShardSet::all(keyspace.shard_count())).with_token_if(token);
         let mut guard = keyspace.locks.guard();
         let is_held = (0..LOCK_TRIES).any(|_| {
-            guard.take(wanted, &mut self.ticket) || {
+            guard.take(&wanted, &mut self.ticket) || {
                 std::thread::yield_now();
                 false
             }

@@ -64,7 +64,7 @@ impl Ticket {
     }
 
     /// Renews the claims, and says whether all the locks look open.
-    pub(super) fn renew<'g>(&mut self, gate: impl Fn(usize) -> &'g Gate + Copy) -> bool {
+    pub(super) fn renew<'g>(&mut self, gate: impl Fn(usize) -> Gate<'g> + Copy) -> bool {
         let (number, now) = (self.number, Tick::now());
         if now.is_past(self.try_ends) {
             self.review_obstacles(now, gate);
@@ -80,7 +80,7 @@ impl Ticket {
         self.obstacles.is_empty()
     }
 
-    fn review_obstacles<'g>(&mut self, now: Tick, gate: impl Fn(usize) -> &'g Gate) {
+    fn review_obstacles<'g>(&mut self, now: Tick, gate: impl Fn(usize) -> Gate<'g>) {
         let left = self.obstacles.filter(|lock| !gate(lock).is_open_to(self.number));
         if left.is_empty() || now.is_past(self.renewal_due) {
             self.setbacks = self.setbacks.saturating_add(1);
@@ -100,7 +100,7 @@ impl Ticket {
     }
 
     #[cold]
-    pub(super) fn give_up<'g>(&mut self, gate: impl Fn(usize) -> &'g Gate) {
+    pub(super) fn give_up<'g>(&mut self, gate: impl Fn(usize) -> Gate<'g>) {
         let Self { number, wanted, .. } = std::mem::take(self);
         wanted.numbers().for_each(|lock| gate(lock).withdraw(number));
     }

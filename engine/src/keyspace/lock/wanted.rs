@@ -1,56 +1,10 @@
 //! Sets of locks.
 
-/// A set of shards fits one register.
-pub const SHARDS_MAX: usize = 64;
-/// The token and the workers' own locks fit another. Further workers share these.
+use super::shard_set::{SHARDS_MAX, ShardSet, take_lowest};
+
+/// The token and the workers' own locks fit one register. Further workers share these.
 pub const WORKER_LOCKS: usize = 63;
 const TOKEN: u64 = 1;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ShardSet(u64);
-
-impl ShardSet {
-    pub fn all(count: usize) -> Self {
-        Self(u64::MAX >> (SHARDS_MAX - count))
-    }
-
-    #[inline]
-    pub fn insert(&mut self, shard: usize) {
-        self.0 |= 1 << (shard % SHARDS_MAX);
-    }
-
-    #[inline]
-    pub fn remove(&mut self, shard: usize) {
-        self.0 &= !(1 << (shard % SHARDS_MAX));
-    }
-
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    #[inline]
-    pub fn contains(self, shard: usize) -> bool {
-        self.0 & 1 << (shard % SHARDS_MAX) != 0
-    }
-
-    #[inline]
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-/// Ascending.
-impl Iterator for ShardSet {
-    type Item = usize;
-
-    #[inline]
-    fn next(&mut self) -> Option<usize> {
-        let shard = std::num::NonZero::new(self.0)?.trailing_zeros() as usize;
-        self.0 &= self.0 - 1;
-        Some(shard)
-    }
-}
 
 /// The locks that a command needs before it starts.
 #[derive(Clone, Copy, Debug, Default)]
@@ -83,13 +37,13 @@ impl Wanted {
     }
 
     #[inline(always)]
-    pub fn has_token(self) -> bool {
+    pub fn has_token(&self) -> bool {
         self.others & TOKEN != 0
     }
 
     #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        self.shards.0 | self.others == 0
+    pub fn is_empty(&self) -> bool {
+        self.shards.is_empty() && self.others == 0
     }
 
     #[inline]
@@ -98,7 +52,7 @@ impl Wanted {
     }
 
     /// Those of the locks, by number, for which `keeps` is true.
-    pub(super) fn filter(self, mut keeps: impl FnMut(usize) -> bool) -> Self {
+    pub(super) fn filter(&self, mut keeps: impl FnMut(usize) -> bool) -> Self {
         let mut kept = Self::default();
         self.numbers().filter(|&number| keeps(number)).for_each(|number| kept.insert(number));
         kept
@@ -106,13 +60,15 @@ impl Wanted {
 
     /// A shard's lock has the shard's number. The others follow from `SHARDS_MAX`.
     #[inline]
-    pub(super) fn numbers(self) -> impl Iterator<Item = usize> {
-        self.shards.chain(ShardSet(self.others).map(|bit| SHARDS_MAX + bit))
+    pub(super) fn numbers(&self) -> impl Iterator<Item = usize> {
+        self.shards.iter().chain(other_numbers(self.others))
     }
 
-    pub(super) fn contains(self, number: usize) -> bool {
-        let set = if number < SHARDS_MAX { self.shards } else { ShardSet(self.others) };
-        set.contains(number)
+    pub(super) fn contains(&self, number: usize) -> bool {
+        match number.checked_sub(SHARDS_MAX) {
+            Some(bit) => self.others & 1 << bit != 0,
+            None => self.shards.contains(number),
+        }
     }
 
     pub(super) fn insert(&mut self, number: usize) {
@@ -121,4 +77,8 @@ impl Wanted {
             None => self.shards.insert(number),
         }
     }
+}
+
+pub(super) fn other_numbers(mut others: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || Some(SHARDS_MAX + take_lowest(&mut others)?))
 }

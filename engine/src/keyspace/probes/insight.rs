@@ -71,6 +71,20 @@ pub(in crate::keyspace) fn survey<'a>(
     Some(position)
 }
 
+/// Whether the forecaster need not be told of this read.
+#[inline(always)]
+pub(in crate::keyspace) fn has_heard_enough(
+    db: &Db,
+    key: Key,
+    database: &Database,
+    record: Record,
+) -> bool {
+    !db.keyspace.insight.follows(key.hash) || {
+        let streak = &db.guard.shard(db.keyspace.shard_of(key.hash)).streak;
+        streak.has_enough_reads(KeyId::new(key.hash, db.index), stored(database, record), db.now)
+    }
+}
+
 /// Reports on the keys of held shards.
 pub struct Probe<'d, 'a> {
     pub(in crate::keyspace) db: &'d mut Db<'a>,
@@ -86,7 +100,7 @@ impl Probe<'_, '_> {
         if self.db.local.samplers.reads.is_due() {
             self.draw_read(key, found.is_some());
         }
-        if self.db.keyspace.insight.follows(key.hash) {
+        if self.db.keyspace.insight.follows(key.hash) && !self.db.guard.is_sharing() {
             self.follow_read(key, found);
         }
     }

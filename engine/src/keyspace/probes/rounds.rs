@@ -43,7 +43,7 @@ impl Keyspace {
         let mut left = ShardSet::all(self.shard_count());
         let mut patient_until = None;
         loop {
-            for index in left {
+            for index in left.iter() {
                 let mut guard = self.locks.guard();
                 if held.held().shards.contains(index) {
                     look(index, held.shard(index));

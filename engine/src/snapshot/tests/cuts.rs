@@ -39,7 +39,7 @@ fn the_last_cut_waits_for_a_script_that_has_yet_to_reach_a_key() {
     let mut worker = Worker::new(cache.engine.clone());
     let mut script = worker.driver(&load::Unobserved);
     let token_alone = Wanted::default().with_token_if(true);
-    assert!(script.lock(token_alone, false, &mut Ticket::default()));
+    assert!(script.lock(&token_alone, false, &mut Ticket::default()));
     assert!(cache.engine.keyspace.sweeper().try_cut(true).is_none());
     script.unlock();
     assert!(cache.engine.keyspace.sweeper().try_cut(true).is_some());

@@ -3,6 +3,7 @@
 //!
 //! That search is exponential, so there are many short rounds.
 
+mod hot_key;
 mod model;
 mod wire;
 

@@ -1,9 +1,12 @@
 //! Keeps the class and the tick of each key as it is used, and reports a sample to the learner.
 
+use rand::rngs::SmallRng;
+
 use super::learner::{Learner, Situation};
 use super::model::{Sighting, age_of};
 use crate::keyspace::Db;
 use crate::keyspace::access::db::Touch;
+use crate::keyspace::access::stamp::restamp;
 use crate::memory::Handle;
 use crate::shard::{Class, Database, Footprint, Ghost, Ghosts, Key, Mark, Record, Summary, Usage};
 use crate::table::KeyHash;
@@ -21,6 +24,18 @@ const GHOST_BYTES: (usize, usize) = (128, 4 << 20);
 /// Ghosts grow by this fraction of `maxmemory` at a time, since no room is made for them first.
 const GHOST_STEP_DIVISOR: usize = 512;
 
+/// An edit needs the old value, so it is a hit like a read.
+#[inline]
+pub fn mark_after(old: Usage, touch: Touch, tick: u16, rng: &mut SmallRng) -> Mark {
+    let class = if touch == Touch::Overwrite {
+        old.class().after_overwrite(rng)
+    } else {
+        let in_burst = old.mark().is_some_and(|old| age_of(old.tick, tick) < BURST_TICKS);
+        old.class().after_read(in_burst, rng)
+    };
+    Mark { class, tick }
+}
+
 /// Marks the keys of held shards with what the adaptive policies know of them.
 pub struct Marker<'d, 'a> {
     pub(in crate::keyspace) db: &'d mut Db<'a>,
@@ -37,22 +52,15 @@ impl Marker<'_, '_> {
         if touch != Touch::Read {
             self.count_writes(key.hash, 0);
         }
-        let tick = self.db.keyspace.learner.tick();
-        let shard = self.db.guard.shard_mut(self.db.keyspace.shard_of(key.hash));
-        let database = shard.database_mut(self.db.index);
-        let old = database.record(handle).usage();
-        // An edit needs the old value, so it is a hit like a read.
-        let is_read = touch != Touch::Overwrite;
-        let class = if is_read {
-            let in_burst = old.mark().is_some_and(|old| age_of(old.tick, tick) < BURST_TICKS);
-            old.class().after_read(in_burst, &mut self.db.local.rng)
-        } else {
-            old.class().after_overwrite(&mut self.db.local.rng)
-        };
-        let mark = Mark { class, tick };
-        let usage = Usage::marked(mark, self.db.now);
-        database.set_usage(handle, usage);
-        self.tally(Some(old.class()), Sighting { hash: key.hash, mark, is_read });
+        let Db { keyspace, guard, local, index, now, .. } = self.db;
+        let (place, mut before) = ((keyspace.shard_of(key.hash), *index), None);
+        let usage = restamp(guard, place, handle, |old| {
+            before = Some(old.class());
+            let mark = mark_after(old, touch, keyspace.learner.tick(), &mut local.usage_rng);
+            Usage::marked(mark, *now)
+        });
+        let (mark, is_read) = (usage.mark().expect("it was marked"), touch != Touch::Overwrite);
+        self.tally(before, Sighting { hash: key.hash, mark, is_read });
         usage
     }
 

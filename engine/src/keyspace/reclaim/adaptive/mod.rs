@@ -15,4 +15,4 @@ mod model;
 mod scans;
 
 pub use learner::{Learner, Tally};
-pub use marker::Marker;
+pub use marker::{Marker, mark_after};
