@@ -22,8 +22,21 @@ const DEPTH: usize = 64;
 const ROUND: Duration = Duration::from_millis(300);
 const ROUNDS: usize = 5;
 
-/// A name, and how many commands of each batch are a `SET`.
-const WORKLOADS: [(&str, usize); 2] = [("engine/get", 0), ("engine/get-set", DEPTH / 2)];
+#[derive(Clone, Copy)]
+struct Workload {
+    /// How many of the keys it uses.
+    keys: usize,
+    /// How many commands of each batch are a `SET`.
+    sets: usize,
+}
+
+const WORKLOADS: [(&str, Workload); 5] = [
+    ("engine/get", Workload { keys: KEYS, sets: 0 }),
+    ("engine/get-40k-keys", Workload { keys: 40_000, sets: 0 }),
+    ("engine/get-one-key", Workload { keys: 1, sets: 0 }),
+    ("engine/get-set", Workload { keys: KEYS, sets: DEPTH / 2 }),
+    ("engine/get-set-one-in-16", Workload { keys: KEYS, sets: DEPTH / 16 }),
+];
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::new(&[FAMILIES]));
 
@@ -41,18 +54,22 @@ struct Caller {
     worker: Worker,
     session: Session,
     reply: Reply,
-    /// Every key, in an order of its own.
+    /// The workload's keys, in an order of its own.
     keys: Vec<Key>,
     next: usize,
 }
 
 impl Caller {
     fn new(engine: &Arc<Engine>) -> Self {
-        let key = |index| format!("key:{index:010}").into_bytes().try_into().expect("14 bytes");
-        let mut keys: Vec<Key> = (0..KEYS).map(key).collect();
-        keys.shuffle(&mut rand::rng());
         let (worker, session) = (Worker::new(Arc::clone(engine)), Session::new(Arc::clone(engine)));
-        Self { worker, session, reply: Reply::new(Resp::V2), keys, next: 0 }
+        Self { worker, session, reply: Reply::new(Resp::V2), keys: Vec::new(), next: 0 }
+    }
+
+    fn use_keys(&mut self, count: usize) {
+        let key = |index| format!("key:{index:010}").into_bytes().try_into().expect("14 bytes");
+        self.keys = (0..count).map(key).cycle().take(count.next_multiple_of(DEPTH)).collect();
+        self.keys.shuffle(&mut rand::rng());
+        self.next = 0;
     }
 
     fn run_batch(&mut self, sets: usize) {
@@ -64,7 +81,7 @@ impl Caller {
             end += 2 + usize::from(is_set);
             ends[index] = end;
         }
-        self.next = (self.next + DEPTH) % KEYS;
+        self.next = (self.next + DEPTH) % self.keys.len();
         self.reply.clear();
         let (mut words, mut ends) = (&words[..end], &mut ends[..]);
         while !ends.is_empty() {
@@ -103,6 +120,8 @@ struct Team {
 struct Round {
     per_second: f64,
     lock_waits_per_thousand: f64,
+    /// The share of commands that took no lock.
+    shared: f64,
 }
 
 impl Team {
@@ -110,6 +129,7 @@ impl Team {
         let keyspace = Keyspace::new(threads, 16, Config::default(), Clock::system());
         let engine = Engine::new(keyspace, &REGISTRY, rand::random());
         let mut filler = Caller::new(&engine);
+        filler.use_keys(KEYS);
         (0..KEYS / DEPTH).for_each(|_| filler.run_batch(DEPTH));
         Self { callers: (0..threads).map(|_| Caller::new(&engine)).collect(), engine }
     }
@@ -121,8 +141,7 @@ impl Team {
     }
 
     fn run_round(&mut self, sets: usize) -> Round {
-        let lock_waits = || self.engine.totals().get(Count::LockWaits);
-        let (waits_before, start_line) = (lock_waits(), &Barrier::new(self.callers.len()));
+        let (before, start_line) = (self.engine.totals(), &Barrier::new(self.callers.len()));
         let started = Instant::now();
         let commands: usize = thread::scope(|scope| {
             let threads: Vec<_> = (self.callers.iter_mut())
@@ -135,9 +154,12 @@ impl Team {
                 .collect();
             threads.into_iter().map(|thread| thread.join().expect("no panic")).sum()
         });
+        let after = self.engine.totals();
+        let per_command = |count| (after.get(count) - before.get(count)) as f64 / commands as f64;
         Round {
             per_second: commands as f64 / started.elapsed().as_secs_f64(),
-            lock_waits_per_thousand: (lock_waits() - waits_before) as f64 * 1e3 / commands as f64,
+            lock_waits_per_thousand: per_command(Count::LockWaits) * 1e3,
+            shared: per_command(Count::SharedReads),
         }
     }
 }
@@ -147,11 +169,14 @@ fn main() {
     if cfg!(debug_assertions) {
         return eprintln!("An unoptimized build measures nothing: use `cargo bench`.");
     }
+    let filter = std::env::args().skip(1).find(|it| !it.starts_with('-')).unwrap_or_default();
+    let is_chosen = |(name, _): &(&str, _)| name.contains(&filter);
     let mut teams = [Team::new(1), Team::new(2), Team::apart()];
     println!(
-        "| | One thread | Two threads | Gain | Lock waits per 1000 | Gain of two engines |\n|---|--:|--:|--:|--:|--:|"
+        "| | One thread | Two threads | Gain | Lock waits per 1000 | Without a lock | Gain of two engines |\n|---|--:|--:|--:|--:|--:|--:|"
     );
-    for (name, sets) in WORKLOADS {
+    for (name, Workload { keys, sets }) in WORKLOADS.into_iter().filter(is_chosen) {
+        teams.iter_mut().flat_map(|team| &mut team.callers).for_each(|it| it.use_keys(keys));
         let mut bests = [Round::default(); 3];
         for _ in 0..ROUNDS {
             for (team, best) in teams.iter_mut().zip(&mut bests) {
@@ -163,6 +188,9 @@ fn main() {
         }
         let [one, two, apart] = bests.map(|best| best.per_second / 1e6);
         let (gain, waits, most) = (two / one, bests[1].lock_waits_per_thousand, apart / one);
-        println!("| {name} | {one:.2}M/s | {two:.2}M/s | {gain:.2}x | {waits:.2} | {most:.2}x |");
+        let shared = 100.0 * bests[1].shared;
+        println!(
+            "| {name} | {one:.2}M/s | {two:.2}M/s | {gain:.2}x | {waits:.2} | {shared:.2}% | {most:.2}x |"
+        );
     }
 }
