@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::{Poll, Waker};
-use std::thread::Thread;
+use std::thread::{self, Thread};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -25,6 +26,8 @@ pub struct Rounds {
     failed: AtomicU64,
     /// The clients that have come to wait since the last one began.
     waiting: AtomicUsize,
+    /// While the writer waits for more of them, it is not woken for fewer than this.
+    awaited: AtomicUsize,
     sleepers: Mutex<Vec<Waker>>,
     pub(super) writer: OnceLock<Thread>,
 }
@@ -72,8 +75,12 @@ impl Rounds {
                 client.wake();
             }
             if line.newcomers > 0 {
-                self.waiting.fetch_add(std::mem::take(&mut line.newcomers), SeqCst);
-                self.wake_writer();
+                let newcomers = std::mem::take(&mut line.newcomers);
+                if self.waiting.fetch_add(newcomers, SeqCst) + newcomers
+                    >= self.awaited.load(SeqCst)
+                {
+                    self.wake_writer();
+                }
             }
         });
         Poll::Pending
@@ -94,6 +101,17 @@ impl Rounds {
 
     pub(super) fn waiting(&self) -> usize {
         self.waiting.load(SeqCst)
+    }
+
+    /// On the writer: sleeps until so many clients wait, or until that time.
+    pub(super) fn gather(&self, clients: usize, until: Instant) {
+        self.awaited.store(clients, SeqCst);
+        while self.waiting() < clients
+            && let Some(left) = until.checked_duration_since(Instant::now())
+        {
+            thread::park_timeout(left);
+        }
+        self.awaited.store(0, SeqCst);
     }
 
     /// Also gives the number of clients that it is for.

@@ -39,14 +39,10 @@ fn keep_writing(server: &Server) {
     let (journal, rounds) = (&server.journal, &server.journal.rounds);
     let (mut expected, mut until) = (0, Instant::now());
     loop {
-        if rounds.waiting() == 0 {
-            thread::park_timeout(PERIOD);
-        }
         // Otherwise the clients would fall into two groups, each waiting out the other's sync.
-        while rounds.waiting() < expected
-            && let Some(left) = until.checked_duration_since(Instant::now())
-        {
-            thread::park_timeout(left);
+        rounds.gather(expected, until);
+        if expected == 0 && rounds.waiting() == 0 {
+            thread::park_timeout(PERIOD);
         }
         let (round, clients) = rounds.begin();
         if !journal.status().is_on {
