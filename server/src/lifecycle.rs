@@ -60,7 +60,7 @@ pub fn serve(mut settings: Settings) -> io::Result<()> {
 }
 
 fn fit_clients_to_descriptors(settings: &mut Settings) -> io::Result<()> {
-    let kept = DESCRIPTORS_KEPT + 4 * settings.threads as u64;
+    let kept = DESCRIPTORS_KEPT + 5 * settings.threads as u64;
     let allowed = rlimit::increase_nofile_limit(u64::MAX)?.saturating_sub(kept).max(1);
     settings.clients_possible = allowed.try_into().unwrap_or(usize::MAX);
     if settings.clients_possible < settings.maxclients {
@@ -185,6 +185,15 @@ fn read_usage(server: &Server) -> (usize, Traffic) {
 fn start_worker(server: &'static Server, index: usize) -> io::Result<UnboundedSender<Arrival>> {
     let (sender, arrivals) = mpsc::unbounded_channel();
     let work = move || {
+        if server.settings().io_uring {
+            match worker::batch::open() {
+                _ if index > 0 => {}
+                Ok(()) => tracing::info!("system calls are batched with io_uring"),
+                Err(error) => {
+                    tracing::info!("serving without io_uring, which is not available: {error}")
+                }
+            }
+        }
         let main = async move {
             tokio::task::spawn_local(keep_house(server, index));
             tokio::task::spawn_local(compress(server));

@@ -132,6 +132,13 @@ impl Input {
         Poll::Ready(Ok(room.filled().len()))
     }
 
+    /// For an input that is empty.
+    #[inline]
+    pub fn begin_with(&mut self, bytes: Vec<u8>) {
+        buffers::give_back(std::mem::replace(&mut self.buffer, bytes));
+        self.start = 0;
+    }
+
     /// Makes what room it can without growing. Gives the bytes by which it must `grow` besides.
     #[inline]
     pub fn make_room(&mut self) -> usize {

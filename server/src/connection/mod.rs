@@ -3,6 +3,7 @@
 //! Reading goes on while the client is blocked or behind with its replies, so a disconnect is seen
 //! at once, and a client that sends everything before it reads anything still finishes.
 
+mod batched;
 mod hold;
 mod input;
 mod limits;
@@ -19,7 +20,6 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -32,6 +32,8 @@ use crate::client::{Client, ClientFlags};
 use crate::journal::oversight::note_answer;
 use crate::replication::primary::link;
 use crate::worker;
+use crate::worker::batch::{self, Slip};
+use batched::{Inflow, Unannounced};
 use limits::Guard;
 use output::{Output, WRITE_BYTES_MAX};
 use pipeline::run_turn;
@@ -68,6 +70,9 @@ struct Connection<S> {
     stream: S,
     waiting: Waiting,
     step: Step,
+    /// Its read or write in the worker's batch, which the next poll begins by finishing.
+    posted: Option<Slip>,
+    inflow: Inflow,
     /// The client has sent its last byte.
     input_ended: bool,
     guard: Guard,
@@ -107,12 +112,22 @@ fn abandon(client: &Client) {
     client.unregister();
 }
 
+#[inline]
+fn note_read(state: &mut State, len: usize) {
+    let client = &state.client;
+    client.server.workers[client.worker()].bytes_in.add(len as u64);
+    client.activity.bytes_in.add(len as u64);
+    limits::check_input(state);
+}
+
 async fn converse(stream: impl Stream, mut state: Box<State>) {
     let client = Arc::clone(&state.client);
     let mut connection = Connection {
         stream,
         waiting: Waiting::No,
         step: Step::Read,
+        posted: None,
+        inflow: Inflow::default(),
         input_ended: false,
         guard: Guard::default(),
     };
@@ -163,17 +178,27 @@ impl<S: Stream> Connection<S> {
         task: &mut Context,
     ) -> Poll<io::Result<Next>> {
         let (step, crew) = (std::mem::take(&mut self.step), &state.client.server.crew);
-        if turn.is_none() && step != Step::Write && !state.hold.is_waiting() {
+        let mut read = self.posted.take().and_then(|slip| self.finish_posted(slip, step, state));
+        let was_held = state.hold.is_waiting();
+        if turn.is_none() && step != Step::Write && !was_held {
             if must_pause(&state.client) {
                 return Poll::Ready(Ok(Next::Sleep));
             }
-            if step == Step::Read
-                && let Some(worker) = crew.place_for_turn(&mut state.seat, state.client.worker())
-                && self.may_move(state)
-            {
-                return Poll::Ready(Ok(Next::MoveTo(worker)));
+            if step == Step::Read {
+                if let Some(worker) = crew.place_for_turn(&mut state.seat, state.client.worker())
+                    && self.may_move(state)
+                {
+                    return Poll::Ready(Ok(Next::MoveTo(worker)));
+                }
+                if self.inflow == Inflow::Small
+                    && matches!(self.waiting, Waiting::No)
+                    && let Some(slip) = batched::post_read(&self.stream, state)
+                {
+                    (self.step, self.posted) = (Step::Collect, Some(slip));
+                    return step::let_others_catch_up(state, task);
+                }
+                read = self.read(state, task)?;
             }
-            let read = if step == Step::Read { self.read(state, task)? } else { None };
             if read.is_some() && self.can_run(state) && step::runs_in_step(state) {
                 self.step = Step::Run;
                 return step::let_others_catch_up(state, task);
@@ -186,13 +211,19 @@ impl<S: Stream> Connection<S> {
             let place = place.filter(|_| self.may_move(state));
             return Poll::Ready(Ok(place.map_or(Next::RunOutside, Next::MoveTo)));
         }
-        if step == Step::Run && next.is_none() && step::writes_in_step(state) {
+        let is_in_step = (step == Step::Run || was_held) && next.is_none();
+        let batches = batch::is_open() && self.stream.plain_socket().is_some();
+        if is_in_step && !was_held && !batches && step::writes_in_step(state) {
             self.step = Step::Write;
             return step::let_others_catch_up(state, task);
         }
         self.check_waiting(state, task);
         limits::check_input(state);
         ready!(hold::poll(state, task));
+        if is_in_step && let Some(slip) = batched::post_write(&self.stream, state) {
+            (self.step, self.posted) = (Step::Write, Some(slip));
+            return step::let_others_catch_up(state, task);
+        }
         let writes_on = self.write(state, task)?.then_some(Next::Yield);
         if let Some(next) = next.or_else(|| self.unfinished(state)).or(writes_on) {
             memory::charge_while_busy(state);
@@ -205,6 +236,20 @@ impl<S: Stream> Connection<S> {
         }
         self.guard.rest(state, task);
         Poll::Pending
+    }
+
+    /// Gives the number of bytes, if it was a read that found any.
+    #[inline]
+    fn finish_posted(&mut self, slip: Slip, step: Step, state: &mut State) -> Option<usize> {
+        state.client.server.workers[state.client.worker()].batched_calls.add(1);
+        if step == Step::Write {
+            let written = batched::finish_write(slip, state);
+            state.note_written(written);
+            return None;
+        }
+        let read;
+        (read, self.inflow) = batched::finish_read(slip, state);
+        read.inspect(|&len| note_read(state, len))
     }
 
     /// A few large requests fill a buffer, and a write costs more than running them. So it reads on
@@ -273,14 +318,17 @@ impl<S: Stream> Connection<S> {
             return Ok(None);
         }
         let is_sparing = state.client.server.client_memory.is_scarce();
-        let Poll::Ready(len) = state.input.poll_read(&mut self.stream, is_sparing, task)? else {
-            return Ok(None);
-        };
+        let mut read = Poll::Pending;
+        if let (Inflow::Unannounced, Some(socket)) = (self.inflow, self.stream.plain_socket()) {
+            read = state.input.poll_read(&mut Unannounced(socket), is_sparing, task)?;
+        }
+        if read.is_pending() {
+            read = state.input.poll_read(&mut self.stream, is_sparing, task)?;
+            self.inflow = self.inflow.after(read);
+        }
+        let Poll::Ready(len) = read else { return Ok(None) };
         self.input_ended = len == 0;
-        let client = &state.client;
-        client.server.workers[client.worker()].bytes_in.add(len as u64);
-        client.activity.bytes_in.add(len as u64);
-        limits::check_input(state);
+        note_read(state, len);
         Ok(Some(len))
     }
 
@@ -365,11 +413,8 @@ impl<S: Stream> Connection<S> {
         }
         limits::check_hard_limit(state)?;
         let written = state.output.write(&mut self.stream, task)?;
-        let (client, unwritten) = (&state.client, state.output.len());
-        client.server.workers[client.worker()].bytes_out.add(written as u64);
-        client.activity.bytes_out.add(written as u64);
-        client.activity.output_bytes.store(unwritten, Relaxed);
-        client.note_unwritten(unwritten);
+        state.note_written(written);
+        let unwritten = state.output.len();
         if unwritten > 0 && !state.can_run() {
             // It may be long before the request that was being retried runs again.
             state.session.stand_down();

@@ -76,6 +76,17 @@ impl Output {
         self.reply.buffer_mut().shrink_to(bytes.max(buffers::BUFFER_BYTES));
     }
 
+    #[inline]
+    pub fn unwritten_in_one_piece(&self) -> Option<&[u8]> {
+        (!self.reply.has_loans()).then(|| &self.reply.as_bytes()[self.written..])
+    }
+
+    /// For bytes that have been written in another way.
+    #[inline]
+    pub fn skip_written(&mut self, len: usize) {
+        self.written += len;
+    }
+
     /// Writes what the stream takes now, and gives the number of bytes.
     #[inline]
     pub fn write(

@@ -1,6 +1,7 @@
 //! All that one connection holds between two turns, apart from its socket.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ebbcache_engine::dispatch::Session;
 use ebbcache_protocol::RequestParser;
@@ -102,6 +103,15 @@ impl State {
     #[inline]
     pub fn is_full(&self) -> bool {
         self.input.bytes().len() > UNAUTHENTICATED_BYTES_MAX && self.client.must_authenticate()
+    }
+
+    #[inline]
+    pub fn note_written(&self, len: usize) {
+        let (client, unwritten) = (&self.client, self.output.len());
+        client.server.workers[client.worker()].bytes_out.add(len as u64);
+        client.activity.bytes_out.add(len as u64);
+        client.activity.output_bytes.store(unwritten, Relaxed);
+        client.note_unwritten(unwritten);
     }
 
     /// Runs nothing more, and says why unless the client is too far behind to hear it.

@@ -12,13 +12,15 @@ use super::{memory, pipeline};
 use crate::worker::round;
 
 /// A longer input or output has enough work of its own, and is dear to copy.
-const CARRIED_BYTES_MAX: usize = 2 << 10;
+pub const CARRIED_BYTES_MAX: usize = 2 << 10;
 
 /// Where a connection goes on from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Step {
     #[default]
     Read,
+    /// Its read is in the worker's batch.
+    Collect,
     Run,
     Write,
 }

@@ -154,6 +154,10 @@ const STATS: &[Figure] = &[
     gauge("instantaneous_ops_per_sec", |s| s.server.history.rate(|it| it.commands) as usize),
     counter("total_net_input_bytes", |s| s.server.bytes_in())
         .metric("net_input_bytes_total", "Bytes read from clients."),
+    counter("total_batched_calls", |s| {
+        s.server.workers.iter().map(|it| it.batched_calls.get()).sum::<u64>()
+    })
+    .metric("batched_calls_total", "Reads and writes of clients that went through io_uring."),
     counter("total_net_output_bytes", |s| s.server.bytes_out())
         .metric("net_output_bytes_total", "Bytes written to clients."),
     ratio("instantaneous_input_kbps", |s| s.server.history.rate(|it| it.bytes_in) / 1024.0),
@@ -228,6 +232,8 @@ const STATS: &[Figure] = &[
         .metric("acl_access_denied_db_total", "Requests for a database that the user may not use."),
     counter("compacted_pages", |s| s.count(Count::CompactedPages))
         .metric("compacted_pages_total", "Pages that compaction emptied."),
+    counter("shard_shared_reads", |s| s.count(Count::SharedReads))
+        .metric("shard_shared_reads_total", "Reads that ran beside others, without a lock."),
     counter("shard_lock_waits", |s| s.count(Count::LockWaits)).metric(
         "shard_lock_waits_total",
         "Times that a command found a shard busy and stood back.",

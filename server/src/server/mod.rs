@@ -38,6 +38,8 @@ pub struct WorkerLoad {
     pub connections: AtomicUsize,
     pub bytes_in: Counter,
     pub bytes_out: Counter,
+    /// Reads and writes that went through its batch.
+    pub batched_calls: Counter,
 }
 
 /// Lives as long as the process, so it is passed as `&'static`.

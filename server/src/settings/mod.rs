@@ -111,6 +111,8 @@ settings! {
                 .default_rule("the available cores, but at most one for each 32 MiB of a cgroup's limit");
         /// Workers that serve the busy clients; 0 to follow the load.
         pub active_threads: usize = 0 => live("active-threads", decimal(0..=THREADS_MAX as i64));
+        /// Reads and writes for many clients with one system call, where the system allows it.
+        pub io_uring: bool = true => at_start("io-uring", YesNo);
         /// Databases that `SELECT` chooses from.
         pub databases: usize = 16 => at_start("databases", decimal(1..=1 << 20));
         /// The HTTP port of the metrics, the health checks and the status page; 0 for off.

@@ -5,6 +5,7 @@
 //! and make atomicity and order hard. The main thread accepts connections and serves metrics. One
 //! more frees large values and tends the pool, and a save or a load starts threads of its own.
 
+pub mod batch;
 pub mod buffers;
 mod crew;
 mod event_loop;

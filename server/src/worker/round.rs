@@ -7,8 +7,8 @@ use std::cell::Cell;
 
 /// With more, the kernel's state of a socket would leave the cache between its read and its write.
 pub const CLIENTS_MAX: usize = 64;
-/// Lets each of them read, run and write before the next round is fetched.
-pub const POLLS_MAX: u32 = 4 * CLIENTS_MAX as u32;
+/// Lets each of them take all its steps before the next round is fetched.
+pub const POLLS_MAX: u32 = 5 * CLIENTS_MAX as u32;
 /// Fewer gain nothing by keeping in step.
 const CROWD_MIN: usize = 4;
 
@@ -21,10 +21,15 @@ pub(super) fn begin() {
     CLIENTS_BEFORE.set(CLIENTS.take());
 }
 
-/// Counts a client, and says whether the round is likely to be crowded. Its size is not known until
-/// it ends, so the one before stands in.
+/// Counts a client, and says whether the round is crowded.
 #[inline]
 pub fn join() -> bool {
     CLIENTS.set(CLIENTS.get() + 1);
+    is_crowded()
+}
+
+/// A round's size is not known until it ends, so the one before stands in.
+#[inline]
+pub fn is_crowded() -> bool {
     CLIENTS.get().max(CLIENTS_BEFORE.get()) >= CROWD_MIN
 }

@@ -1,6 +1,7 @@
 //! The server over real sockets: framing, handshakes, starting and stopping, and several workers.
 
 mod concurrency;
+mod crowds;
 mod handshake;
 mod lifecycle;
 mod wire;

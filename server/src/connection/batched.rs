@@ -1,0 +1,100 @@
+//! A connection's small reads and writes in its worker's batch; see `worker::batch`.
+
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::BorrowedFd;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use socket2::SockRef;
+use tokio::io::{AsyncRead, ReadBuf};
+
+use super::state::State;
+use super::step::CARRIED_BYTES_MAX;
+use super::stream::Stream;
+use crate::client::ClientFlags;
+use crate::worker::batch::{self, Direction, Slip};
+use crate::worker::round;
+
+/// What the latest read says of the next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Inflow {
+    #[default]
+    Small,
+    Large,
+    /// The socket may hold more, and the event loop will not say so.
+    Unannounced,
+}
+
+impl Inflow {
+    /// After a read through the event loop.
+    #[inline]
+    pub fn after(self, read: Poll<usize>) -> Self {
+        match read {
+            Poll::Ready(..CARRIED_BYTES_MAX) => Self::Small,
+            Poll::Pending if self == Self::Small => self,
+            _ => Self::Large,
+        }
+    }
+}
+
+/// Posts a read, if the round is crowded and the start of a request has come.
+#[inline]
+pub fn post_read(stream: &impl Stream, state: &State) -> Option<Slip> {
+    let socket = stream.plain_socket()?;
+    let is_due = round::is_crowded()
+        && batch::is_open()
+        && state.input.len() == 0
+        && !state.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING)
+        && !state.client.server.client_memory.is_scarce()
+        // Before the read, so that whatever comes after it is announced.
+        && stream.take_readiness();
+    is_due.then(|| batch::post(Direction::Read, socket, vec![0; CARRIED_BYTES_MAX]))
+}
+
+/// Gives the number of bytes, if any were read. An end or an error is left for the next read to meet.
+#[inline]
+pub fn finish_read(slip: Slip, state: &mut State) -> (Option<usize>, Inflow) {
+    match slip.redeem() {
+        Ok(bytes) if !bytes.is_empty() => {
+            let len = bytes.len();
+            state.input.begin_with(bytes);
+            (Some(len), if len < CARRIED_BYTES_MAX { Inflow::Small } else { Inflow::Unannounced })
+        }
+        Err(error) if error.kind() == ErrorKind::WouldBlock => (None, Inflow::Small),
+        _ => (None, Inflow::Unannounced),
+    }
+}
+
+/// Posts the replies, which must be free to go.
+#[inline]
+pub fn post_write(stream: &impl Stream, state: &State) -> Option<Slip> {
+    let (socket, bytes) = (stream.plain_socket()?, state.output.unwritten_in_one_piece()?);
+    let is_due = batch::is_open()
+        && (1..=CARRIED_BYTES_MAX).contains(&bytes.len())
+        && !state.client.is(ClientFlags::KILLED);
+    is_due.then(|| batch::post(Direction::Write, socket, bytes.to_vec()))
+}
+
+/// Gives the number of bytes. What is left, and any error, is for the next write.
+#[inline]
+pub fn finish_write(slip: Slip, state: &mut State) -> usize {
+    let len = slip.redeem().map_or(0, |sent| sent.len());
+    state.output.skip_written(len);
+    len
+}
+
+/// Reads a socket without asking the event loop, and so never has the task woken.
+pub struct Unannounced<'a>(pub BorrowedFd<'a>);
+
+impl AsyncRead for Unannounced<'_> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context,
+        room: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        match (&*SockRef::from(&self.0)).read(room.initialize_unfilled()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
+            read => Poll::Ready(read.map(|len| room.advance(len))),
+        }
+    }
+}
