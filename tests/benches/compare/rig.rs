@@ -4,7 +4,7 @@ use std::process::Command;
 
 use ebbcache_tests::{Launch, Product, Server, os};
 
-use crate::failure::Result;
+use crate::failure::{Result, attempt};
 use crate::load::{Expect, Load, Plan, Script, Until};
 use crate::options::Options;
 
@@ -58,6 +58,16 @@ impl Rig {
     pub fn launch_unpinned(&self, product: Product, threads: usize) -> Launch {
         let flag = if product == Product::Ebbcache { "--threads" } else { "--io-threads" };
         Launch::new(product).metrics().cpus(&self.all_cpus).flags(&[flag, &threads.to_string()])
+    }
+
+    /// The programs that `work` starts may use every core.
+    pub fn unpinned<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        os::pin_thread(&self.all_cpus)?;
+        let outcome = attempt(work);
+        if self.is_pinned() {
+            os::pin_thread(&self.load_cpus)?;
+        }
+        outcome
     }
 
     pub fn start(&self, product: Product, flags: &[&str]) -> Server {

@@ -12,6 +12,7 @@ mod journal;
 mod memory;
 mod miss_ratio;
 mod moving;
+mod newcomer;
 mod pauses;
 mod primary;
 mod snapshots;
@@ -45,6 +46,7 @@ fn tables(options: &Options) -> Vec<Table> {
             memory::collections(),
             &["memory/collections/"],
         ),
+        table("Out of the box", newcomer::scenarios(), &[]),
         table("Expiry", expiry::scenarios(), &[]),
         table("Longest wait of a bystander", pauses::scenarios(), &[]),
         table("Snapshots, with two threads on all cores", snapshots::scenarios(), &[]),
