@@ -14,6 +14,7 @@ pub struct Registry {
     names: Vec<Box<[u8]>>,
     /// Those names, placed by open addressing.
     slots: Box<[Slot; SLOTS]>,
+    top_level_count: usize,
     /// The registry that this one renames.
     original: Option<&'static Registry>,
 }
@@ -84,7 +85,7 @@ impl Registry {
         original: Option<&'static Self>,
     ) -> Self {
         let mut slots = Box::new([Slot::default(); SLOTS]);
-        let registry = Self { commands, names, slots: slots.clone(), original };
+        let registry = Self { commands, names, slots: slots.clone(), top_level_count: 0, original };
         for command in registry.top_level() {
             let name = &registry.names[command.id];
             let slot = Slot {
@@ -100,7 +101,7 @@ impl Registry {
             }
             slots[place] = slot;
         }
-        Self { slots, ..registry }
+        Self { slots, top_level_count: registry.top_level().count(), ..registry }
     }
 
     /// The same commands with the same ids, as they were before any was renamed. A request that a
@@ -125,6 +126,11 @@ impl Registry {
     /// As `commands`, without those that renaming has left no name.
     pub fn available(&self) -> impl Iterator<Item = &Command> {
         self.commands.iter().filter(|command| !self.names[command.id].is_empty())
+    }
+
+    /// How many `top_level` gives.
+    pub fn top_level_count(&self) -> usize {
+        self.top_level_count
     }
 
     /// The available commands that are not subcommands.

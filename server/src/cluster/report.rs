@@ -6,7 +6,7 @@ use ebbcache_engine::slots::{Slot, SlotSet};
 
 use super::facts::{Facts, Role};
 use super::list::Position;
-use super::node::Node;
+use super::node::{Node, digest};
 use super::rules::{self, Verdicts};
 use super::survey::{Reach, Survey, rank_as_holder};
 
@@ -29,6 +29,8 @@ pub struct Report {
     pub survey: Survey,
     /// In the order of the list, and then those outside it that have slots. They cover all slots.
     pub shards: Vec<Shard>,
+    /// Of this node's position in the list.
+    pub shard_id: String,
     pub is_standing_down: bool,
     /// It has been a replica, and serves once it has recorded that it no longer is.
     pub is_promoted: bool,
@@ -69,7 +71,9 @@ impl Report {
         let due = &own.list.slots_of(&own.node) | &own.holdings.held;
         let waiting = if own.role == Role::Replica { 0 } else { (&due - &own.served).len() };
         let (shards, unserved) = divide(&survey);
+        let first = own.members().iter().min().expect("it is a member");
         Self {
+            shard_id: digest(&format!("shard {}", first.address())),
             is_settled: survey.is_settled(),
             held: own.holdings.held.len(),
             served: own.served.len(),

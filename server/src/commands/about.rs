@@ -19,15 +19,16 @@ fn lolwut(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         let phase = (start + column as f64 / COLUMNS as f64) * std::f64::consts::TAU;
         (1.0 + phase.cos()) / 2.0 * (ROWS - 1) as f64
     };
-    let mut text = String::new();
+    let heights: [_; COLUMNS] = std::array::from_fn(|column| height(column).round() as usize);
+    let mut text = Vec::new();
     for row in (0..ROWS).rev() {
-        text.extend(
-            (0..COLUMNS).map(|it| if height(it).round() >= row as f64 { '~' } else { ' ' }),
-        );
-        text.push('\n');
+        text.extend(heights.map(|height| if height >= row { b'~' } else { b' ' }));
+        text.push(b'\n');
     }
-    text += &format!("\nebbcache {VERSION}, which answers as Redis ver. {REDIS_VERSION}\n");
-    reply.verbatim("txt", text.as_bytes());
+    text.extend(
+        format!("\nebbcache {VERSION}, which answers as Redis ver. {REDIS_VERSION}\n").bytes(),
+    );
+    reply.verbatim("txt", &text);
     Ok(())
 }
 

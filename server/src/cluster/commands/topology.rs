@@ -7,7 +7,7 @@ use ebbcache_engine::slots::SLOT_COUNT;
 
 use super::cluster;
 use crate::cluster::facts::Role;
-use crate::cluster::node::{Node, digest};
+use crate::cluster::node::Node;
 use crate::cluster::report::{Report, Shard};
 use crate::cluster::survey::Survey;
 use crate::cluster::{dial, figures};
@@ -151,8 +151,6 @@ pub fn myid(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
 }
 
 pub fn myshardid(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    let report = cluster(cx)?.report();
-    let first = report.survey.own.members().iter().min().expect("it is a member");
-    reply.bulk(digest(&format!("shard {}", first.address())));
+    reply.bulk(&cluster(cx)?.report().shard_id);
     Ok(())
 }

@@ -45,7 +45,7 @@ fn docs(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
 }
 
 fn count(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    reply.count(cx.registry().top_level().count());
+    reply.count(cx.registry().top_level_count());
     Ok(())
 }
 
