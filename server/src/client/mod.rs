@@ -67,6 +67,8 @@ bitflags! {
         const PAUSED = 1 << 19;
         /// Its next request waits for the pause to end.
         const POSTPONED = 1 << 20;
+        /// Its request is half done, and has nothing to do until the mailbox rings.
+        const AWAITS_RING = 1 << 21;
         /// On every client while the snapshot is being loaded.
         const LOADING = 1 << 24;
         /// On every client while `stop-writes-on-bgsave-error` applies.
@@ -229,9 +231,9 @@ impl Client {
         waiter.inspect(|waiter| _ = waiter.answer_with(|_| {}));
     }
 
-    /// Whether it waits in a blocking command, or for a pause to end.
+    /// Whether it waits in a blocking command, for another server, or for a pause to end.
     pub fn is_blocked(&self) -> bool {
-        self.is(ClientFlags::POSTPONED) || self.waiter.lock().is_some()
+        self.is(ClientFlags::POSTPONED | ClientFlags::AWAITS_RING) || self.waiter.lock().is_some()
     }
 
     /// The path that it connected to, unless it is on TCP.

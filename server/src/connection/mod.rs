@@ -337,7 +337,10 @@ impl<S: Stream> Connection<S> {
         let rung = state.client.mailbox.answer();
         state.client.server.access.follow_change(&state.client);
         match &mut self.waiting {
-            Waiting::Deferred if rung => self.waiting = Waiting::No,
+            Waiting::Deferred if rung => {
+                state.client.set(ClientFlags::AWAITS_RING, false);
+                self.waiting = Waiting::No;
+            }
             Waiting::ForMemory if !state.client.account().is_still_waiting() => {
                 self.waiting = Waiting::No;
             }
@@ -370,6 +373,9 @@ impl<S: Stream> Connection<S> {
         }
         match (stop, std::mem::replace(&mut self.waiting, Waiting::No)) {
             (Stop::Done, _) => {}
+            (Stop::Retry, _) if state.client.is(ClientFlags::AWAITS_RING) => {
+                self.waiting = Waiting::Deferred;
+            }
             (Stop::Retry, _) if state.client.account().is_in_line() => {
                 state.session.stand_down();
                 self.waiting = Waiting::ForMemory;
@@ -437,7 +443,8 @@ impl<S: Stream> Connection<S> {
             }
             state.client.set(ClientFlags::CLOSING, true);
         }
-        (state.dismissed || ending && state.output.is_sent()).then_some(Next::Close)
+        let is_answered = || state.output.is_sent() && !state.client.is(ClientFlags::AWAITS_RING);
+        (state.dismissed || ending && is_answered()).then_some(Next::Close)
     }
 
     /// Closing a socket with unread input resets it, which can destroy replies still on their way.

@@ -1,6 +1,6 @@
 //! `MIGRATE`: moves keys to another server without holding them while the network is slow.
 //!
-//! The handler copies the keys out, watches them, and is run again until the target has answered.
+//! The handler copies the keys out, watches them, and is run again once the target has answered.
 //! It deletes only those that the target has taken and that nobody has changed since. A changed
 //! one is sent again, and after a few rounds is left here with an error. One that is evicted or expires
 //! meanwhile has simply moved early.
@@ -16,6 +16,7 @@ use tokio::sync::oneshot::Receiver;
 
 use self::request::{OPTIONS_AT, Request, listed_keys, only_key};
 use self::transfer::{Parcel, Receipt};
+use crate::client::ClientFlags;
 use crate::commands::prelude::*;
 
 const ROUNDS_MAX: usize = 4;
@@ -61,9 +62,9 @@ impl Migration {
             self.error.get_or_insert(KEEPS_CHANGING.into());
             return Ok(true);
         }
-        let (parcel, server) = (self.pack(cx, request, &due)?, cx.host::<Client>().server);
-        self.round =
-            Some((due, transfer::start(request.target.clone(), parcel, server.settings())));
+        let (parcel, client) = (self.pack(cx, request, &due)?, cx.host::<Client>());
+        let client = client.server.clients.share(client);
+        self.round = Some((due, transfer::start(request.target.clone(), parcel, client)));
         self.rounds += 1;
         Ok(false)
     }
@@ -122,8 +123,11 @@ fn migrate(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     if cx.origin() != Origin::Client || cx.session.replays {
         return Err(CommandError::new("ERR MIGRATE is not allowed in a transaction or a script"));
     }
-    let migration =
-        cx.in_slices(|cx, migration: &mut Migration| migration.advance(cx, &request))?;
+    let migration = cx.in_slices(|cx, migration: &mut Migration| {
+        let is_over = migration.advance(cx, &request)?;
+        cx.host::<Client>().set(ClientFlags::AWAITS_RING, !is_over);
+        Ok(is_over)
+    })?;
     for Moving { at, watch, has_arrived } in &migration.keys {
         if *has_arrived && !request.copies && !watch.is_written() {
             cx.remove(request.keys[*at]);

@@ -1,16 +1,17 @@
-//! Sends the requests of a `MIGRATE` to its target, on a thread that starts with the first one.
+//! Sends the requests of a `MIGRATE` to its target, in a task on the client's own worker.
 
-use std::sync::{Arc, LazyLock};
+use std::cell::RefCell;
+use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use ebbcache_engine::keyspace::Held;
 use ebbcache_protocol::Frame;
-use parking_lot::Mutex;
-use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
+use tokio::task::{spawn_local, yield_now};
 use tokio::time::{sleep, timeout};
 
+use crate::client::Client;
 use crate::outgoing::Outgoing;
 use crate::settings::Settings;
 
@@ -21,21 +22,20 @@ const REPLY_BYTES_MAX: usize = 4 << 10;
 const IDLE_TIME_MAX: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS_MAX: usize = 16;
 
-static IDLE: Mutex<Vec<(Target, Outgoing, Instant)>> = Mutex::new(Vec::new());
-
-static THREAD: LazyLock<Handle> = LazyLock::new(|| {
-    let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime starts");
-    let handle = runtime.handle().clone();
-    let close_idle = async {
-        loop {
-            sleep(IDLE_TIME_MAX / 4).await;
-            IDLE.lock().retain(|(.., since)| since.elapsed() < IDLE_TIME_MAX);
-        }
+thread_local! {
+    /// Each is logged in, and has its database selected.
+    static IDLE: RefCell<Vec<(Target, Outgoing, Instant)>> = {
+        spawn_local(close_idle());
+        RefCell::default()
     };
-    let thread = thread::Builder::new().name("migrate".into());
-    thread.spawn::<_, ()>(move || runtime.block_on(close_idle)).expect("a thread starts");
-    handle
-});
+}
+
+async fn close_idle() {
+    loop {
+        sleep(IDLE_TIME_MAX / 4).await;
+        IDLE.with_borrow_mut(|idle| idle.retain(|(.., since)| since.elapsed() < IDLE_TIME_MAX));
+    }
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Target {
@@ -63,24 +63,36 @@ pub struct Receipt {
     pub error: Option<String>,
 }
 
-/// Dropping the receiver gives the transfer up.
-pub fn start(
-    target: Target,
-    parcel: Parcel,
-    settings: Arc<Settings>,
-) -> oneshot::Receiver<Receipt> {
+struct Failure {
+    /// For the client.
+    error: String,
+    /// The connection broke, as one does that the target has closed while it was idle.
+    is_broken: bool,
+}
+
+impl From<String> for Failure {
+    fn from(error: String) -> Self {
+        Self { error, is_broken: false }
+    }
+}
+
+/// Rings the client once the receipt is there. Dropping the receiver gives the transfer up.
+pub fn start(target: Target, parcel: Parcel, client: Arc<Client>) -> oneshot::Receiver<Receipt> {
     let (mut sender, receiver) = oneshot::channel();
-    THREAD.spawn(async move {
-        let mut receipt = Receipt::default();
+    let (server, worker) = (client.server, client.worker());
+    let transfer = async move {
+        let (mut receipt, settings) = (Receipt::default(), server.settings());
         tokio::select! {
             () = sender.closed() => return,
             outcome = target.deliver(&parcel, &settings, &mut receipt) => {
-                receipt.error = outcome.err().or(receipt.error);
+                receipt.error = outcome.err().map(|failure| failure.error).or(receipt.error);
             }
         }
         drop(parcel);
         _ = sender.send(receipt);
-    });
+        client.mailbox.ring();
+    };
+    server.crew.hand_to(worker, || drop(spawn_local(transfer)));
     receiver
 }
 
@@ -90,9 +102,28 @@ impl Target {
         parcel: &Parcel,
         settings: &Settings,
         receipt: &mut Receipt,
-    ) -> Result<(), String> {
-        let mut connection = self.connect(settings).await?;
-        for piece in parcel.bytes.chunks(PIECE_BYTES) {
+    ) -> Result<(), Failure> {
+        let kept = IDLE.with_borrow_mut(|idle| idle.extract_if(.., |it| it.0 == *self).next());
+        if let Some((_, connection, _)) = kept {
+            match self.send(connection, parcel, receipt).await {
+                Err(failure) if failure.is_broken && receipt.accepted.is_empty() => {}
+                outcome => return outcome,
+            }
+        }
+        self.send(Box::pin(self.connect(settings)).await?, parcel, receipt).await
+    }
+
+    /// Keeps the connection if every request is answered.
+    async fn send(
+        &self,
+        mut connection: Outgoing,
+        parcel: &Parcel,
+        receipt: &mut Receipt,
+    ) -> Result<(), Failure> {
+        for (at, piece) in parcel.bytes.chunks(PIECE_BYTES).enumerate() {
+            if at > 0 {
+                yield_now().await;
+            }
             self.within("writing", connection.send_raw(piece)).await?;
         }
         for _ in 0..parcel.count {
@@ -101,21 +132,15 @@ impl Target {
             receipt.accepted.push(outcome.is_ok());
             receipt.error = receipt.error.take().or(outcome.err());
         }
-        let mut idle = IDLE.lock();
-        if idle.len() < IDLE_CONNECTIONS_MAX {
-            idle.push((self.clone(), connection, Instant::now()));
-        }
+        IDLE.with_borrow_mut(|idle| {
+            if idle.len() < IDLE_CONNECTIONS_MAX {
+                idle.push((self.clone(), connection, Instant::now()));
+            }
+        });
         Ok(())
     }
 
-    async fn connect(&self, settings: &Settings) -> Result<Outgoing, String> {
-        let kept = IDLE.lock().extract_if(.., |(target, ..)| target == self).next();
-        // The target may have closed it since.
-        if let Some((_, mut connection, _)) = kept
-            && self.prepare(&mut connection).await.is_ok()
-        {
-            return Ok(connection);
-        }
+    async fn connect(&self, settings: &Settings) -> Result<Outgoing, Failure> {
         let tls = settings.replication.uses_tls.then(|| settings.tls_for_primary()).transpose();
         let tls = tls.map_err(|cause| format!("ERR {cause}"))?;
         let mut connection =
@@ -124,7 +149,7 @@ impl Target {
     }
 
     /// No key is sent before these have succeeded, or it could land in another database.
-    async fn prepare(&self, connection: &mut Outgoing) -> Result<(), String> {
+    async fn prepare(&self, connection: &mut Outgoing) -> Result<(), Failure> {
         let login = (!self.login.is_empty()).then(|| [&[b"AUTH".into()], &self.login[..]].concat());
         let select = vec![b"SELECT".into(), self.database.to_string().into_bytes()];
         for request in login.into_iter().chain([select]) {
@@ -137,9 +162,15 @@ impl Target {
         &self,
         doing: &str,
         work: impl Future<Output = io::Result<T>>,
-    ) -> Result<T, String> {
-        let outcome = timeout(self.patience, work).await.ok().and_then(Result::ok);
-        outcome.ok_or_else(|| format!("IOERR error or timeout {doing} to target instance"))
+    ) -> Result<T, Failure> {
+        let is_broken = match timeout(self.patience, work).await {
+            Ok(Ok(value)) => return Ok(value),
+            outcome => outcome.is_ok(),
+        };
+        Err(Failure {
+            error: format!("IOERR error or timeout {doing} to target instance"),
+            is_broken,
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! `MIGRATE`, to a second server and to a target that the test plays itself.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 
 use ebbcache_tests::{Client, Frame, Port, Server, TIMEOUT, text, wait_until};
 
@@ -41,6 +41,33 @@ fn keys_move_with_their_ttls_and_a_replica_deletes_them_too() {
     wait_until("the replica follows", || replica.client().call("DBSIZE") == Frame::Integer(1));
     there.check("SELECT 0", OK);
     there.check("DBSIZE", ":0\r\n");
+}
+
+#[test]
+fn a_connection_is_prepared_once_and_replaced_if_the_target_has_closed_it() {
+    let (source, target) = (Server::start(&["--threads", "1"]), Server::start(&[]));
+    let (mut here, mut there, port) = (source.client(), target.client(), target.port());
+    here.check("MSET a 1 b 2 c 3", OK);
+    here.check(migrate(port, "a 2 60000"), OK);
+    here.check(migrate(port, "b 2 60000"), OK);
+    assert!(there.text("INFO commandstats").contains("cmdstat_select:calls=1,"));
+    assert_eq!(there.integer("CLIENT KILL TYPE normal"), 1);
+    here.check(migrate(port, "c 2 60000"), OK);
+    there.check("SELECT 2", OK);
+    there.check("DBSIZE", ":3\r\n");
+}
+
+#[test]
+fn a_client_that_has_sent_its_last_byte_is_answered_and_so_is_one_that_ran_a_script() {
+    let (source, target) = (Server::start(&[]), Server::start(&[]));
+    let mut socket = TcpStream::connect(("127.0.0.1", source.port())).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
+    let port = target.port();
+    let requests = format!("SET k v\r\nEVAL return(1) 0\r\nMIGRATE 127.0.0.1 {port} k 0 60000\r\n");
+    socket.write_all(requests.as_bytes()).unwrap();
+    socket.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(std::io::read_to_string(socket).unwrap(), "+OK\r\n:1\r\n+OK\r\n");
+    assert_eq!(target.client().text("GET k"), "v");
 }
 
 #[test]
