@@ -1,8 +1,9 @@
 //! The sharded keyspace of ebbcache: values, expiry, eviction and commands. No sockets.
 //!
 //! The modules are layers, and a lower one never imports a higher:
-//! `memory -> table -> value -> compression -> rdb -> insight -> shard -> keyspace -> dispatch -> snapshot ->
-//! command`. Beneath them all lie `clock`, `config`, `error`, `event`, `slots` and `stats`.
+//! `memory -> sorted -> table -> value -> compression -> rdb -> insight -> shard -> keyspace ->
+//! dispatch -> snapshot -> command`. Beneath them all lie `clock`, `config`, `error`, `event`, `slots`
+//! and `stats`.
 //! The engine is given its clock and its random seed, and reaches the server through `Host`.
 
 pub mod clock;
@@ -21,6 +22,7 @@ pub mod setting;
 mod shard;
 pub mod slots;
 pub mod snapshot;
+mod sorted;
 pub mod stats;
 mod table;
 #[cfg(any(test, feature = "testing"))]

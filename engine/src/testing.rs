@@ -17,8 +17,10 @@ use crate::config::Config;
 use crate::dispatch::{
     Batch, Blocked, Engine, Flags, Grant, Host, Need, Registry, Session, Stop, Worker,
 };
+use crate::error::CommandError;
 use crate::event::Event;
-use crate::keyspace::{Keyspace, Maintenance, Observer};
+use crate::keyspace::{Keyspace, Maintenance, Observer, Routes};
+use crate::slots::{Holdings, SlotSet};
 use crate::stats::Count;
 use replica::{Replica, for_each_request, line_of};
 
@@ -86,6 +88,18 @@ impl TestCache {
         let now_ms = Arc::new(AtomicU64::new(START_MS));
         let engine = Engine::new(keyspace(Clock::Manual(Arc::clone(&now_ms))), &REGISTRY, 7);
         Self::client_of(engine, now_ms, Config::default(), version)
+    }
+
+    /// A cluster node.
+    pub fn serving_every_slot() -> Self {
+        let (now_ms, config) = (Arc::new(AtomicU64::new(START_MS)), Config::default());
+        let keyspace = Keyspace::new(1, 1, config, Clock::Manual(now_ms.clone())).in_cluster(true);
+        let ownership = keyspace.ownership().expect("it is in a cluster");
+        let (served, refusal) = (SlotSet::all(), CommandError::NO_CLUSTER);
+        ownership.set_holdings(Holdings { held: served.clone(), ..Holdings::default() });
+        let (is_replica, paused, elsewhere) = Default::default();
+        ownership.set_routes(Routes { served, is_replica, paused, elsewhere, refusal }, u64::MAX);
+        Self::client_of(Engine::new(keyspace, &REGISTRY, 7), now_ms, config, Resp::V2)
     }
 
     fn client_of(

@@ -16,6 +16,11 @@ use super::export::Exports;
 use crate::error::CommandError;
 use crate::slots::{Holdings, SLOT_COUNT, Slot, SlotSet};
 
+/// A cluster node has no other.
+pub(super) const DATABASE: usize = 0;
+/// Searches by slot are frequent if one follows another within this time.
+const SEARCH_GAP_MS: u64 = 60_000;
+
 const KEPT: u8 = 1;
 const HELD: u8 = 2;
 const SERVED: u8 = 4;
@@ -53,6 +58,9 @@ pub struct Ownership {
     /// suspended for longer serves none.
     serves_until: AtomicU64,
     has_arrival: AtomicBool,
+    /// When keys were last searched for by slot, and until when that counts as frequent.
+    searched_at: AtomicU64,
+    searched_often_until: AtomicU64,
     state: RwLock<State>,
     pub(super) exports: Exports,
 }
@@ -67,6 +75,8 @@ impl Ownership {
             table: [const { AtomicU8::new(0) }; SLOT_COUNT],
             serves_until: 0.into(),
             has_arrival: false.into(),
+            searched_at: 0.into(),
+            searched_often_until: 0.into(),
             state: State { holdings, routes, frozen }.into(),
             exports: Exports::default(),
         })
@@ -99,6 +109,18 @@ impl Ownership {
 
     pub(super) fn has_arrival(&self) -> bool {
         self.has_arrival.load(Relaxed)
+    }
+
+    /// Told once of each search by slot, with every shard held.
+    pub fn note_search(&self, now: u64) {
+        if now.abs_diff(self.searched_at.load(Relaxed)) <= SEARCH_GAP_MS {
+            self.searched_often_until.store(now + SEARCH_GAP_MS, Relaxed);
+        }
+        self.searched_at.store(now, Relaxed);
+    }
+
+    pub(super) fn is_searched_often(&self, now: u64) -> bool {
+        now <= self.searched_often_until.load(Relaxed)
     }
 
     pub fn holdings(&self) -> Arc<Holdings> {

@@ -11,10 +11,11 @@ use super::metadata::Metadata;
 use super::outside::Outside;
 use super::record::{self, Draft, Form, Record, Timer, is_far};
 use super::saved::Cut;
+use super::slot_index::SlotIndex;
 use super::usage::Usage;
 use super::wheel::Wheel;
 use crate::compression::{Compressed, Header};
-use crate::memory::{Arena, Handle, Movable, Mover, Shelf, same_bytes};
+use crate::memory::{Arena, Boxed, Handle, Movable, Mover, Shelf, same_bytes};
 use crate::table::{KeyHash, Records, Table};
 use crate::value::trail::Trail;
 use crate::value::{AnyView, Body, Editing, Kind, Large, NEVER, Value, View};
@@ -52,14 +53,15 @@ pub struct Database {
     /// What records are written with.
     pub(super) epoch: u8,
     pub(super) cut: Option<Box<Cut>>,
+    pub(super) slot_index: Option<Boxed<SlotIndex>>,
     /// What the budget has been told of its footprint.
     pub credit: Footprint,
 }
 
 impl Movable for Database {
     fn relocate(&mut self, mover: &mut Mover) {
-        let Self { arena, table, wheels, outside, .. } = self;
-        mover.each(&mut [arena as &mut dyn Movable, table, wheels, outside]);
+        let Self { arena, table, wheels, outside, slot_index, .. } = self;
+        mover.each(&mut [arena as &mut dyn Movable, table, wheels, outside, slot_index]);
     }
 }
 
@@ -132,10 +134,13 @@ impl Database {
         self.wheels.iter().filter_map(Wheel::next_time).min().unwrap_or(NEVER)
     }
 
-    /// The bytes in the table and the wheels.
+    /// The bytes in the table, the wheels and the index by slot.
     #[inline(always)]
     pub fn index_bytes(&self) -> usize {
-        self.table.heap_bytes() + self.wheels[0].heap_bytes() + self.wheels[1].heap_bytes()
+        self.table.heap_bytes()
+            + self.wheels[0].heap_bytes()
+            + self.wheels[1].heap_bytes()
+            + self.slot_index.as_ref().map_or(0, |it| it.heap_bytes() + it.entry_bytes())
     }
 
     /// The bytes in keys and values.
@@ -429,6 +434,9 @@ impl Database {
             }
             Some(_) => {}
         }
+        if let Some(index) = &mut self.slot_index {
+            index.follow(draft.key, hash, old.map(|(old, ..)| old), Some(handle));
+        }
         let old_timer = old.and_then(|(old, _, timer)| Some((old, timer?)));
         if old_timer.is_some() || draft.timed {
             self.retime(old_timer, handle, times);
@@ -512,6 +520,9 @@ impl Database {
         if let Some(timer) = timer {
             self.wheels[wheel_for(timer.deadline)].remove(timer.chunk, handle);
         }
+        if let Some(index) = &mut self.slot_index {
+            index.follow(Record::at(self.arena.bytes(handle)).key(), hash, Some(handle), None);
+        }
         self.table.remove(hash, handle, &Keys(&self.arena));
         self.arena.free(handle, len);
         large
@@ -524,6 +535,9 @@ impl Database {
             let record = Record::at(arena.bytes(new));
             moved += record.len();
             self.table.replace(KeyHash::of(record.key()), old, new);
+            if let Some(index) = &mut self.slot_index {
+                index.follow(record.key(), KeyHash::of(record.key()), Some(old), Some(new));
+            }
             if let Some(timer) = record.timer() {
                 self.wheels[wheel_for(timer.deadline)].replace(timer.chunk, old, new);
             }
@@ -562,6 +576,7 @@ impl Database {
         self.table.validate(&handles, &Keys(&self.arena));
         self.validate_cut(&handles);
         self.validate_forms(&handles);
+        self.validate_slot_index(&handles);
         let (mut timed, mut outside) = ([Vec::new(), Vec::new()], 0);
         let (mut deadline_sum, mut expiring_bytes) = (0, 0);
         for handle in handles {

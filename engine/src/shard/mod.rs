@@ -1,5 +1,6 @@
 //! A shard: the keys of every database that hash to it. Single-threaded; the keyspace locks it.
 
+mod by_slot;
 mod cut;
 mod database;
 mod databases;
@@ -16,6 +17,7 @@ mod recode;
 mod record;
 mod saved;
 mod shared;
+mod slot_index;
 mod summary;
 mod usage;
 mod wheel;

@@ -94,13 +94,14 @@ fn scan_ordered(
     let (buckets, first) = (segment.buckets(), segment.home(position));
     let homes = count.div_ceil(SLOTS).min(buckets.len() - first);
     let wanted = u64::from(position)..segment.first_position(first + homes);
+    let wants_all = wanted == segment.positions();
     // Entries that overflowed lie in the buckets that follow their homes.
     let mut index = first;
     for step in 1..=buckets.len() {
         let next = segment.after(index);
         buckets[next].entries().for_each(|record| records.prefetch(record));
         for record in buckets[index].entries() {
-            if wanted.contains(&records.hash(record).position().into()) {
+            if wants_all || wanted.contains(&records.hash(record).position().into()) {
                 visit(record);
             }
         }

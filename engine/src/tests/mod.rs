@@ -10,6 +10,7 @@ mod holes;
 mod limit;
 mod model;
 mod sharing;
+mod slot_indexes;
 mod threads;
 mod transactions;
 mod whole;

@@ -4,7 +4,9 @@ use rand::RngExt;
 
 use crate::keyspace::probes::insight::Probe;
 use crate::keyspace::{Db, Entry, Lookup};
+use crate::memory::Handle;
 use crate::shard::{Database, Footprint, Key};
+use crate::slots::{Slot, slot_of};
 use crate::stats::Count;
 
 /// Tries before `random_key` stops drawing among keys that keep turning out to be expired.
@@ -109,7 +111,39 @@ impl Db<'_> {
 
     /// Visits about `count` keys from `cursor` on, leaving out the expired ones, and returns the
     /// next cursor, 0 at the end. A cursor is a shard and a position in hash order: below 2^40.
-    pub fn scan(&mut self, cursor: u64, count: usize, mut visit: impl FnMut(Entry)) -> u64 {
+    pub fn scan(&mut self, cursor: u64, count: usize, visit: impl FnMut(Entry)) -> u64 {
+        self.scan_for(None, cursor, count, visit)
+    }
+
+    /// As `scan`, for the keys of one slot. Others that it has to read are among the `count`.
+    pub fn scan_slot(
+        &mut self,
+        slot: Slot,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(Entry),
+    ) -> u64 {
+        self.scan_for(Some(slot), cursor, count, |entry| {
+            if slot_of(entry.key()) == slot {
+                visit(entry);
+            }
+        })
+    }
+
+    /// How many keys a whole `scan_slot` of a held slot would give, if that is known without it.
+    pub fn count_in_slot(&self, slot: Slot) -> Option<usize> {
+        let none_has_expired = |database: &Database| database.next_timer() > self.now;
+        self.slices().map(|it| it.count_in_slot(slot).filter(|_| none_has_expired(it))).sum()
+    }
+
+    #[inline]
+    fn scan_for(
+        &mut self,
+        slot: Option<Slot>,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(Entry),
+    ) -> u64 {
         let (mut shard, mut position) = ((cursor >> 32) as usize, cursor as u32);
         let (mut seen, mut expired, is_holding) = (0, Vec::new(), self.keyspace.holds_removals());
         let now = self.expiry_time();
@@ -118,7 +152,8 @@ impl Db<'_> {
             let hides_keys = self.guard.shard(shard).leftovers_from.is_some()
                 || self.keyspace.ownership().is_some_and(|it| it.has_arrival());
             let next = self.guard.shard(shard).database(self.index).and_then(|database| {
-                database.scan(position, count - seen, |handle| {
+                let wanted = count - seen;
+                let meet = |handle: Handle| {
                     seen += 1;
                     let entry = Entry::new(self, database, handle);
                     if self.pins_keys {
@@ -130,7 +165,11 @@ impl Db<'_> {
                         _ if is_holding && !entry.outlives(now) => {}
                         _ => visit(entry),
                     }
-                })
+                };
+                match slot {
+                    Some(slot) => database.scan_for_slot(slot, position, wanted, meet),
+                    None => database.scan(position, wanted, meet),
+                }
             });
             (shard, position) = next.map_or((shard + 1, 0), |position| (shard, position));
         }

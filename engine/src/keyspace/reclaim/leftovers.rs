@@ -11,12 +11,11 @@ use smallvec::SmallVec;
 
 use crate::error::{CommandError, Result};
 use crate::keyspace::Db;
+use crate::keyspace::ownership::DATABASE;
 use crate::keyspace::probes::insight::Probe;
 use crate::shard::{Key, Waiter};
 use crate::slots::{Holdings, Slot, slot_of};
 
-/// A cluster node has no other.
-const DATABASE: usize = 0;
 const STEP_KEYS: usize = 128;
 /// The longest that a command which waits for the sweep holds every shard to help it along.
 const HELP_NANOS: u64 = 300_000;

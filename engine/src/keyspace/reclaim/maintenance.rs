@@ -1,5 +1,5 @@
 //! A worker's housekeeping for the shards that it is home to: `activeExpireCycle`, compaction,
-//! eviction down to a lowered limit, and the sweep that ages recency stamps.
+//! eviction down to a lowered limit, the indexes by slot, and the sweep that ages recency stamps.
 //!
 //! A cycle starts `hz` times a second and works in slices, between which the worker serves its
 //! clients, until nothing is left or its share of the period is spent.
@@ -14,6 +14,7 @@ use super::evacuation::Evacuator;
 use super::eviction::{Evictor, Reclaimed};
 use super::expiry::Expirer;
 use super::leftovers::Leftovers;
+use super::slot_indexes::SlotIndexer;
 use crate::keyspace::probes::insight::Probe;
 use crate::keyspace::{Db, Driver};
 use crate::shard::COARSEN_PERIOD_MS;
@@ -135,6 +136,7 @@ impl HomeShard {
             || (db.keyspace.used_memory() <= db.limit().saturating_add(db.limit() / 64)
                 || db.config().policy.ranking().is_none())
                 && Compactor { db }.step(self.index, HOLES_TOLERATED).is_some()
+            || SlotIndexer { db }.step(self.index)
             || self.coarsen_step(db)
     }
 

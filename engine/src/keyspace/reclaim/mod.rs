@@ -14,3 +14,4 @@ pub(super) mod overdraft;
 pub(super) mod pinned;
 pub(super) mod room;
 pub(super) mod sampling;
+pub(super) mod slot_indexes;

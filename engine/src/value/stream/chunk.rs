@@ -13,9 +13,8 @@
 use super::entry::{AS_TEMPLATE, Column, Entry, Fields, put_varint, take_varint, varint_len};
 use super::id::Id;
 use super::listpack;
-use super::part::Part;
-use super::sorted::Item;
 use crate::memory::{Block, movable};
+use crate::sorted::{Item, Part};
 
 const DELETED: u8 = 1 << 7;
 const OWN_NAMES: u8 = 1 << 6;

@@ -8,8 +8,8 @@ use std::num::NonZeroU32;
 
 use super::id::Id;
 use super::log::{COUNT_MAX, Log};
-use super::sorted::{Item, Sorted};
 use crate::memory::{Array, movable};
+use crate::sorted::{Item, Sorted};
 
 /// As high as a count of deliveries goes, which is how an entry is marked as beyond help.
 pub const DELIVERIES_MAX: u64 = i64::MAX as u64;

@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 use super::chunk::{Chunk, Entries};
 use super::entry::Entry;
 use super::id::Id;
-use super::sorted::Sorted;
 use crate::config::Packing;
 use crate::memory::movable;
+use crate::sorted::Sorted;
 use crate::value::element::Element;
 
 /// The most text in one entry, and in a chunk of several.

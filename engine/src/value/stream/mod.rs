@@ -1,7 +1,7 @@
 //! A stream: a log of entries in the order of their IDs, and the groups that read it.
 //!
 //! It is never packed, and it stays when it is empty. A copy shares all that is not small with its
-//! original (`sorted.rs`), so a stream of any size takes writes while a snapshot reads it.
+//! original (see `Sorted`), so a stream of any size takes writes while a snapshot reads it.
 
 mod chunk;
 mod entry;
@@ -9,9 +9,7 @@ mod group;
 mod id;
 pub mod listpack;
 mod log;
-mod part;
 mod producers;
-mod sorted;
 #[cfg(test)]
 mod tests;
 mod trim;
@@ -19,13 +17,13 @@ mod trim;
 use super::{Editor, Kind, Large, ValueType, View};
 use crate::config::Packing;
 use crate::memory::movable;
+use crate::sorted::{Item, Sorted};
 pub use chunk::Chunk;
 pub use entry::{Column, Entry, ID_REPLY_BYTES};
 pub use group::{Consumer, DELIVERIES_MAX, Group, Owner, PENDING_BYTES, Pending};
 pub use id::Id;
 pub use log::{COUNT_MAX, ENTRY_BYTES_MAX, Log};
 pub use producers::{Producers, Retention};
-use sorted::{Item, Sorted};
 pub use trim::{References, Threshold, Trim, Trimmed};
 
 #[derive(Clone)]

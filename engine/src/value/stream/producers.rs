@@ -6,8 +6,8 @@
 use std::ops::RangeInclusive;
 
 use super::id::Id;
-use super::sorted::{Item, Sorted};
 use crate::memory::{Array, movable};
+use crate::sorted::{Item, Sorted};
 
 const SWEEP_PERIOD_MS: u64 = 1000;
 

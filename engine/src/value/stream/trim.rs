@@ -4,7 +4,7 @@ use super::chunk::Chunk;
 use super::group::Group;
 use super::id::Id;
 use super::log::Log;
-use super::sorted::Sorted;
+use crate::sorted::Sorted;
 
 /// What deleting an entry has to do with the groups.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -16,6 +16,7 @@ const SLICE_KEYS: usize = 8192;
 
 #[derive(Default)]
 struct Search {
+    has_begun: bool,
     cursor: u64,
     found: usize,
     /// Encoded, if they are wanted.
@@ -36,15 +37,26 @@ fn checked_slot(number: i64) -> Option<Slot> {
     Slot::try_from(number).ok().filter(|&slot| usize::from(slot) < SLOT_COUNT)
 }
 
-/// Finds up to `most` keys. There is no index by slot, so it scans, with the promises of `SCAN`.
+/// Finds up to `most` keys. A search that takes several slices has the promises of `SCAN`.
 fn keys_in(cx: &mut Context, slot: Slot, most: usize, wants_names: bool) -> Result<Search> {
+    let ownership = cluster(cx)?.ownership();
     cx.in_slices(|cx, search: &mut Search| {
-        if most == 0 || !cluster(cx)?.ownership().holds(slot) {
+        if most == 0 || !ownership.holds(slot) {
             *search = Search::default();
             return Ok(true);
         }
-        search.cursor = cx.scan(search.cursor, SLICE_KEYS, |entry| {
-            if search.found < most && slot_of(entry.key()) == slot {
+        let mut keys = SLICE_KEYS;
+        if !std::mem::replace(&mut search.has_begun, true) {
+            ownership.note_search(cx.now());
+            if !wants_names && let Some(count) = cx.count_in_slot(slot) {
+                search.found = count;
+                return Ok(true);
+            }
+            // With an index, that is all it takes.
+            keys = keys.min(most);
+        }
+        search.cursor = cx.scan_slot(slot, search.cursor, keys, |entry| {
+            if search.found < most {
                 search.found += 1;
                 if wants_names {
                     search.names.bulk(entry.key());
@@ -122,10 +134,10 @@ pub const FAMILY: Family = Family {
         report("cluster|keyslot", keyslot).arity(Exactly(3)).doc("key", "Gives a key's slot."),
         search("cluster|countkeysinslot", countkeysinslot)
             .arity(Exactly(3))
-            .doc("slot", "Counts this node's keys in a slot, by searching them all."),
+            .doc("slot", "Counts this node's keys in a slot."),
         search("cluster|getkeysinslot", getkeysinslot)
             .arity(Exactly(4))
-            .doc("slot count", "Lists this node's keys in a slot, by searching them all."),
+            .doc("slot count", "Lists this node's keys in a slot."),
         Command::new("cluster|link", peers::link)
             .arity(AtLeast(7))
             .flags(OPERATOR.union(Flags::ALLOW_BUSY).union(Flags::NO_MULTI))

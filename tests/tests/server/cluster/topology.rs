@@ -145,6 +145,28 @@ fn a_search_in_slices_finds_each_key_once() {
 }
 
 #[test]
+fn searches_by_slot_stay_exact_once_they_have_an_index() {
+    const KEYS: i64 = 20_000;
+    let server = node(&three());
+    let client = &mut server.client();
+    client.pipeline((0..KEYS).map(|n| format!("SET {{b}}{n} v")));
+    let unindexed = client.info_number("used_memory");
+    wait_until("the keys are indexed", || {
+        assert_eq!(client.integer("CLUSTER COUNTKEYSINSLOT 3300"), KEYS);
+        client.info_number("used_memory") as i64 > unindexed as i64 + 8 * KEYS
+    });
+    client.pipeline(["DEL {b}1 {b}2", "SET f v", "SET {f}brief v PX 1", "APPEND {b}3 longer"]);
+    wait_until("it expires", || client.integer("CLUSTER COUNTKEYSINSLOT 3168") == 1);
+    client.check("CLUSTER GETKEYSINSLOT 3168 10", wire("*1 $1 f"));
+    assert_eq!(client.integer("CLUSTER COUNTKEYSINSLOT 3300"), KEYS - 2);
+    let Frame::Array(keys) = client.call("CLUSTER GETKEYSINSLOT 3300 99999") else { panic!() };
+    assert_eq!(keys.len() as i64, KEYS - 2);
+    client.check("FLUSHALL", OK);
+    client.check("SET {b}new v", OK);
+    assert_eq!(client.integer("CLUSTER COUNTKEYSINSLOT 3300"), 1);
+}
+
+#[test]
 fn a_node_says_that_it_is_one() {
     let server = node(&three());
     let client = &mut server.client();

@@ -1,4 +1,4 @@
-//! Items in the order of their keys, in pages. Every collection inside a stream is one of these.
+//! Items in the order of their keys, in pages. Streams and the index by slot are made of these.
 //!
 //! A page is sealed once another follows it, so a copy takes about one step for each page, and
 //! later copies only the pages that it changes. The two ends, where a queue works, need no search.
@@ -6,8 +6,10 @@
 //! Invariants (see `validate`): no page is empty unless it is the only one, and `page_bytes` is
 //! what the pages own.
 
-use super::part::Part;
+mod part;
+
 use crate::memory::{Array, Movable, Mover};
+pub use part::Part;
 
 const PAGE_ITEMS: usize = if cfg!(test) { 4 } else { 128 };
 /// A page keeps room for this many, so that a queue that is often empty does not allocate.
@@ -137,6 +139,21 @@ impl<T: Item> Sorted<T> {
         let mut pages = self.pages[page..].iter();
         let first = pages.next().map_or(&[][..], |first| &first[at..]);
         first.iter().chain(pages.flat_map(|page| page.iter()))
+    }
+
+    /// How many items that `starting_at` gives pass `test`, which none does after one has failed.
+    #[inline]
+    pub fn count_while(&self, key: &T::Key, test: impl Fn(&T) -> bool) -> usize {
+        let (Ok(Place { page, mut at }) | Err(Place { page, mut at })) = self.find(key);
+        let mut count = 0;
+        for page in &self.pages[page..] {
+            let items = &page[std::mem::take(&mut at)..];
+            if !items.last().is_some_and(&test) {
+                return count + items.iter().take_while(|item| test(item)).count();
+            }
+            count += items.len();
+        }
+        count
     }
 
     /// The first item that `starting_at` gives, if any, and then those before it, last first.

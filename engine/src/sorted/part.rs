@@ -1,4 +1,4 @@
-//! A piece of a stream that its copies may share, until one of them changes it.
+//! A piece of a collection that its copies may share, until one of them changes it.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use crate::memory::{Movable, Mover};
 
 #[derive(Clone)]
 pub enum Part<T> {
-    /// Small or still growing, so a copy of the stream copies it.
+    /// Small or still growing, so a copy of the collection copies it.
     Sole(T),
     Shared(Arc<T>),
 }
@@ -20,7 +20,7 @@ impl<T: Clone + Default> Part<T> {
         }
     }
 
-    /// Whether another copy of the stream has it too.
+    /// Whether another copy of the collection has it too.
     #[inline]
     pub fn is_lent(&self) -> bool {
         matches!(self, Self::Shared(shared) if Arc::strong_count(shared) > 1)
