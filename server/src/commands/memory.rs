@@ -1,6 +1,7 @@
 //! `MEMORY DOCTOR`, `MEMORY MALLOC-STATS` and `MEMORY PURGE`.
 
 use ebbcache_engine::config::Policy;
+use ebbcache_engine::keyspace::Census;
 
 use super::prelude::*;
 use crate::figures::{Sample, human_bytes};
@@ -69,7 +70,8 @@ impl Symptoms {
 }
 
 fn doctor(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
-    let census = cx.census();
+    // None of its figures comes from the shards.
+    let census = Census::default();
     let symptoms = Symptoms::of(&Sample::new(cx.host::<Client>().server, &census));
     reply.verbatim("txt", symptoms.report().as_bytes());
     Ok(())

@@ -129,21 +129,30 @@ impl Server {
         &self,
         change: impl FnOnce(&Settings) -> Result<Settings, E>,
     ) -> Result<(), E> {
-        let mut has_new_password = false;
-        self.settings.replace(|old| {
+        let (old, new) = self.settings.replace(|old| {
             let settings = change(old)?;
             settings.inert_warning(Some(old)).inspect(|warning| tracing::warn!("{warning}"));
             self.configure(&settings);
-            has_new_password = settings.requirepass != old.requirepass;
+            if settings.engine.huge_pages != old.engine.huge_pages {
+                huge_pages::allow(settings.engine.huge_pages);
+            }
             Ok(settings)
         })?;
-        // These are locked before the settings, never after.
-        self.snapshots.stop_writes_if_unsaved();
-        self.snapshots.freshness.follow_settings();
-        self.journal.follow_settings();
-        self.replication.primary.follow_settings();
-        self.replication.following.follow_settings();
-        if has_new_password {
+        // These are locked before the settings, never after. They visit every client or wake a thread.
+        if new.snapshots != old.snapshots {
+            self.snapshots.stop_writes_if_unsaved();
+            self.snapshots.freshness.follow_settings();
+        }
+        if new.journal != old.journal {
+            self.journal.follow_settings();
+        }
+        if new.replication != old.replication
+            || new.client_output_buffer_limit != old.client_output_buffer_limit
+        {
+            self.replication.primary.follow_settings();
+            self.replication.following.follow_settings();
+        }
+        if new.requirepass != old.requirepass {
             self.access.follow_requirepass();
         }
         Ok(())
@@ -156,7 +165,6 @@ impl Server {
         self.client_memory.configure(settings);
         self.oversight.configure(settings);
         log::set_level(settings.loglevel);
-        huge_pages::allow(settings.engine.huge_pages);
     }
 
     /// The present ones, for `refusals`.

@@ -28,14 +28,14 @@ impl CurrentSettings {
         self.version.load(Relaxed)
     }
 
-    /// Readers wait while `change` makes new settings of the present ones.
+    /// Readers wait while `change` makes new settings of the present ones. Gives the old and the new.
     pub fn replace<E>(
         &self,
         change: impl FnOnce(&Settings) -> Result<Settings, E>,
-    ) -> Result<(), E> {
+    ) -> Result<(Arc<Settings>, Arc<Settings>), E> {
         let mut settings = self.settings.write();
-        *settings = Arc::new(change(&settings)?);
+        let new = Arc::new(change(&settings)?);
         self.version.fetch_add(1, Relaxed);
-        Ok(())
+        Ok((std::mem::replace(&mut *settings, Arc::clone(&new)), new))
     }
 }

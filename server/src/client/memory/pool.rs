@@ -94,15 +94,20 @@ impl ClientMemory {
     }
 
     pub fn configure(&self, settings: &Settings) {
-        self.budget.store(settings.client_bytes_max(), Relaxed);
         let maxmemory = Some(settings.engine.maxmemory).filter(|&bytes| bytes > 0);
-        self.maxmemory.store(maxmemory.unwrap_or(usize::MAX), Relaxed);
+        let limits = [
+            (&self.budget, settings.client_bytes_max()),
+            (&self.maxmemory, maxmemory.unwrap_or(usize::MAX)),
+        ];
+        let are_new = limits.map(|(limit, bytes)| limit.swap(bytes, Relaxed) != bytes);
         if settings.is_short_of_memory() {
             allocator::return_memory_at_once();
         }
         self.spare_buffer_bytes.store(settings.spare_buffer_bytes_max(), Relaxed);
         self.update_outlook();
-        self.alarm.notify_one();
+        if are_new.contains(&true) {
+            self.alarm.notify_one();
+        }
     }
 
     fn keyspace(&self) -> &Keyspace {
