@@ -85,16 +85,16 @@ impl Evictor<'_, '_> {
 
     /// Returns the bytes freed, if the shard had timers to handle.
     fn expire_or_sample(&mut self, shard: usize) -> Option<usize> {
-        let summary = |db: &mut Db| *db.guard.shard_mut(shard).databases.summary();
-        let before = summary(self.db);
-        if before.next_timer <= self.db.now {
+        let summary = self.db.guard.shard_mut(shard).databases.summary();
+        let Summary { next_timer, charged, all_have_many_holes, .. } = *summary;
+        if next_timer <= self.db.now {
             let any_handled = Expirer { db: self.db }.step(shard);
-            let after = summary(self.db);
+            let after = self.db.guard.shard_mut(shard).databases.summary();
             if any_handled {
-                return Some(before.charged.saturating_sub(after.charged));
+                return Some(charged.saturating_sub(after.charged));
             }
         }
-        if !self.spares(&before) {
+        if self.db.config().policy != Policy::NoEviction && !self.spares(all_have_many_holes) {
             self.sample(shard);
         }
         None
@@ -102,12 +102,11 @@ impl Evictor<'_, '_> {
 
     /// A shard with many holes is passed over half of the time, so that its new keys fill them.
     /// Otherwise the shards' sizes drift apart by chance, and compaction has to follow.
-    fn spares(&mut self, shard: &Summary) -> bool {
-        !self.db.local.eviction.pool.is_empty()
-            && shard.all_have_many_holes
-            && self.db.local.rng.random()
+    fn spares(&mut self, has_many_holes: bool) -> bool {
+        !self.db.local.eviction.pool.is_empty() && has_many_holes && self.db.local.rng.random()
     }
 
+    #[inline(never)]
     fn sample(&mut self, index: usize) {
         let (mut rng, shard) = (self.db.rng(), self.db.guard.shard(index));
         let Some(sampler) = Sampler::of(shard.databases.last_overview(), self.db.config().policy)
