@@ -88,7 +88,9 @@ impl Runs {
     pub fn take(&mut self, len: usize) -> Option<usize> {
         let (found, start) = self.tightest(len)?;
         self.remove(start, found);
-        self.add(start + len, found - len);
+        if found > len {
+            self.insert(start + len, found - len);
+        }
         Some(start)
     }
 
@@ -97,21 +99,28 @@ impl Runs {
         if len == 0 {
             return start..start;
         }
-        if let Some(&after) = self.by_start.get(&(start + len)) {
-            self.remove(start + len, after);
-            len += after;
+        let mut neighbours = self.by_start.range(..=start + len).rev().map(|(&at, &len)| (at, len));
+        let nearest = neighbours.next();
+        let after = nearest.filter(|&(at, _)| at == start + len);
+        let before = if after.is_some() { neighbours.next() } else { nearest };
+        if let Some((after, after_len)) = after {
+            self.remove(after, after_len);
+            len += after_len;
         }
-        if let Some((&before, &before_len)) = self.by_start.range(..start).next_back()
-            && before + before_len == start
-        {
-            self.remove(before, before_len);
+        if let Some((before, before_len)) = before.filter(|&(at, len)| at + len == start) {
+            self.withdraw(before, before_len);
             (start, len) = (before, len + before_len);
         }
+        self.insert(start, len);
+        start..start + len
+    }
+
+    /// The run touches no other.
+    fn insert(&mut self, start: usize, len: usize) {
         self.by_start.insert(start, len);
         self.by_len.insert((len, start));
         self.bytes += len;
         self.bytes_in_shared_pages += len - whole_pages(start..start + len).len();
-        start..start + len
     }
 
     /// Takes out the runs on either side of `range` that hold no whole page, and gives it with them.
@@ -138,6 +147,11 @@ impl Runs {
 
     pub fn remove(&mut self, start: usize, len: usize) {
         self.by_start.remove(&start);
+        self.withdraw(start, len);
+    }
+
+    /// As `remove`, for a run whose start is about to be inserted again.
+    fn withdraw(&mut self, start: usize, len: usize) {
         if !self.by_len.remove(&(len, start)) {
             self.hidden.remove(&(len, start));
         }
