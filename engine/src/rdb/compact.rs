@@ -33,7 +33,7 @@ pub struct Elements<'a> {
 }
 
 impl<'a> Elements<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(container: Container, bytes: &'a [u8]) -> Result<Self> {
         let mut elements = Self {
             container,
@@ -50,7 +50,7 @@ impl<'a> Elements<'a> {
     }
 
     /// Says whether the header agrees with the container's length.
-    #[inline]
+    #[inline(always)]
     fn read_header(&mut self, len: usize) -> Result<bool> {
         if self.container == Container::Zipmap {
             let pairs = self.rest.byte()?;
@@ -70,7 +70,7 @@ impl<'a> Elements<'a> {
         Ok(first as usize == len && self.rest.split_off_last() == Some(&END))
     }
 
-    #[cold]
+    #[inline(always)]
     fn malformed(&self) -> Cause {
         Cause::Corrupt(match self.container {
             Container::Intset => "an intset is malformed",
@@ -122,9 +122,11 @@ impl<'a> Elements<'a> {
 }
 
 /// A little-endian integer of 1 to 8 bytes.
-#[inline]
+#[inline(always)]
 fn signed(input: &mut &[u8], width: u64) -> Option<i64> {
-    let bits = take(input, width).ok()?.iter().rfold(0, |bits, &byte| bits << 8 | i64::from(byte));
+    let word = input.first_chunk().map(|&word| i64::from_le_bytes(word));
+    let bytes = take(input, width).ok()?;
+    let bits = word.unwrap_or_else(|| bytes.iter().rfold(0, |bits, &it| bits << 8 | i64::from(it)));
     Some(bits << (64 - 8 * width) >> (64 - 8 * width))
 }
 
@@ -155,8 +157,15 @@ fn listpack_entry<'a>(input: &mut &'a [u8]) -> Option<Element<'a>> {
         _ => return None,
     };
     // Seven bits a byte. Redis begins with a needless zero for a length that just fills its bytes.
-    let backwards = (before - input.len()).ilog2() / 7 + 1 + u32::from(*input.first()? == 0);
-    take(input, backwards.into()).ok().map(|_| element)
+    // The usual case is a branch, so that reading the next element need not wait for the sum.
+    *input = match (before - input.len(), *input) {
+        (..0x80, [1..=255, rest @ ..]) => rest,
+        (len, rest) => {
+            std::hint::cold_path();
+            rest.get(len.ilog2() as usize / 7 + 1 + usize::from(*rest.first()? == 0)..)?
+        }
+    };
+    Some(element)
 }
 
 fn ziplist_entry<'a>(input: &mut &'a [u8]) -> Option<Element<'a>> {

@@ -104,7 +104,7 @@ impl Values {
         now: u64,
     ) -> Result<Value<'a>> {
         match layout {
-            Layout::String => self.reader.strings.text(&mut input).map(Value::string),
+            Layout::String => self.reader.strings.value(&mut input),
             Layout::HashWithTemplate(_) | Layout::HashByTemplate(_) => {
                 let mut hash = HashBuilder::new(&self.packing, &mut self.workspace);
                 self.reader.templated_hash(layout, &mut input, templates, &mut hash)?;
@@ -166,7 +166,10 @@ impl Reader {
         mut visit: impl FnMut(Element) -> Result,
     ) -> Result {
         if container == Container::Plain {
-            return (0..input.length()?).try_for_each(|_| visit(self.strings.element(input)?));
+            for _ in 0..input.length()? {
+                visit(self.strings.element(input)?)?;
+            }
+            return Ok(());
         }
         let mut elements = Elements::new(container, self.strings.text(input)?)?;
         while let Some(element) = elements.next()? {
@@ -176,13 +179,21 @@ impl Reader {
     }
 
     fn list(&mut self, layout: Layout, input: &mut &[u8], list: &mut ListBuilder) -> Result {
+        if let Layout::List(container) = layout {
+            return self.each(
+                container,
+                input,
+                #[inline(always)]
+                |element| {
+                    list.push(element);
+                    Ok(())
+                },
+            );
+        }
         let mut push = |element: Element| {
             list.push(element);
             Ok(())
         };
-        if let Layout::List(container) = layout {
-            return self.each(container, input, push);
-        }
         (0..input.length()?).try_for_each(|_| match layout {
             Layout::Quicklist => self.each(Container::Ziplist, input, &mut push),
             _ => match input.length()? {

@@ -4,7 +4,9 @@
 use super::error::{Cause, Result};
 use super::format::{Container, opcode, prefix};
 use super::{Attributes, lzf};
+use crate::value::Value;
 use crate::value::element::Element;
+use crate::value::string::PACKED_MAX;
 
 /// The most that `proto-max-bulk-len` allows: a field and its value then fit in 32 bits.
 pub const STRING_BYTES_MAX: usize = 2047 << 20;
@@ -133,6 +135,20 @@ impl Strings {
     pub fn text<'s, 'i: 's>(&'s mut self, input: &mut &'i [u8]) -> Result<&'s [u8]> {
         let head = input.head()?;
         self.body(head, input)
+    }
+
+    /// As `text`. A large value is expanded where it will stay.
+    #[inline(always)]
+    pub fn value<'s, 'i: 's>(&'s mut self, input: &mut &'i [u8]) -> Result<Value<'s>> {
+        match input.head()? {
+            Head::Compressed { stored, expanded }
+                if (PACKED_MAX as u64 + 1..=self.bytes_max).contains(&expanded) =>
+            {
+                let block = lzf::expand_to_block(take(input, stored)?, expanded as usize)?;
+                Ok(Value::shared_string(block.into(), expanded as usize))
+            }
+            head => self.body(head, input).map(Value::string),
+        }
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 //! ```
 
 use super::error::{Cause, Result};
+use crate::memory::Block;
 
 const LITERALS_MAX: usize = 32;
 const DISTANCE_MAX: usize = 1 << 13;
@@ -127,19 +128,38 @@ pub fn check(data: &[u8], len: usize) -> Result {
 /// The `len` bytes that `data` expands to, at the start of `buffer`.
 pub fn expand<'b>(data: &[u8], len: usize, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
     if len.saturating_add(STRIDE) > buffer.len() {
-        if len > TRUSTED_BYTES_MAX {
-            check(data, len)?;
-        }
+        check_if_long(data, len)?;
         buffer.resize(len + STRIDE, 0);
     }
-    let out = &mut buffer[..];
+    expand_into(data, len, buffer)?;
+    Ok(&buffer[..len])
+}
+
+/// As `expand`, at the start of a new block.
+pub fn expand_to_block(data: &[u8], len: usize) -> Result<Block> {
+    check_if_long(data, len)?;
+    let mut block = Block::new(len);
+    expand_into(data, len, &mut block).map(|()| block)
+}
+
+fn check_if_long(data: &[u8], len: usize) -> Result {
+    if len > TRUSTED_BYTES_MAX { check(data, len) } else { Ok(()) }
+}
+
+/// It may write to `out` beyond `len`.
+fn expand_into(data: &[u8], len: usize, out: &mut [u8]) -> Result {
     walk(data, len, |step, at, len| match step {
-        Step::Literals(bytes) => match bytes.first_chunk::<STRIDE>() {
-            Some(stride) => out[at..at + STRIDE].copy_from_slice(stride),
-            None => out[at..at + len].copy_from_slice(&bytes[..len]),
+        Step::Literals(bytes) => match (bytes.first_chunk::<STRIDE>(), out[at..].first_chunk_mut())
+        {
+            (Some(stride), Some(out)) => *out = *stride,
+            _ => out[at..at + len].copy_from_slice(&bytes[..len]),
         },
-        Step::Repeat { distance } if len <= distance.min(STRIDE) => {
-            out.copy_within(at - distance..at - distance + STRIDE, at);
+        Step::Repeat { distance }
+            if len <= distance && at + len.next_multiple_of(STRIDE) <= out.len() =>
+        {
+            for at in (at..at + len).step_by(STRIDE) {
+                out.copy_within(at - distance..at - distance + STRIDE, at);
+            }
         }
         Step::Repeat { distance: 1 } => {
             let byte = out[at - 1];
@@ -154,6 +174,5 @@ pub fn expand<'b>(data: &[u8], len: usize, buffer: &'b mut Vec<u8>) -> Result<&'
                 done += more;
             }
         }
-    })?;
-    Ok(&buffer[..len])
+    })
 }

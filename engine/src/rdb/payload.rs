@@ -49,6 +49,15 @@ impl<'a> Payload<'a> {
     /// What its strings really expand to, found without allocating. None may expand to more than
     /// `string_bytes_max`.
     pub fn expanded_bytes(self, string_bytes_max: usize) -> Result<usize> {
+        self.walk(Some(string_bytes_max))
+    }
+
+    /// What its strings say that they expand to. `decode` finds out if that is false.
+    pub fn claimed_bytes(self) -> Result<usize> {
+        self.walk(None)
+    }
+
+    fn walk(self, checked_bytes_max: Option<usize>) -> Result<usize> {
         let (layout, mut input) = self.layout()?;
         if let Some(what) = layout.unsupported() {
             return Err(Cause::Unsupported(what));
@@ -57,7 +66,7 @@ impl<'a> Payload<'a> {
             input: &mut input,
             templates: &Templates::default(),
             expanded: 0,
-            checked_bytes_max: Some(string_bytes_max),
+            checked_bytes_max,
         };
         walker.value(layout)?;
         Ok(walker.expanded as usize)

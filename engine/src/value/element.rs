@@ -76,7 +76,7 @@ impl<'a> Element<'a> {
     }
 
     /// The element that `bytes` begins with, and its encoded length.
-    #[inline]
+    #[inline(always)]
     pub fn decode(bytes: &'a [u8]) -> (Self, usize) {
         let len = Self::len_at(bytes);
         let element = match bytes[0] {

@@ -12,7 +12,7 @@ use super::{Body, Editor, Kind, Large, Value, ValueType, View};
 use crate::memory::{Block, copy_to_store, movable};
 
 /// A longer string is owned outside its record, so that renaming or sending it does not copy it.
-const PACKED_MAX: usize = 6 << 10;
+pub const PACKED_MAX: usize = 6 << 10;
 /// A string that grows past this leaves its record, so that appending stops copying it.
 const GROWING_PACKED_MAX: usize = 2 << 10;
 /// Redis calls strings up to this length `embstr`.
@@ -74,7 +74,9 @@ impl Large for ByteString {
     }
 
     fn duplicate(&self) -> Box<dyn Large> {
-        Box::new(Self::with_capacity(&self.block[..self.len], self.len))
+        let mut block = Block::new(self.len);
+        block[..self.len].copy_from_slice(&self.block[..self.len]);
+        Box::new(Self { block: Arc::new(block), len: self.len })
     }
 
     fn keep_next(&self, trail: &mut Trail) {

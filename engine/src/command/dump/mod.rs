@@ -24,6 +24,8 @@ const BAD_FORMAT: CommandError = CommandError::new("ERR Bad data format");
 
 /// A worker keeps its decoder's buffers, unless they have held a value larger than this.
 const KEPT_BYTES_MAX: usize = 128 << 10;
+/// A size up to this is taken on trust until the strings are expanded, if nothing is evicted for it.
+const TRUSTED_BYTES_MAX: usize = 2 << 20;
 
 thread_local! {
     static DECODER: Cell<Option<(Packing, Box<Decoder>)>> = const { Cell::new(None) };
@@ -92,7 +94,11 @@ fn restore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     let (payload, now) = (Payload::open(payload).or(Err(BAD_ENDING))?, cx.now());
     attributes.deadline = (ttl > 0).then(|| form.deadline(ttl, now, "restore")).transpose()?;
     // Compressed strings may expand 88-fold, so room is made before they do.
-    let expanded = payload.expanded_bytes(cx.config().max_string_bytes).map_err(refusal)?;
+    let (mut expanded, bytes_max) =
+        (payload.claimed_bytes().map_err(refusal)?, cx.config().max_string_bytes);
+    if expanded > TRUSTED_BYTES_MAX.min(bytes_max) || !cx.has_room(expanded) {
+        expanded = payload.expanded_bytes(bytes_max).map_err(refusal)?;
+    }
     cx.reserve(expanded)?;
     let packing = cx.config().packing;
     let mut decoder = match DECODER.take() {

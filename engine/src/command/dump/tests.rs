@@ -221,3 +221,36 @@ fn mutated_payloads_leave_the_keyspace_sound() {
     }
     assert!((300..1200).contains(&accepted), "{accepted}");
 }
+
+#[test]
+fn a_false_size_is_refused_although_it_is_small_enough_to_be_trusted() {
+    let mut cache = TestCache::new(Resp::V2);
+    for steps in [2, 100, 1000] {
+        cache.check(&format!("RESTORE k 0 {} REPLACE", bomb(steps, steps)), OK);
+        for claimed in [steps - 1, steps + 1] {
+            cache.check(&format!("RESTORE k 0 {} REPLACE", bomb(steps, claimed)), BAD_FORMAT);
+        }
+        assert_eq!(cache.ask("GET k"), Frame::Bulk(vec![b'a'; 1 + 264 * steps as usize]));
+    }
+}
+
+#[test]
+fn stream_entries_of_any_width_come_back_with_the_values_that_they_share_and_their_own() {
+    let mut cache = TestCache::new(Resp::V2);
+    cache.configure(|config| config.packing.stream_node_bytes = 0);
+    for width in [63, 64, 65, 300] {
+        let value = |entry: usize, at: usize| "v".repeat(at % 40 + entry * (at % 3));
+        let fields = |entry| (0..width).flat_map(move |at| [format!("f{at}"), value(entry, at)]);
+        let mut expected = "*3\r\n".to_owned();
+        for entry in 0..3 {
+            let head = ["XADD", "k", &format!("{}-1", entry + 1)].map(String::from);
+            cache.run(&head.into_iter().chain(fields(entry)).collect::<Vec<_>>());
+            expected += &format!("*2\r\n$3\r\n{}-1\r\n*{}\r\n", entry + 1, 2 * width);
+            expected.extend(fields(entry).map(|text| format!("${}\r\n{text}\r\n", text.len())));
+        }
+        let payload = quote(&dump(&mut cache, "k"));
+        cache.check("DEL k", ":1\r\n");
+        cache.check(&format!("RESTORE copy 0 {payload} REPLACE"), OK);
+        cache.check("XRANGE copy - +", &expected);
+    }
+}

@@ -1,6 +1,7 @@
 //! Steps over whole databases. The commands that use them hold every shard.
 
 use rand::RngExt;
+use smallvec::SmallVec;
 
 use crate::keyspace::probes::insight::Probe;
 use crate::keyspace::{Db, Entry, Lookup};
@@ -25,12 +26,12 @@ impl Db<'_> {
 
     /// Empties the databases for which `chosen` is true. Their memory is freed in the background.
     pub fn flush(&mut self, chosen: impl Fn(usize) -> bool) {
-        let (mut garbage, mut bytes) = (Vec::new(), 0);
+        let (mut garbage, mut bytes) = (Vec::with_capacity(self.keyspace.shard_count()), 0);
         Probe { db: self }.note_flush(&chosen);
         self.tell_interested_in(&chosen, false);
         for shard in 0..self.keyspace.shard_count() {
             let shard = self.guard.shard_mut(shard);
-            let indexes: Vec<_> = shard.databases().map(|(index, _)| index).collect();
+            let indexes: SmallVec<[_; 16]> = shard.databases().map(|(index, _)| index).collect();
             for index in indexes.into_iter().filter(|&index| chosen(index)) {
                 let mut database = shard.databases.take(index).expect("it was just listed");
                 self.local.stats.count(Count::Changes, database.len() as u64);

@@ -71,10 +71,13 @@ struct NodeColumn<'a> {
 
 impl<'a> NodeColumn<'a> {
     /// Checks the rows that come next and steps over them. Gives their first column.
+    #[inline(always)]
     fn take(elements: &mut Elements<'a>, rows: i64, width: usize) -> Result<Self> {
         let rows = rows.try_into().or(Err(BAD_NODE))?;
         let column = Self { elements: elements.clone(), rows, width, at: 0 };
-        (0..rows.saturating_mul(width)).try_for_each(|_| elements.required().map(drop))?;
+        for _ in 0..rows.saturating_mul(width) {
+            elements.required()?;
+        }
         Ok(column)
     }
 }
@@ -134,15 +137,16 @@ fn read_node(base: Id, listpack: &[u8], log: &mut Log) -> Result {
     integer(elements)?;
     let mut node = NodeChunk { chunk: None, names, bytes: listpack.len(), last_id: log.last_id() };
     let mut listed = SmallVec::<[_; 16]>::new();
+    listed.extend((0..fields.min(LISTED_FIELDS_MAX)).map(|_| Element::Integer(0)));
+    let listed = &mut listed[..];
     for _ in 0..live.saturating_add(deleted) {
         let flags = integer(elements)?;
         let ms = base.ms.wrapping_add_signed(integer(elements)?);
         let id = Id { ms, sequence: base.sequence.wrapping_add_signed(integer(elements)?) };
         let (has_node_names, is_live) = (flags & flag::NODE_NAMES != 0, flags & flag::DELETED == 0);
         if has_node_names && is_live && fields <= LISTED_FIELDS_MAX {
-            listed.clear();
-            for _ in 0..fields {
-                listed.push(elements.required()?.to_store());
+            for value in &mut *listed {
+                *value = elements.required()?.to_store();
             }
             node.push(id, None, listed.iter().copied())?;
         } else {

@@ -4,6 +4,7 @@
 //! been written, and ends between two.
 
 use super::flag;
+use crate::memory::copy_bytes;
 use crate::rdb::sink::Sink;
 use crate::value::element::Element;
 use crate::value::stream::listpack::{back_length_bytes, integer_bytes};
@@ -24,94 +25,105 @@ pub fn revision_needed(stream: &Stream) -> u8 {
     }
 }
 
-struct Listpack {
-    bytes: Vec<u8>,
+/// Writes into room that has been made for all of it.
+struct Listpack<'a> {
+    rest: &'a mut [u8],
     count: usize,
 }
 
-impl Listpack {
+impl Listpack<'_> {
+    const HEADER_BYTES: usize = size_of::<u32>() + size_of::<u16>();
+
     /// That of Redis's node with the chunk's entries, but for the deleted ones.
-    fn of(chunk: &Chunk) -> Vec<u8> {
-        let mut node = Self {
-            bytes: Vec::with_capacity(chunk.size_in_redis().1 + size_of::<i64>()),
-            count: 0,
-        };
-        node.bytes.resize(size_of::<u32>() + size_of::<u16>(), 0);
-        node.integers([chunk.len() as i64, 0, chunk.template().len() as i64]);
-        chunk.template().for_each(|(name, _)| node.push(name));
-        node.integers([0]);
-        for entry in chunk.entries() {
-            let (start, base, has_own_names) =
-                (node.count, chunk.base(), !entry.has_template_names());
-            node.integers([
-                if has_own_names { 0 } else { flag::NODE_NAMES },
-                entry.id.ms.wrapping_sub(base.ms) as i64,
-                entry.id.sequence.wrapping_sub(base.sequence) as i64,
-            ]);
-            node.integers(has_own_names.then_some(entry.fields().len() as i64));
-            for (name, value) in entry.fields() {
-                if has_own_names {
-                    node.push(name);
-                }
-                node.push(value);
-            }
-            node.integers([(node.count - start) as i64]);
+    fn of<'b>(chunk: &Chunk, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        buffer.resize(buffer.len().max(chunk.size_in_redis().1 + size_of::<u64>()), 0);
+        let mut node = Listpack { rest: &mut buffer[Self::HEADER_BYTES..], count: 0 };
+        node.integer(chunk.len() as i64);
+        node.integer(0);
+        node.integer(chunk.template().len() as i64);
+        for (name, _) in chunk.template() {
+            node.push(name);
         }
-        let Self { mut bytes, count } = node;
-        bytes.push(0xFF);
-        let (len, count) = (bytes.len() as u32, u16::try_from(count).unwrap_or(u16::MAX));
-        bytes[..4].copy_from_slice(&len.to_le_bytes());
-        bytes[4..6].copy_from_slice(&count.to_le_bytes());
-        bytes
+        node.integer(0);
+        for entry in chunk.entries() {
+            let (start, base, fields) = (node.count, chunk.base(), entry.fields());
+            node.integer(if entry.has_template_names() { flag::NODE_NAMES } else { 0 });
+            node.integer(entry.id.ms.wrapping_sub(base.ms) as i64);
+            node.integer(entry.id.sequence.wrapping_sub(base.sequence) as i64);
+            if entry.has_template_names() {
+                for (_, value) in fields {
+                    node.push(value);
+                }
+            } else {
+                node.integer(fields.len() as i64);
+                for (name, value) in fields {
+                    node.push(name);
+                    node.push(value);
+                }
+            }
+            node.integer((node.count - start) as i64);
+        }
+        node.put(0xFF, 1);
+        let (unused, count) = (node.rest.len(), u16::try_from(node.count).unwrap_or(u16::MAX));
+        let len = buffer.len() - unused;
+        buffer[..4].copy_from_slice(&(len as u32).to_le_bytes());
+        buffer[4..6].copy_from_slice(&count.to_le_bytes());
+        &buffer[..len]
     }
 
+    /// The lowest `len` bytes of `bits`, lowest first.
     #[inline(always)]
-    fn integers(&mut self, values: impl IntoIterator<Item = i64>) {
-        for value in values {
-            self.push(Element::Integer(value));
-        }
+    fn put(&mut self, bits: u64, len: usize) {
+        self.rest[..size_of::<u64>()].copy_from_slice(&bits.to_le_bytes());
+        self.rest = &mut std::mem::take(&mut self.rest)[len..];
     }
 
     /// Each element ends with its own length, which takes one byte unless it is a long text.
     #[inline(always)]
-    fn push(&mut self, element: Element) {
-        let out = &mut self.bytes;
-        match element {
-            Element::Integer(value @ 0..128) => out.extend_from_slice(&[value as u8, 1]),
-            Element::Integer(value @ -0x1000..0x1000) => {
-                let [high, low] = (0xC000 | value as u16 & 0x1FFF).to_be_bytes();
-                out.extend_from_slice(&[high, low, 2]);
+    fn integer(&mut self, value: i64) {
+        match value {
+            0..128 => self.put(value as u64 | 1 << 8, 2),
+            -0x1000..0x1000 => {
+                self.put(u64::from((0xC000 | value as u16 & 0x1FFF).swap_bytes()) | 2 << 16, 3);
             }
-            Element::Integer(value) => {
+            _ => {
                 let width = integer_bytes(value) - 2;
-                out.push(0xEF + width.min(5) as u8);
-                out.extend_from_slice(&value.to_le_bytes());
-                out.truncate(out.len() - size_of::<i64>() + width);
-                out.push(1 + width as u8);
+                self.put(0xEF + width.min(5) as u64, 1);
+                self.put(value as u64, width);
+                self.put(1 + width as u64, 1);
             }
-            Element::Bytes(text) if text.len() < 64 => {
-                out.push(0x80 | text.len() as u8);
-                out.extend_from_slice(text);
-                out.push(1 + text.len() as u8);
-            }
-            Element::Bytes(text) => self.push_long(text),
         }
         self.count += 1;
     }
 
-    fn push_long(&mut self, text: &[u8]) {
-        let (start, out) = (self.bytes.len(), &mut self.bytes);
-        match text.len() {
-            len @ ..4096 => out.extend_from_slice(&(0xE000 | len as u16).to_be_bytes()),
-            len => out.extend([0xF0].into_iter().chain((len as u32).to_le_bytes())),
+    #[inline(always)]
+    fn push(&mut self, element: Element) {
+        let text = match element {
+            Element::Integer(value) => return self.integer(value),
+            Element::Bytes(text) => text,
+        };
+        let (head, head_len) = match text.len() as u64 {
+            len @ ..64 => (0x80 | len, 1),
+            len @ ..4096 => ((0xE000 | len as u16).swap_bytes().into(), 2),
+            len => (0xF0 | len << 8, 5),
+        };
+        self.put(head, head_len);
+        let out;
+        (out, self.rest) = std::mem::take(&mut self.rest).split_at_mut(text.len());
+        copy_bytes(out, text);
+        match head_len + text.len() {
+            len @ ..0x80 => self.put(len as u64, 1),
+            len => self.put(back_length(len), back_length_bytes(len)),
         }
-        out.extend_from_slice(text);
-        let len = out.len() - start;
-        let last = back_length_bytes(len) - 1;
-        out.extend(
-            (0..=last).map(|at| (len >> (7 * (last - at))) as u8 & 0x7F | u8::from(at > 0) << 7),
-        );
+        self.count += 1;
     }
+}
+
+/// Seven bits a byte, highest first, with the top bit set in all but the first.
+#[cold]
+fn back_length(len: usize) -> u64 {
+    let groups = (0..back_length_bytes(len)).map(|at| (len >> (7 * at)) as u64 & 0x7F);
+    groups.fold(0, |bits, group| bits << 8 | 0x80 | group) & !0x80
 }
 
 impl Sink<'_> {
@@ -187,10 +199,11 @@ impl<'a, 'o> StreamWriter<'a, 'o> {
     fn stream(&mut self, stream: &Stream, now: u64) -> Option<()> {
         let (log, chunks, revision) = (&stream.log, stream.log.chunks(), self.revision);
         self.one(|sink| sink.length(chunks.iter().filter(|it| !it.is_empty()).count() as u64))?;
+        let mut buffer = Vec::new();
         let node = |sink: &mut Sink, chunk: &Chunk| {
             if !chunk.is_empty() {
                 sink.text(&u128::from(chunk.base()).to_be_bytes());
-                sink.text(&Listpack::of(chunk));
+                sink.text(Listpack::of(chunk, &mut buffer));
             }
         };
         self.each(chunks.len(), || chunks.iter(), node)?;

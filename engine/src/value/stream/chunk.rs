@@ -13,8 +13,9 @@
 use super::entry::{AS_TEMPLATE, Column, Entry, Fields, put_varint, take_varint, varint_len};
 use super::id::Id;
 use super::listpack;
-use crate::memory::{Block, movable};
+use crate::memory::{Block, movable, same_bytes};
 use crate::sorted::{Item, Part};
+use crate::value::element::Element;
 
 const DELETED: u8 = 1 << 7;
 const OWN_NAMES: u8 = 1 << 6;
@@ -112,6 +113,29 @@ impl<'a> Iterator for Entries<'a> {
                 let template = (head & OWN_NAMES == 0).then_some(self.template);
                 return Some(Entry { id: self.id, body, template });
             }
+        }
+    }
+}
+
+/// The values of a template, as they are encoded.
+struct Usual<'a>(&'a [u8]);
+
+impl<'a> Usual<'a> {
+    #[inline(always)]
+    fn of(mut template: &'a [u8]) -> Self {
+        take_varint(&mut template);
+        Self(template)
+    }
+
+    #[inline(always)]
+    fn next_is(&mut self, value: Element) -> bool {
+        let usual = &self.0[Element::len_at(self.0)..];
+        let (usual, rest) = usual.split_at(Element::len_at(usual));
+        self.0 = rest;
+        match (value, Element::decode(usual).0) {
+            (Element::Bytes(text), Element::Bytes(usual)) => same_bytes(text, usual),
+            (Element::Integer(value), Element::Integer(usual)) => value == usual,
+            _ => false,
         }
     }
 }
@@ -239,13 +263,19 @@ impl Chunk {
     #[inline]
     pub fn push<'a, C: Column<'a>>(&mut self, id: Id, names: Option<C>, values: C) {
         self.listpack_bytes += listpack::entry_bytes(self.base, id, names.clone(), values.clone());
-        let body_len = match names.clone() {
-            Some(names) => pairs_len(names, values.clone()),
+        // A bit for each of the first values that is the template's, so that it is compared once.
+        let (mut usual, mut body_len) = (0_u64, 0);
+        match names.clone() {
+            Some(names) => body_len = pairs_len(names, values.clone()),
             None => {
-                let pairs = self.template().zip(values.clone());
-                pairs.map(|((_, usual), it)| if usual == it { 1 } else { it.encoded_len() }).sum()
+                let mut template = Usual::of(&self.block);
+                for (at, value) in values.clone().enumerate() {
+                    let is_usual = template.next_is(value);
+                    usual |= u64::from(is_usual).unbounded_shl(at as u32);
+                    body_len += if is_usual { 1 } else { value.encoded_len() };
+                }
             }
-        };
+        }
         let ms = id.ms - self.last.ms;
         let step = match id.sequence {
             sequence if ms == 0 && sequence > 0 && sequence - 1 == self.last.sequence => {
@@ -269,8 +299,11 @@ impl Chunk {
         match names {
             Some(names) => put_pairs(names, values, out),
             None => {
-                for ((_, usual), value) in Fields::of(template).zip(values) {
-                    out = if usual == value {
+                let mut template = (values.len() > u64::BITS as usize).then(|| Usual::of(template));
+                for value in values {
+                    let is_usual = template.as_mut().map_or(usual & 1 == 1, |it| it.next_is(value));
+                    usual >>= 1;
+                    out = if is_usual {
                         out[0] = AS_TEMPLATE;
                         &mut out[1..]
                     } else {

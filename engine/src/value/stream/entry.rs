@@ -139,6 +139,10 @@ pub fn varint_len(value: u64) -> usize {
 /// Writes it at the start of `out`, and returns the rest.
 #[inline]
 pub fn put_varint(mut value: u64, out: &mut [u8]) -> &mut [u8] {
+    if value < 0x80 {
+        out[0] = value as u8;
+        return &mut out[1..];
+    }
     let (bytes, rest) = out.split_at_mut(varint_len(value));
     for byte in bytes {
         *byte = (value & 0x7F) as u8 | u8::from(value > 0x7F) << 7;
