@@ -42,7 +42,7 @@ impl Database {
         Some(self.whole_slot_index()?.count(slot))
     }
 
-    /// As `scan`, but it may leave out the keys of other slots.
+    /// As `scan`, but a whole index leaves out the keys of other slots.
     #[inline]
     pub fn scan_for_slot(
         &self,

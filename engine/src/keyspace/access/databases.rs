@@ -122,13 +122,9 @@ impl Db<'_> {
         slot: Slot,
         cursor: u64,
         count: usize,
-        mut visit: impl FnMut(Entry),
+        visit: impl FnMut(Entry),
     ) -> u64 {
-        self.scan_for(Some(slot), cursor, count, |entry| {
-            if slot_of(entry.key()) == slot {
-                visit(entry);
-            }
-        })
+        self.scan_for(Some(slot), cursor, count, visit)
     }
 
     /// How many keys a whole `scan_slot` of a held slot would give, if that is known without it.
@@ -154,9 +150,13 @@ impl Db<'_> {
                 || self.keyspace.ownership().is_some_and(|it| it.has_arrival());
             let next = self.guard.shard(shard).database(self.index).and_then(|database| {
                 let wanted = count - seen;
+                let sifted = slot.filter(|_| database.is_indexed_by_slot() != Some(true));
                 let meet = |handle: Handle| {
                     seen += 1;
                     let entry = Entry::new(self, database, handle);
+                    if sifted.is_some_and(|slot| slot_of(entry.key()) != slot) {
+                        return;
+                    }
                     if self.pins_keys {
                         to_pin.push(Key::new(entry.key()).hash);
                     }

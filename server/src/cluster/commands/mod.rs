@@ -13,6 +13,7 @@ use crate::commands::prelude::*;
 
 /// Keys that a search looks at before other clients get a turn, in under half a millisecond.
 const SLICE_KEYS: usize = 8192;
+const NAMES_BYTES_EXPECTED: usize = 1 << 10;
 
 #[derive(Default)]
 struct Search {
@@ -52,6 +53,7 @@ fn keys_in(cx: &mut Context, slot: Slot, most: usize, wants_names: bool) -> Resu
                 search.found = count;
                 return Ok(true);
             }
+            search.names.buffer_mut().reserve(NAMES_BYTES_EXPECTED);
             // With an index, that is all it takes.
             keys = keys.min(most);
         }
