@@ -67,7 +67,7 @@ impl<'a> Element<'a> {
     }
 
     /// As `new`, for an element that may be text on its way from a large collection.
-    #[inline]
+    #[inline(always)]
     pub fn to_store(self) -> Self {
         match self {
             Self::Bytes(text) => Self::new(text),
@@ -93,7 +93,7 @@ impl<'a> Element<'a> {
     }
 
     /// The encoded length of the element that `bytes` begins with.
-    #[inline]
+    #[inline(always)]
     pub fn len_at(bytes: &[u8]) -> usize {
         match bytes[0] {
             len @ ..=SHORT_MAX => 1 + usize::from(len),

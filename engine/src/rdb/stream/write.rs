@@ -3,12 +3,17 @@
 //! A stream is a sequence of parts, none larger than a chunk. A piece skips the parts that have
 //! been written, and ends between two.
 
+use smallvec::SmallVec;
+
 use super::flag;
 use crate::memory::copy_bytes;
 use crate::rdb::sink::Sink;
 use crate::value::element::Element;
 use crate::value::stream::listpack::{back_length_bytes, integer_bytes};
 use crate::value::stream::{Chunk, Group, Id, Producers, Stream};
+
+/// So many of a template's values are decoded once for its chunk, and the others for each entry.
+const LISTED_FIELDS: usize = 32;
 
 pub fn revision_needed(stream: &Stream) -> u8 {
     let (log, groups) = (&stream.log, || stream.groups().iter());
@@ -45,18 +50,20 @@ impl Listpack<'_> {
             node.push(name);
         }
         node.integer(0);
+        let mut unlisted = chunk.template().map(|(_, value)| value);
+        let listed: SmallVec<[_; LISTED_FIELDS]> = unlisted.by_ref().take(LISTED_FIELDS).collect();
         for entry in chunk.entries() {
-            let (start, base, fields) = (node.count, chunk.base(), entry.fields());
+            let (start, base) = (node.count, chunk.base());
             node.integer(if entry.has_template_names() { flag::NODE_NAMES } else { 0 });
             node.integer(entry.id.ms.wrapping_sub(base.ms) as i64);
             node.integer(entry.id.sequence.wrapping_sub(base.sequence) as i64);
             if entry.has_template_names() {
-                for (_, value) in fields {
+                for value in entry.values(listed.iter().copied().chain(unlisted.clone())) {
                     node.push(value);
                 }
             } else {
-                node.integer(fields.len() as i64);
-                for (name, value) in fields {
+                node.integer(entry.fields().len() as i64);
+                for (name, value) in entry.fields() {
                     node.push(name);
                     node.push(value);
                 }

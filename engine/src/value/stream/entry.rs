@@ -38,6 +38,20 @@ impl<'a> Entry<'a> {
         }
     }
 
+    /// The values of an entry that has its template's names, for a caller that has decoded the
+    /// template's values once for many entries.
+    #[inline(always)]
+    pub fn values(
+        self,
+        usual: impl Iterator<Item = Element<'a>>,
+    ) -> impl Iterator<Item = Element<'a>> {
+        let mut body = self.body;
+        usual.map(
+            #[inline(always)]
+            move |usual| if takes_mark(&mut body) { usual } else { take_element(&mut body) },
+        )
+    }
+
     /// At least what `reply_with` writes, and two integers.
     #[inline]
     pub fn reply_bytes(self) -> usize {
@@ -94,8 +108,7 @@ impl<'a> Iterator for Fields<'a> {
         let Some(values) = &mut self.values else {
             return Some((name, take_element(&mut self.pairs)));
         };
-        if values[0] == AS_TEMPLATE {
-            *values = &values[1..];
+        if takes_mark(values) {
             return Some((name, take_element(&mut self.pairs)));
         }
         self.pairs = &self.pairs[Element::len_at(self.pairs)..];
@@ -109,6 +122,12 @@ impl<'a> Iterator for Fields<'a> {
 }
 
 impl ExactSizeIterator for Fields<'_> {}
+
+/// Steps over `AS_TEMPLATE`, if that comes next.
+#[inline(always)]
+fn takes_mark(values: &mut &[u8]) -> bool {
+    values.strip_prefix(&[AS_TEMPLATE]).map(|rest| *values = rest).is_some()
+}
 
 #[inline(always)]
 fn take_element<'a>(bytes: &mut &'a [u8]) -> Element<'a> {

@@ -27,21 +27,20 @@ pub fn back_length_bytes(len: usize) -> usize {
     varint_len(len as u64)
 }
 
-#[inline]
+#[inline(always)]
 fn bytes_of<'a>(elements: impl Column<'a>) -> usize {
-    let one = |element| match element {
-        Element::Integer(value) => integer_bytes(value),
-        Element::Bytes(text) => {
-            let len = text.len()
-                + match text.len() {
-                    ..64 => 1,
-                    64..4096 => 2,
-                    _ => 5,
-                };
-            len + back_length_bytes(len)
-        }
-    };
-    elements.map(one).sum()
+    let mut bytes = 0;
+    for element in elements {
+        bytes += match element {
+            Element::Integer(value) => integer_bytes(value),
+            Element::Bytes(text) => match text.len() {
+                len @ ..64 => len + 2,
+                len @ 64..4096 => len + 2 + back_length_bytes(len + 2),
+                len => len + 5 + back_length_bytes(len + 5),
+            },
+        };
+    }
+    bytes
 }
 
 /// A node with no entries, but for its counts of those that are present and deleted.
