@@ -49,7 +49,7 @@ fn renew(server: &Server, refused: Option<u64>) -> Option<u64> {
         let mut settings = present.clone();
         settings.tls = renewed.tls;
         // A `CONFIG SET` that came in between has read the files itself.
-        if present.tls == seen.tls { Ok(settings) } else { Err(()) }
+        if present.tls == seen.tls { Ok(settings.into()) } else { Err(()) }
     };
     if server.change_settings(change).is_ok() {
         tracing::info!("The TLS files have changed, and new connections use them");

@@ -6,8 +6,8 @@ use crate::server::Server;
 use crate::settings::{ChangeError, Settings};
 
 /// Without a link, a node that stays could begin a slot that this one goes on serving.
-pub fn check(server: &Server, wanted: Settings) -> Result<Settings, ChangeError> {
-    let Some(report) = server.cluster.as_ref().map(|it| it.report()) else { return Ok(wanted) };
+pub fn check(server: &Server, wanted: &Settings) -> Result<(), ChangeError> {
+    let Some(report) = server.cluster.as_ref().map(|it| it.report()) else { return Ok(()) };
     let (old, new) = (&report.survey.own.list, &wanted.cluster.list);
     for (node, peer) in report.survey.peers.iter().filter(|_| old != new) {
         if let Reach::Barred(cause) = &peer.reach
@@ -18,5 +18,5 @@ pub fn check(server: &Server, wanted: Settings) -> Result<Settings, ChangeError>
             return Err(ChangeError::Refused { name: NODES.into(), reason });
         }
     }
-    Ok(wanted)
+    Ok(())
 }

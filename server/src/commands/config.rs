@@ -25,7 +25,10 @@ fn set(cx: &mut Context, args: Args, reply: &mut Reply) -> Result {
     let changes: Vec<_> = pairs.iter().map(|&[name, value]| (name, value)).collect();
     let server = cx.host::<Client>().server;
     let before = server.settings();
-    let change = |old: &Settings| cluster::change::check(server, old.with_changes(&changes)?);
+    let change = |old: &Settings| {
+        let new = old.with_changes(&changes)?;
+        cluster::change::check(server, &new).map(|()| new)
+    };
     server.change_settings(change).map_err(refusal)?;
     cluster::review(server);
     if request_limits(&server.settings()) != request_limits(&before) {

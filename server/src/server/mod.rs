@@ -127,7 +127,7 @@ impl Server {
     /// Puts into effect the settings that `change` makes of the present ones.
     pub fn change_settings<E>(
         &self,
-        change: impl FnOnce(&Settings) -> Result<Settings, E>,
+        change: impl FnOnce(&Settings) -> Result<Arc<Settings>, E>,
     ) -> Result<(), E> {
         let (old, new) = self.settings.replace(|old| {
             let settings = change(old)?;

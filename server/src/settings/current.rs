@@ -31,10 +31,10 @@ impl CurrentSettings {
     /// Readers wait while `change` makes new settings of the present ones. Gives the old and the new.
     pub fn replace<E>(
         &self,
-        change: impl FnOnce(&Settings) -> Result<Settings, E>,
+        change: impl FnOnce(&Settings) -> Result<Arc<Settings>, E>,
     ) -> Result<(Arc<Settings>, Arc<Settings>), E> {
         let mut settings = self.settings.write();
-        let new = Arc::new(change(&settings)?);
+        let new = change(&settings)?;
         self.version.fetch_add(1, Relaxed);
         Ok((std::mem::replace(&mut *settings, Arc::clone(&new)), new))
     }

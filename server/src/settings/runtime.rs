@@ -1,5 +1,7 @@
 //! What `CONFIG GET` and `CONFIG SET` do with the settings.
 
+use std::sync::Arc;
+
 use ebbcache_protocol::glob;
 
 use super::table::{self, Setting};
@@ -34,16 +36,18 @@ impl Settings {
     pub fn with_changes(
         &self,
         changes: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)],
-    ) -> Result<Self, ChangeError> {
+    ) -> Result<Arc<Self>, ChangeError> {
         // Redis reports a bad name before any bad value.
         let mut targets = Vec::new();
         for (name, _) in changes {
             targets.push(changeable(name.as_ref(), &targets)?);
         }
-        let mut changed = self.clone();
+        // They are large, so they are changed where they will stay.
+        let mut shared = Arc::new(self.clone());
+        let changed = Arc::make_mut(&mut shared);
         for (&(name, setting), (_, value)) in targets.iter().zip(changes) {
             changed.from_environment.remove(setting.name);
-            let outcome = setting.kind.set(&mut changed, value.as_ref());
+            let outcome = setting.kind.set(changed, value.as_ref());
             outcome.map_err(|reason| ChangeError::Refused { name: name.into(), reason })?;
         }
         if changed.maxclients > self.clients_possible {
@@ -67,7 +71,7 @@ impl Settings {
                 reason: format!("Unable to update TLS configuration: {cause}"),
             })?;
         }
-        Ok(changed)
+        Ok(shared)
     }
 }
 

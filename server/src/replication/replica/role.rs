@@ -64,7 +64,7 @@ fn assume(server: &Server, term: Term, primary: Primary, failover: Option<Failov
     let Ok(()) = server.change_settings(|settings| {
         let mut settings = Settings::clone(settings);
         settings.replication.primary.clone_from(&primary);
-        Ok::<_, Infallible>(settings)
+        Ok::<_, Infallible>(settings.into())
     });
     keyspace.log().set_relay(primary.is_some());
     keyspace.hold_removals(primary.is_some());

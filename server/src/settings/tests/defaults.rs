@@ -28,7 +28,7 @@ fn a_rewrite_saves_what_differs_from_them() {
     settings.rewrite().unwrap();
     let text = folder.read("main");
     assert!(text.lines().count() == 2 && text.contains("hz 10\n"), "{text}");
-    assert_eq!(start_in(&folder, &[], &[]), settings);
+    assert_eq!(start_in(&folder, &[], &[]), *settings);
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn rewritten(folder: &Folder, options: &[&str], changes: &[(&str, &str)]) -> Str
     let settings = folder.start(options).unwrap().with_changes(changes).unwrap();
     settings.rewrite().unwrap();
     let text = folder.read("main");
-    assert_eq!(folder.start(&[]).unwrap(), settings);
+    assert_eq!(folder.start(&[]).unwrap(), *settings);
     settings.rewrite().unwrap();
     assert_eq!(folder.read("main"), text);
     text

@@ -4,7 +4,7 @@ use super::*;
 use crate::settings::{table, unsupported};
 
 fn set(name: &str, text: &str) -> Settings {
-    defaults().with_changes(&[(name, text)]).unwrap()
+    Settings::clone(&defaults().with_changes(&[(name, text)]).unwrap())
 }
 
 #[track_caller]
