@@ -1,4 +1,4 @@
-//! A database's records in the order of their cluster slots, at about 12 bytes each.
+//! A database's records in the order of their cluster slots, at up to about 16 bytes each.
 //!
 //! ```text
 //! entry  | 63..50: slot | 49..32: the leading bits of its position in hash order | 31..0: handle |

@@ -9,7 +9,7 @@ use crate::keyspace::ownership::DATABASE;
 
 const STEP_KEYS: usize = 128;
 /// More than an index takes for a key.
-const BYTES_PER_KEY: usize = 16;
+const BYTES_PER_KEY: usize = 18;
 /// The fraction of the limit that an index leaves free, if nothing may be evicted for it.
 const SPARED_DIVISOR: usize = 64;
 
