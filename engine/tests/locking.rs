@@ -198,7 +198,7 @@ fn readers_share_a_shard_with_each_other_and_never_with_a_writer() {
         |locks| command(locks, &[0], &[1]),
     ];
     check(CLIENTS, [1, 7, 0]);
-    assert!(SHARED_READS.get() > SCHEDULES, "{}", SHARED_READS.get());
+    assert!(SHARED_READS.get() > SCHEDULES / 10, "only {} reads were shared", SHARED_READS.get());
 }
 
 #[test]

@@ -91,8 +91,8 @@ impl Tally {
 pub struct Forecaster {
     config: Config,
     simulation: Option<Box<Simulation>>,
-    /// A bit for each shard whose keys the simulation has been shown.
-    shards_met: u64,
+    /// For each shard, whether the simulation has been shown its keys.
+    shards_met: Vec<bool>,
     /// Whether a followed key has had a deadline.
     is_timed: bool,
     past: Tally,
@@ -143,7 +143,7 @@ impl Forecaster {
             let mean_key_bytes = used_memory / keys.max(1);
             let simulation =
                 Simulation::new(&self.config, experience, mean_key_bytes, self.is_timed, now);
-            (self.simulation, self.shards_met) = (Some(Box::new(simulation)), 0);
+            (self.simulation, self.shards_met) = (Some(Box::new(simulation)), Vec::new());
         }
     }
 
@@ -169,8 +169,8 @@ impl Forecaster {
     /// True once for each shard, whose followed keys must then be given to `adopt`.
     #[inline]
     pub fn meets(&mut self, shard: usize) -> bool {
-        let met = self.shards_met | 1 << shard;
-        std::mem::replace(&mut self.shards_met, met) != met
+        self.shards_met.resize(self.shards_met.len().max(shard + 1), false);
+        !std::mem::replace(&mut self.shards_met[shard], true)
     }
 
     #[inline]

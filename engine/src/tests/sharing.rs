@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use ebbcache_protocol::{Frame, Resp};
 
-use super::{MIB, OK, limited};
+use super::{MIB, OK, fill, limited};
 use crate::clock::Clock;
-use crate::config::Config;
+use crate::config::{Compression, Config, Policy, Ranking};
 use crate::keyspace::Keyspace;
 use crate::stats::Count;
 use crate::testing::TestCache;
@@ -97,6 +97,20 @@ fn many_workers_get_many_shards_unless_memory_is_small() {
         let config = Config { maxmemory, ..Config::default() };
         assert_eq!(Keyspace::new(workers, 1, config, Clock::system()).shard_count(), shards);
     }
+}
+
+#[test]
+fn a_cache_of_many_shards_evicts_and_predicts() {
+    let mut cache = TestCache::with_workers(64);
+    cache.configure(|it| (it.maxmemory, it.policy) = (2 * MIB, Policy::AllKeys(Ranking::Adaptive)));
+    cache.configure(|it| it.compression = Compression::Off);
+    for step in 0..8 {
+        fill(&mut cache, "k", step * 500..(step + 1) * 500, 1000, &[]);
+        cache.maintain();
+    }
+    assert!(cache.engine.keyspace.used_memory() <= 2 * MIB);
+    assert!((1000..2000).contains(&cache.integer("DBSIZE")));
+    cache.validate();
 }
 
 #[test]
