@@ -119,6 +119,10 @@ impl Ownership {
         self.searched_at.store(now, Relaxed);
     }
 
+    pub(super) fn forget_searches(&self) {
+        self.searched_often_until.store(0, Relaxed);
+    }
+
     pub(super) fn is_searched_often(&self, now: u64) -> bool {
         now <= self.searched_often_until.load(Relaxed)
     }

@@ -48,10 +48,20 @@ fn indexes_give_way_to_writes_that_would_be_refused() {
     let cache = &mut node(Policy::NoEviction);
     search(cache);
     search(cache);
-    fill_up(cache, "big", 1000);
-    let unindexed = search(cache);
-    assert!(unindexed <= MIB - MIB / 64);
-    assert_eq!(search(cache), unindexed);
+    let without_indexes = fill_up(&mut node(Policy::NoEviction), "big", 1000);
+    assert!(fill_up(cache, "big", 1000) >= without_indexes - 5);
+    let full = settled(cache);
+    assert_eq!([search(cache), search(cache)], [full; 2]);
+}
+
+#[test]
+fn indexes_give_way_to_one_large_write() {
+    for policy in [Policy::NoEviction, Policy::Volatile(Ranking::LeastRecentlyUsed)] {
+        let cache = &mut node(policy);
+        let room = MIB - search(cache) - 4 * KEYS;
+        assert!(search(cache) + room > MIB);
+        fill(cache, "big", 0..1, room, &[]);
+    }
 }
 
 #[test]

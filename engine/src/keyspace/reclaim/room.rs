@@ -14,6 +14,7 @@ use super::compaction::Compactor;
 use super::compression::compressor::{Compressor, Relief};
 use super::evacuation::Evacuator;
 use super::eviction::{Evictor, Reclaimed};
+use super::slot_indexes::SlotIndexer;
 use crate::config::Policy;
 use crate::keyspace::{Db, Keyspace};
 use crate::shard::Footprint;
@@ -99,6 +100,9 @@ impl<'a> RoomMaker<'_, 'a> {
 
     /// Evicts, and where the policy has nothing to evict, compresses.
     pub fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
+        if !(SlotIndexer { db: self.db }).give_way(need.saturating_sub(claim.claimed.charged)) {
+            return Room::NotYet;
+        }
         let room = self.evict_for(need, claim);
         if room != Room::Impossible || !self.could_ever_hold(need) {
             return room;

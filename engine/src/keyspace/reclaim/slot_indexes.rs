@@ -34,14 +34,41 @@ impl SlotIndexer<'_, '_> {
         if is_whole == is_due.then_some(true) {
             return false;
         }
-        let database = self.db.guard.shard_mut(shard).database_mut(DATABASE);
         if is_due {
+            let database = self.db.guard.shard_mut(shard).database_mut(DATABASE);
             database.extend_slot_index(STEP_KEYS);
-        } else if let Some((index, bytes)) = database.take_slot_index() {
-            keyspace.budget.free(index, bytes);
+            keyspace.budget.settle(database);
+        } else {
+            self.drop_index(shard);
         }
-        keyspace.budget.settle(database);
         true
+    }
+
+    /// Drops the indexes if a write needs their room. False if a shard was busy.
+    #[inline]
+    pub fn give_way(&mut self, need: usize) -> bool {
+        let Some(ownership) = self.db.keyspace.ownership() else { return true };
+        if !ownership.is_searched_often(self.db.now) || self.can_spare(need) {
+            return true;
+        }
+        let are_dropped = (0..self.db.keyspace.shard_count()).all(|shard| {
+            self.db.visit_to_reclaim(shard, |db| SlotIndexer { db }.drop_index(shard)).is_some()
+        });
+        if are_dropped {
+            ownership.forget_searches();
+        }
+        are_dropped
+    }
+
+    fn drop_index(&mut self, shard: usize) {
+        if self.db.guard.shard(shard).database(DATABASE).is_none() {
+            return;
+        }
+        let database = self.db.guard.shard_mut(shard).database_mut(DATABASE);
+        if let Some((index, bytes)) = database.take_slot_index() {
+            self.db.keyspace.budget.free(index, bytes);
+            self.db.keyspace.budget.settle(database);
+        }
     }
 
     fn can_spare(&self, bytes: usize) -> bool {
