@@ -1,7 +1,6 @@
 //! A connection's small reads and writes in its worker's batch; see `worker::batch`.
 
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::BorrowedFd;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -23,18 +22,6 @@ pub enum Inflow {
     Large,
     /// The socket may hold more, and the event loop will not say so.
     Unannounced,
-}
-
-impl Inflow {
-    /// After a read through the event loop.
-    #[inline]
-    pub fn after(self, read: Poll<usize>) -> Self {
-        match read {
-            Poll::Ready(..CARRIED_BYTES_MAX) => Self::Small,
-            Poll::Pending if self == Self::Small => self,
-            _ => Self::Large,
-        }
-    }
 }
 
 /// Posts a read, if the round is crowded and the start of a request has come.
@@ -83,18 +70,32 @@ pub fn finish_write(slip: Slip, state: &mut State) -> usize {
     len
 }
 
-/// Reads a socket without asking the event loop, and so never has the task woken.
-pub struct Unannounced<'a>(pub BorrowedFd<'a>);
+/// What every read outside the batch goes through, so that it finds what a batched one has left.
+pub struct Source<'a, S> {
+    pub stream: &'a mut S,
+    pub inflow: &'a mut Inflow,
+}
 
-impl AsyncRead for Unannounced<'_> {
+impl<S: Stream> AsyncRead for Source<'_, S> {
+    #[inline]
     fn poll_read(
         self: Pin<&mut Self>,
-        _: &mut Context,
+        task: &mut Context,
         room: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        match (&*SockRef::from(&self.0)).read(room.initialize_unfilled()) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
-            read => Poll::Ready(read.map(|len| room.advance(len))),
+        let (Self { stream, inflow }, before) = (self.get_mut(), room.filled().len());
+        if let (Inflow::Unannounced, Some(socket)) = (**inflow, stream.plain_socket()) {
+            match (&*SockRef::from(&socket)).read(room.initialize_unfilled()) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                read => return Poll::Ready(read.map(|len| room.advance(len))),
+            }
         }
+        let read = Pin::new(&mut **stream).poll_read(task, room);
+        let is_small = match read {
+            Poll::Ready(_) => room.filled().len() - before < CARRIED_BYTES_MAX,
+            Poll::Pending => **inflow == Inflow::Small,
+        };
+        **inflow = if is_small { Inflow::Small } else { Inflow::Large };
+        read
     }
 }

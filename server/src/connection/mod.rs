@@ -24,7 +24,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use ebbcache_engine::dispatch::{Blocked, Stop};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::time::{Sleep, sleep, timeout};
 
 use crate::client::memory::must_pause;
@@ -33,7 +33,7 @@ use crate::journal::oversight::note_answer;
 use crate::replication::primary::link;
 use crate::worker;
 use crate::worker::batch::{self, Slip};
-use batched::{Inflow, Unannounced};
+use batched::{Inflow, Source};
 use limits::Guard;
 use output::{Output, WRITE_BYTES_MAX};
 use pipeline::run_turn;
@@ -303,6 +303,11 @@ impl<S: Stream> Connection<S> {
         matches!(self.waiting, Waiting::No | Waiting::Retrying(_)) && state.can_run()
     }
 
+    #[inline]
+    fn source(&mut self) -> Source<'_, S> {
+        Source { stream: &mut self.stream, inflow: &mut self.inflow }
+    }
+
     /// Gives the number of bytes, if it read any, and 0 for the end.
     fn read(&mut self, state: &mut State, task: &mut Context) -> io::Result<Option<usize>> {
         let stopped = state.client.is(ClientFlags::CLOSING | ClientFlags::DRAINING);
@@ -318,15 +323,9 @@ impl<S: Stream> Connection<S> {
             return Ok(None);
         }
         let is_sparing = state.client.server.client_memory.is_scarce();
-        let mut read = Poll::Pending;
-        if let (Inflow::Unannounced, Some(socket)) = (self.inflow, self.stream.plain_socket()) {
-            read = state.input.poll_read(&mut Unannounced(socket), is_sparing, task)?;
-        }
-        if read.is_pending() {
-            read = state.input.poll_read(&mut self.stream, is_sparing, task)?;
-            self.inflow = self.inflow.after(read);
-        }
-        let Poll::Ready(len) = read else { return Ok(None) };
+        let Poll::Ready(len) = state.input.poll_read(&mut self.source(), is_sparing, task)? else {
+            return Ok(None);
+        };
         self.input_ended = len == 0;
         note_read(state, len);
         Ok(Some(len))
@@ -450,7 +449,8 @@ impl<S: Stream> Connection<S> {
     /// Closing a socket with unread input resets it, which can destroy replies still on their way.
     /// A client that was `dismissed` may be in the middle of a request, and reads only after it.
     async fn linger(&mut self, dismissed: bool) {
-        let has_unread = matches!(timeout(Duration::ZERO, self.stream.read_u8()).await, Ok(Ok(_)));
+        let has_unread =
+            matches!(timeout(Duration::ZERO, self.source().read_u8()).await, Ok(Ok(_)));
         if (has_unread || dismissed)
             && matches!(timeout(LINGER, self.stream.shutdown()).await, Ok(Ok(())))
         {
@@ -463,7 +463,7 @@ impl<S: Stream> Connection<S> {
         let mut room = [0; 8 << 10];
         loop {
             let mut room = ReadBuf::new(&mut room);
-            ready!(Pin::new(&mut self.stream).poll_read(task, &mut room))?;
+            ready!(Pin::new(&mut self.source()).poll_read(task, &mut room))?;
             if room.filled().is_empty() {
                 return Poll::Ready(Ok(()));
             }

@@ -90,3 +90,19 @@ fn small_replies_keep_their_place_behind_a_full_socket() {
         clients.iter_mut().for_each(|client| client.expect("+PONG\r\n"));
     });
 }
+
+#[test]
+fn input_after_quit_does_not_destroy_the_replies_before_it() {
+    with_and_without_batches(|server, mut clients| {
+        server.client().check("SETRANGE big 299999 x", ":300000\r\n");
+        at_once(server, &mut clients, |_, client| client.send("PING"));
+        clients.iter_mut().for_each(|client| client.expect("+PONG\r\n"));
+        let requests = format!("GET big\r\nQUIT\r\n{}", "PING\r\n".repeat(700));
+        at_once(server, &mut clients, |number, client| {
+            client.send_raw(if number % 9 == 8 { &requests } else { "PING\r\n" });
+        });
+        for mut client in clients.into_iter().skip(8).step_by(9) {
+            assert!(client.read_until_closed().ends_with(b"x\r\n+OK\r\n"));
+        }
+    });
+}
