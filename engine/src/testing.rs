@@ -166,7 +166,7 @@ impl TestCache {
     /// As `run`, but gives up a command that has to wait.
     pub fn try_run(&mut self, words: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
         let reply = self.attempt(words);
-        self.session.stand_down();
+        self.session.end_request();
         reply
     }
 

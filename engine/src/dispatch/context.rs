@@ -125,7 +125,7 @@ impl<'a> Context<'a> {
     }
 
     /// Repeats `slice` until it gives true, and lets other clients run in between, except inside a
-    /// transaction or script. It may have to start again, so it must change nothing but its state.
+    /// transaction or script. It may never be finished, so it must change nothing but its state.
     pub fn in_slices<State: Any + Default + Send>(
         &mut self,
         mut slice: impl FnMut(&mut Self, &mut State) -> Result<bool>,

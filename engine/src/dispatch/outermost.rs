@@ -20,7 +20,7 @@ impl<'a> Context<'a> {
             Ok(stop) => return stop,
             Err(error) => self.reject_from_client(prepared.command, error, reply),
         }
-        self.session.stand_down();
+        self.session.end_request();
         if self.session.replies != Replies::On {
             self.silence(reply);
         }

@@ -136,12 +136,19 @@ impl Session {
         self.engine.keyspace.is_turn_of(&mut self.ticket)
     }
 
-    /// Gives up the place in line, the room and the progress of a request not retried at once.
+    /// Gives up the place in line and the room of a request that is not retried at once.
     #[inline(always)]
     pub fn stand_down(&mut self) {
         self.engine.keyspace.leave_line(&mut self.ticket);
         self.engine.keyspace.release_room(&mut self.room);
-        (self.reserving, self.suspended) = (0, None);
+        self.reserving = 0;
+    }
+
+    /// Also forgets the request's progress, since it will not be offered again.
+    #[inline(always)]
+    pub fn end_request(&mut self) {
+        self.stand_down();
+        self.suspended = None;
     }
 }
 

@@ -83,7 +83,7 @@ impl Steward {
             let is_late =
                 || (done == 0 && since.elapsed() > patience).then(|| "this node is busy".into());
             if let Some(failure) = self.host.failure.take().or_else(is_late) {
-                self.session.stand_down();
+                self.session.end_request();
                 return Err(failure);
             } else if done > 0 {
                 let ran = ends[done - 1];

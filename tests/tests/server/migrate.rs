@@ -186,3 +186,21 @@ fn a_key_that_is_evicted_on_its_way_stays_on_the_target() {
     mover.expect(OK);
     there.check("GET k", "$1\r\nv\r\n");
 }
+
+#[test]
+fn a_transfer_outlasts_a_wait_for_the_disk_and_a_pause() {
+    let (source, target) = (Server::start(&["--appendonly", "yes"]), Server::start(&[]));
+    let (mut mover, mut here, mut there) = (source.client(), source.client(), target.client());
+    let moves =
+        |key| format!("SET {key} v\r\nMIGRATE 127.0.0.1 {} {key} 0 60000\r\n", target.port());
+    mover.send_raw(moves("a") + &moves("b"));
+    mover.expect(OK.repeat(4));
+
+    there.check("CLIENT PAUSE 60000 WRITE", OK);
+    mover.send_raw(moves("c"));
+    wait_until("it is on its way", || there.info_number("blocked_clients") == 1);
+    here.check("CLIENT PAUSE 300 WRITE", OK);
+    there.check("CLIENT UNPAUSE", OK);
+    mover.expect(OK.repeat(2));
+    assert_eq!((here.integer("DBSIZE"), there.integer("DBSIZE")), (0, 3));
+}
