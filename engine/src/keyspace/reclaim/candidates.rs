@@ -34,6 +34,8 @@ pub struct EvictionState {
     pub debt: usize,
     /// The memory in use when the worker last made room.
     pub charged_after_room: Option<usize>,
+    /// The millisecond in which no shard had anything expired, under `noeviction`.
+    pub nothing_expired_at: Option<u64>,
 }
 
 impl EvictionState {

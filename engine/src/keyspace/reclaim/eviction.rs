@@ -53,7 +53,10 @@ impl Evictor<'_, '_> {
         }
         // Where nothing is evicted, a busy shard is not worth waiting for.
         let may_evict = self.db.config().policy != Policy::NoEviction;
-        let mut none_found = Reclaimed::Nothing;
+        if !may_evict && self.db.local.eviction.nothing_expired_at == Some(self.db.now) {
+            return Reclaimed::Nothing;
+        }
+        let (mut none_found, mut has_seen_all) = (Reclaimed::Nothing, true);
         for _ in 0..self.db.keyspace.shard_count() {
             let state = &self.db.local.eviction;
             if !state.pool.is_empty() && state.samples_in_hand >= self.samples_per_eviction() {
@@ -65,10 +68,15 @@ impl Evictor<'_, '_> {
                 None if may_evict && !self.db.guard.held().shards.contains(shard) => {
                     none_found = Reclaimed::Unknown;
                 }
-                _ => {}
+                None => has_seen_all = false,
+                Some(None) => {}
             }
         }
-        let Some(candidate) = self.db.local.eviction.pool.pop() else { return none_found };
+        let Some(candidate) = self.db.local.eviction.pool.pop() else {
+            self.db.local.eviction.nothing_expired_at =
+                (has_seen_all && !may_evict).then_some(self.db.now);
+            return none_found;
+        };
         let shard = self.db.keyspace.shard_of(candidate.hash);
         Reclaimed::Bytes(
             self.db
