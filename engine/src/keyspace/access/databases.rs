@@ -4,6 +4,7 @@ use rand::RngExt;
 use smallvec::SmallVec;
 
 use crate::keyspace::probes::insight::Probe;
+use crate::keyspace::reclaim::slot_indexes::SlotIndexer;
 use crate::keyspace::{Db, Entry, Lookup};
 use crate::memory::Handle;
 use crate::shard::{Database, Footprint, Key};
@@ -124,6 +125,9 @@ impl Db<'_> {
         count: usize,
         visit: impl FnMut(Entry),
     ) -> u64 {
+        if self.slices().any(|database| database.is_indexed_by_slot() != Some(true)) {
+            SlotIndexer { db: self }.hasten();
+        }
         self.scan_for(Some(slot), cursor, count, visit)
     }
 

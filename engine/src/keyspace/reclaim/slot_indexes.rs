@@ -8,6 +8,7 @@ use crate::keyspace::Db;
 use crate::keyspace::ownership::DATABASE;
 
 const STEP_KEYS: usize = 128;
+const SEARCH_STEPS: usize = 8;
 /// More than an index takes for a key.
 const BYTES_PER_KEY: usize = 18;
 /// The fraction of the limit that an index leaves free, if nothing may be evicted for it.
@@ -42,6 +43,15 @@ impl SlotIndexer<'_, '_> {
             self.drop_index(shard);
         }
         true
+    }
+
+    /// For a search that holds every shard and has had to read keys, so that the next need not.
+    pub fn hasten(&mut self) {
+        for shard in 0..self.db.keyspace.shard_count() {
+            if (0..SEARCH_STEPS).take_while(|_| self.step(shard)).count() > 0 {
+                return;
+            }
+        }
     }
 
     /// Drops the indexes if a write needs their room. False if a shard was busy.
