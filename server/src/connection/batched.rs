@@ -8,10 +8,9 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::state::State;
-use super::step::CARRIED_BYTES_MAX;
 use super::stream::Stream;
 use crate::client::ClientFlags;
-use crate::worker::batch::{self, Direction, Slip};
+use crate::worker::batch::{self, ROOM_BYTES, Slip};
 use crate::worker::round;
 
 /// What the latest read says of the next.
@@ -35,17 +34,17 @@ pub fn post_read(stream: &impl Stream, state: &State) -> Option<Slip> {
         && !state.client.server.client_memory.is_scarce()
         // Before the read, so that whatever comes after it is announced.
         && stream.take_readiness();
-    is_due.then(|| batch::post(Direction::Read, socket, vec![0; CARRIED_BYTES_MAX]))
+    is_due.then(|| batch::post_read(socket))
 }
 
 /// Gives the number of bytes, if any were read. An end or an error is left for the next read to meet.
 #[inline]
 pub fn finish_read(slip: Slip, state: &mut State) -> (Option<usize>, Inflow) {
-    match slip.redeem() {
+    match slip.redeem(<[u8]>::to_vec) {
         Ok(bytes) if !bytes.is_empty() => {
             let len = bytes.len();
             state.input.begin_with(bytes);
-            (Some(len), if len < CARRIED_BYTES_MAX { Inflow::Small } else { Inflow::Unannounced })
+            (Some(len), if len < ROOM_BYTES { Inflow::Small } else { Inflow::Unannounced })
         }
         Err(error) if error.kind() == ErrorKind::WouldBlock => (None, Inflow::Small),
         _ => (None, Inflow::Unannounced),
@@ -57,15 +56,15 @@ pub fn finish_read(slip: Slip, state: &mut State) -> (Option<usize>, Inflow) {
 pub fn post_write(stream: &impl Stream, state: &State) -> Option<Slip> {
     let (socket, bytes) = (stream.plain_socket()?, state.output.unwritten_in_one_piece()?);
     let is_due = batch::is_open()
-        && (1..=CARRIED_BYTES_MAX).contains(&bytes.len())
+        && (1..=ROOM_BYTES).contains(&bytes.len())
         && !state.client.is(ClientFlags::KILLED);
-    is_due.then(|| batch::post(Direction::Write, socket, bytes.to_vec()))
+    is_due.then(|| batch::post_write(socket, bytes))
 }
 
 /// Gives the number of bytes. What is left, and any error, is for the next write.
 #[inline]
 pub fn finish_write(slip: Slip, state: &mut State) -> usize {
-    let len = slip.redeem().map_or(0, |sent| sent.len());
+    let len = slip.redeem(<[u8]>::len).unwrap_or(0);
     state.output.skip_written(len);
     len
 }
@@ -92,7 +91,7 @@ impl<S: Stream> AsyncRead for Source<'_, S> {
         }
         let read = Pin::new(&mut **stream).poll_read(task, room);
         let is_small = match read {
-            Poll::Ready(_) => room.filled().len() - before < CARRIED_BYTES_MAX,
+            Poll::Ready(_) => room.filled().len() - before < ROOM_BYTES,
             Poll::Pending => **inflow == Inflow::Small,
         };
         **inflow = if is_small { Inflow::Small } else { Inflow::Large };

@@ -180,6 +180,7 @@ impl<S: Stream> Connection<S> {
         let (step, crew) = (std::mem::take(&mut self.step), &state.client.server.crew);
         let mut read = self.posted.take().and_then(|slip| self.finish_posted(slip, step, state));
         let was_held = state.hold.is_waiting();
+        let batches = batch::is_open() && self.stream.plain_socket().is_some();
         if turn.is_none() && step != Step::Write && !was_held {
             if must_pause(&state.client) {
                 return Poll::Ready(Ok(Next::Sleep));
@@ -199,7 +200,7 @@ impl<S: Stream> Connection<S> {
                 }
                 read = self.read(state, task)?;
             }
-            if read.is_some() && self.can_run(state) && step::runs_in_step(state) {
+            if read.is_some() && self.can_run(state) && step::runs_in_step(state, batches) {
                 self.step = Step::Run;
                 return step::let_others_catch_up(state, task);
             }
@@ -212,7 +213,6 @@ impl<S: Stream> Connection<S> {
             return Poll::Ready(Ok(place.map_or(Next::RunOutside, Next::MoveTo)));
         }
         let is_in_step = (step == Step::Run || was_held) && next.is_none();
-        let batches = batch::is_open() && self.stream.plain_socket().is_some();
         if is_in_step && !was_held && !batches && step::writes_in_step(state) {
             self.step = Step::Write;
             return step::let_others_catch_up(state, task);

@@ -9,10 +9,11 @@ use std::task::{Context, Poll};
 
 use super::state::State;
 use super::{memory, pipeline};
+use crate::worker::batch::ROOM_BYTES;
 use crate::worker::round;
 
-/// A longer input or output has enough work of its own, and is dear to copy.
-pub const CARRIED_BYTES_MAX: usize = 2 << 10;
+/// A longer input or output has enough work of its own, and is dear to copy. Only a batch pays for that.
+const CARRIED_BYTES_MAX: usize = 2 << 10;
 
 /// Where a connection goes on from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -27,8 +28,8 @@ pub enum Step {
 
 /// After a read: whether its requests should run with those of the rest of the round.
 #[inline]
-pub fn runs_in_step(state: &State) -> bool {
-    state.input.len() <= CARRIED_BYTES_MAX
+pub fn runs_in_step(state: &State, batches: bool) -> bool {
+    state.input.len() <= if batches { ROOM_BYTES } else { CARRIED_BYTES_MAX }
         && round::join()
         && !state.client.server.client_memory.is_scarce()
         && pipeline::announce_request(state)

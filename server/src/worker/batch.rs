@@ -15,12 +15,15 @@ use slab::Slab;
 
 use super::round;
 
+/// The most that one read takes.
+pub const ROOM_BYTES: usize = 8 << 10;
+
 thread_local! {
     static BATCH: RefCell<Option<Batch>> = const { RefCell::new(None) };
 }
 
 #[derive(Clone, Copy)]
-pub enum Direction {
+enum Direction {
     Read,
     Write,
 }
@@ -49,6 +52,8 @@ struct Batch {
     calls: Slab<Call>,
     /// Those that have yet to be made.
     posted: Vec<usize>,
+    /// What reads have been made into, kept since clearing new ones would empty the cache.
+    rooms: Vec<Vec<u8>>,
 }
 
 impl Batch {
@@ -84,7 +89,7 @@ pub fn open() -> io::Result<()> {
         .setup_submit_all()
         .build(round::CLIENTS_MAX as u32)?;
     ring.submit_and_wait(0)?;
-    BATCH.set(Some(Batch { ring, calls: Slab::new(), posted: Vec::new() }));
+    BATCH.set(Some(Batch { ring, calls: Slab::new(), posted: Vec::new(), rooms: Vec::new() }));
     Ok(())
 }
 
@@ -105,9 +110,19 @@ pub struct Slip {
     on_this_thread: PhantomData<*const ()>,
 }
 
-/// A read fills `buffer` from its start, and a write sends all of it.
 #[inline]
-pub fn post(direction: Direction, socket: BorrowedFd, buffer: Vec<u8>) -> Slip {
+pub fn post_read(socket: BorrowedFd) -> Slip {
+    let room = with_batch(|batch| batch.rooms.pop()).unwrap_or_else(|| vec![0; ROOM_BYTES]);
+    post(Direction::Read, socket, room)
+}
+
+#[inline]
+pub fn post_write(socket: BorrowedFd, bytes: &[u8]) -> Slip {
+    post(Direction::Write, socket, bytes.to_vec())
+}
+
+#[inline]
+fn post(direction: Direction, socket: BorrowedFd, buffer: Vec<u8>) -> Slip {
     with_batch(|batch| {
         if batch.posted.len() == round::CLIENTS_MAX {
             batch.make_calls();
@@ -124,17 +139,20 @@ pub fn post(direction: Direction, socket: BorrowedFd, buffer: Vec<u8>) -> Slip {
 }
 
 impl Slip {
-    /// Gives the part of the buffer that was read or written.
+    /// Shows the bytes that were read or written.
     #[inline]
-    pub fn redeem(self) -> io::Result<Vec<u8>> {
-        let Call { mut buffer, outcome, .. } = with_batch(|batch| {
+    pub fn redeem<R>(self, take: impl FnOnce(&[u8]) -> R) -> io::Result<R> {
+        with_batch(|batch| {
             if batch.calls[self.key].outcome.is_none() {
                 batch.make_calls();
             }
-            batch.calls.remove(self.key)
-        });
-        let outcome = outcome.expect("the call has been made");
-        buffer.truncate(outcome.try_into().map_err(|_| io::Error::from_raw_os_error(-outcome))?);
-        Ok(buffer)
+            let Call { direction, buffer, outcome, .. } = batch.calls.remove(self.key);
+            let outcome = outcome.expect("the call has been made");
+            let taken = usize::try_from(outcome).map(|len| take(&buffer[..len]));
+            if matches!(direction, Direction::Read) && batch.rooms.len() < round::CLIENTS_MAX {
+                batch.rooms.push(buffer);
+            }
+            taken.map_err(|_| io::Error::from_raw_os_error(-outcome))
+        })
     }
 }

@@ -129,6 +129,10 @@ pub const SUITES: &[Suite] = &[
         run("io/get-1kb-unpipelined", "GET key:{any}").depth(1),
         run("io/set-1kb-unpipelined", "SET key:{any} {1024B}").depth(1),
     ]},
+    Suite { size: Count(30_000), fill: &["SET key:{seq} {4000B}"], workloads: &[
+        run("io/get-4kb-unpipelined", "GET key:{any}").depth(1),
+        run("io/set-4kb-unpipelined", "SET key:{any} {4000B}").depth(1),
+    ]},
     Suite { size: Count(8000), fill: &["SET key:{seq} {16384B}"], workloads: &[
         run("io/get-16kb", "GET key:{any}").depth(4),
         run("io/set-16kb", "SET key:{any} {16384B}").depth(4),

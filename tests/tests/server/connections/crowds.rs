@@ -33,7 +33,7 @@ fn echo(text: &str) -> (Vec<u8>, String) {
     (request, format!("${}\r\n{text}\r\n", text.len()))
 }
 
-/// A batched read takes 2 KiB, which is an `ECHO` of 2025 bytes.
+/// A batched read takes 8 KiB, which is an `ECHO` of 8169 bytes.
 #[test]
 fn requests_of_any_size_and_in_any_pieces_get_their_own_replies() {
     with_and_without_batches(|server, mut clients| {
@@ -41,7 +41,7 @@ fn requests_of_any_size_and_in_any_pieces_get_their_own_replies() {
         for round in 0..20 {
             let (mut rests, mut replies) = (Vec::new(), Vec::new());
             at_once(server, &mut clients, |number, client| {
-                let len = *[8, 8, 8, 700, 2024, 2025, 2026, 40_000].choose(&mut random).unwrap();
+                let len = *[8, 8, 8, 700, 8168, 8169, 8170, 40_000].choose(&mut random).unwrap();
                 let (request, reply) = echo(&format!("{round:04}{number:04}").repeat(5000)[..len]);
                 let times = random.random_range(1..=2);
                 let request = request.repeat(times);
@@ -97,7 +97,7 @@ fn input_after_quit_does_not_destroy_the_replies_before_it() {
         server.client().check("SETRANGE big 299999 x", ":300000\r\n");
         at_once(server, &mut clients, |_, client| client.send("PING"));
         clients.iter_mut().for_each(|client| client.expect("+PONG\r\n"));
-        let requests = format!("GET big\r\nQUIT\r\n{}", "PING\r\n".repeat(700));
+        let requests = format!("GET big\r\nQUIT\r\n{}", "PING\r\n".repeat(1500));
         at_once(server, &mut clients, |number, client| {
             client.send_raw(if number % 9 == 8 { &requests } else { "PING\r\n" });
         });
