@@ -10,6 +10,7 @@ use super::memory;
 use super::state::State;
 use crate::client::ClientFlags;
 use crate::journal::debt::Debt;
+use crate::worker::lull;
 
 /// Comes before every write. Ready once the replies may go.
 #[inline]
@@ -32,6 +33,7 @@ fn wait(state: &mut State, task: &Context) -> Poll<()> {
             state.hold.waiting = Some((journal.rounds.join(task.waker()), has_written));
             // It must keep nobody from a lock while it waits.
             state.session.stand_down();
+            lull::forgo_nap();
             state.input.rest();
             memory::charge_at_rest(state);
         }

@@ -33,6 +33,7 @@ use crate::journal::oversight::note_answer;
 use crate::replication::primary::link;
 use crate::worker;
 use crate::worker::batch::{self, Slip};
+use crate::worker::lull::{self, Attendance};
 use batched::{Inflow, Source};
 use limits::Guard;
 use output::{Output, WRITE_BYTES_MAX};
@@ -73,6 +74,7 @@ struct Connection<S> {
     /// Its read or write in the worker's batch, which the next poll begins by finishing.
     posted: Option<Slip>,
     inflow: Inflow,
+    attendance: Attendance,
     /// The client has sent its last byte.
     input_ended: bool,
     guard: Guard,
@@ -128,6 +130,7 @@ async fn converse(stream: impl Stream, mut state: Box<State>) {
         step: Step::Read,
         posted: None,
         inflow: Inflow::default(),
+        attendance: Attendance::default(),
         input_ended: false,
         guard: Guard::default(),
     };
@@ -177,6 +180,7 @@ impl<S: Stream> Connection<S> {
         mut turn: Option<(Stop, bool)>,
         task: &mut Context,
     ) -> Poll<io::Result<Next>> {
+        lull::count(&mut self.attendance);
         let (step, crew) = (std::mem::take(&mut self.step), &state.client.server.crew);
         let mut read = self.posted.take().and_then(|slip| self.finish_posted(slip, step, state));
         let was_held = state.hold.is_waiting();

@@ -14,7 +14,7 @@ use std::task::{Poll, Waker};
 use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 
 use super::crew::Member;
-use super::round;
+use super::{lull, round};
 
 type Job = Box<dyn FnOnce()>;
 
@@ -56,9 +56,13 @@ pub fn run(member: &'static Member, main: impl Future<Output = ()> + 'static) ->
         .enable_all()
         .max_io_events_per_tick(round::CLIENTS_MAX)
         .event_interval(round::POLLS_MAX)
-        .on_thread_park(|| member.timesheet.sleep())
+        .on_thread_park(|| {
+            member.timesheet.sleep();
+            lull::before_waiting();
+        })
         .on_thread_unpark(|| {
             member.timesheet.wake();
+            lull::after_waiting();
             round::begin();
         })
         .build_local(LocalOptions::default())?;

@@ -10,6 +10,7 @@ pub mod buffers;
 mod crew;
 mod event_loop;
 mod gathering;
+pub mod lull;
 pub mod round;
 mod timesheet;
 
