@@ -7,6 +7,7 @@ mod batched;
 mod hold;
 mod input;
 mod limits;
+mod linger;
 mod memory;
 mod output;
 mod pipeline;
@@ -15,57 +16,32 @@ mod state;
 mod step;
 mod stream;
 pub mod tls;
+mod waiting;
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use ebbcache_engine::dispatch::{Blocked, Stop};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, ReadBuf};
-use tokio::time::{Sleep, sleep, timeout};
+use ebbcache_engine::dispatch::Stop;
+use tokio::time::sleep;
 
 use crate::client::memory::must_pause;
 use crate::client::{Client, ClientFlags};
-use crate::journal::oversight::note_answer;
 use crate::replication::primary::link;
 use crate::worker;
 use crate::worker::batch::{self, Slip};
 use crate::worker::lull::{self, Attendance};
 use batched::{Inflow, Source};
 use limits::Guard;
+use linger::linger;
 use output::{Output, WRITE_BYTES_MAX};
 use pipeline::run_turn;
-use retry::Retry;
 use state::State;
 use step::Step;
 use stream::Stream;
-
-/// How long a closing connection discards input, so that its last replies are not reset away.
-const LINGER: Duration = Duration::from_secs(1);
-
-enum Waiting {
-    No,
-    /// For a lock or for room.
-    Retrying(Retry),
-    /// In line, to run a request that needs much.
-    ForMemory,
-    /// For the mailbox to ring.
-    Deferred,
-    Blocked(Box<(Blocked, Option<Pin<Box<Sleep>>>)>),
-}
-
-/// What the task does between two polls.
-enum Next {
-    /// There is more to do, after the worker's other clients.
-    Yield,
-    Sleep,
-    RunOutside,
-    MoveTo(usize),
-    Close,
-}
+use waiting::{Next, Waiting};
 
 struct Connection<S> {
     stream: S,
@@ -165,7 +141,7 @@ async fn converse(stream: impl Stream, mut state: Box<State>) {
     client.set(ClientFlags::KILLED, true);
     client.account().close();
     match ending {
-        Ok(()) => Box::pin(connection.linger(dismissed)).await,
+        Ok(()) => Box::pin(linger(connection.source(), dismissed)).await,
         Err(error) => tracing::debug!(client = client.id, "connection ended: {error}"),
     }
     // Its place is free by the time that it sees the socket close.
@@ -210,7 +186,7 @@ impl<S: Stream> Connection<S> {
             }
             turn = self.run_and_read_on(state, read, task)?;
         }
-        let next = turn.and_then(|turn| self.after_turn(state, turn));
+        let next = turn.and_then(|turn| self.waiting.after_turn(state, turn));
         if let Some(Next::RunOutside) = next {
             let place = crew.place_for_script(&mut state.seat, state.client.worker());
             let place = place.filter(|_| self.may_move(state));
@@ -221,7 +197,7 @@ impl<S: Stream> Connection<S> {
             self.step = Step::Write;
             return step::let_others_catch_up(state, task);
         }
-        self.check_waiting(state, task);
+        self.waiting.check(state, task);
         limits::check_input(state);
         ready!(hold::poll(state, task));
         if is_in_step && let Some(slip) = batched::post_write(&self.stream, state) {
@@ -267,9 +243,9 @@ impl<S: Stream> Connection<S> {
     ) -> io::Result<Option<(Stop, bool)>> {
         let (mut turn, mut read_bytes) = (None, 0);
         loop {
-            self.check_waiting(state, task);
+            self.waiting.check(state, task);
             if self.can_run(state) {
-                turn = Some(self.take_turn(state));
+                turn = Some(self.waiting.take_turn(state));
             }
             read_bytes += read.unwrap_or(0);
             let reads_on = state.input.awaits_large_request()
@@ -282,17 +258,6 @@ impl<S: Stream> Connection<S> {
             limits::check_input(state);
             read = self.read(state, task)?;
         }
-    }
-
-    #[inline]
-    fn take_turn(&mut self, state: &mut State) -> (Stop, bool) {
-        if let Waiting::Retrying(retry) = &mut self.waiting
-            && !state.session.is_its_turn()
-            && !retry.is_review_due()
-        {
-            return (Stop::Retry, false);
-        }
-        run_turn(state)
     }
 
     /// Whether nothing but its socket and its mailbox would wake this task, and it is not ending.
@@ -335,86 +300,6 @@ impl<S: Stream> Connection<S> {
         Ok(Some(len))
     }
 
-    /// Ends a wait that is over, and takes in mail behind its reply.
-    fn check_waiting(&mut self, state: &mut State, task: &mut Context) {
-        let rung = state.client.mailbox.answer();
-        state.client.server.access.follow_change(&state.client);
-        match &mut self.waiting {
-            Waiting::Deferred if rung => {
-                state.client.set(ClientFlags::AWAITS_RING, false);
-                self.waiting = Waiting::No;
-            }
-            Waiting::ForMemory if !state.client.account().is_still_waiting() => {
-                self.waiting = Waiting::No;
-            }
-            Waiting::Blocked(wait) => {
-                let (blocked, timer) = &mut **wait;
-                if timer.as_mut().is_some_and(|timer| timer.as_mut().poll(task).is_ready()) {
-                    blocked.waiter().time_out();
-                }
-                if let Poll::Ready(reply) = blocked.poll(task, &mut state.session.logged_to) {
-                    if state.client.is(ClientFlags::JOURNALED) {
-                        note_answer(&state.client, &reply);
-                    }
-                    state.output.reply().raw_owned(reply.into());
-                    *state.client.waiter.lock() = None;
-                    state.blocked_bytes = 0;
-                    self.waiting = Waiting::No;
-                }
-            }
-            _ => {}
-        }
-        if rung {
-            state.client.collect_mail(state.output.reply());
-        }
-    }
-
-    fn after_turn(&mut self, state: &mut State, turn: (Stop, bool)) -> Option<Next> {
-        let (stop, got_somewhere) = turn;
-        if got_somewhere {
-            retry::note_progress();
-        }
-        match (stop, std::mem::replace(&mut self.waiting, Waiting::No)) {
-            (Stop::Done, _) => {}
-            (Stop::Retry, _) if state.client.is(ClientFlags::AWAITS_RING) => {
-                self.waiting = Waiting::Deferred;
-            }
-            (Stop::Retry, _) if state.client.account().is_in_line() => {
-                state.session.stand_down();
-                self.waiting = Waiting::ForMemory;
-            }
-            (Stop::Retry, Waiting::Retrying(mut retry)) if !got_somewhere => {
-                let next = if retry.is_eager() { Next::Yield } else { Next::Sleep };
-                if let Next::Yield = next {
-                    retry.give_way();
-                }
-                self.waiting = Waiting::Retrying(retry);
-                return Some(next);
-            }
-            (Stop::Retry, _) => {
-                self.waiting = Waiting::Retrying(Retry::new());
-                return Some(Next::Yield);
-            }
-            (Stop::Deferred, waiting) if state.client.is(ClientFlags::NEEDS_OUTSIDE) => {
-                state.client.set(ClientFlags::NEEDS_OUTSIDE, false);
-                self.waiting = waiting;
-                return Some(Next::RunOutside);
-            }
-            (Stop::Deferred, _) => {
-                state.session.stand_down();
-                self.waiting = Waiting::Deferred;
-            }
-            (Stop::Blocked, _) => {
-                let blocked = state.session.take_blocked().expect("the batch stopped on it");
-                *state.client.waiter.lock() = Some(Arc::clone(blocked.waiter()));
-                state.blocked_bytes = blocked.held_bytes();
-                let timer = blocked.timeout.map(|timeout| Box::pin(sleep(timeout)));
-                self.waiting = Waiting::Blocked(Box::new((blocked, timer)));
-            }
-        }
-        None
-    }
-
     /// Says whether the stream would have taken more.
     fn write(&mut self, state: &mut State, task: &mut Context) -> io::Result<bool> {
         if state.client.is(ClientFlags::KILLED) {
@@ -448,29 +333,5 @@ impl<S: Stream> Connection<S> {
         }
         let is_answered = || state.output.is_sent() && !state.client.is(ClientFlags::AWAITS_RING);
         (state.dismissed || ending && is_answered()).then_some(Next::Close)
-    }
-
-    /// Closing a socket with unread input resets it, which can destroy replies still on their way.
-    /// A client that was `dismissed` may be in the middle of a request, and reads only after it.
-    async fn linger(&mut self, dismissed: bool) {
-        let has_unread =
-            matches!(timeout(Duration::ZERO, self.source().read_u8()).await, Ok(Ok(_)));
-        if (has_unread || dismissed)
-            && matches!(timeout(LINGER, self.stream.shutdown()).await, Ok(Ok(())))
-        {
-            _ = timeout(LINGER, poll_fn(|task| self.discard_input(task))).await;
-        }
-    }
-
-    /// Until its end. It keeps no buffer, since thousands of connections may be closing at once.
-    fn discard_input(&mut self, task: &mut Context) -> Poll<io::Result<()>> {
-        let mut room = [0; 8 << 10];
-        loop {
-            let mut room = ReadBuf::new(&mut room);
-            ready!(Pin::new(&mut self.source()).poll_read(task, &mut room))?;
-            if room.filled().is_empty() {
-                return Poll::Ready(Ok(()));
-            }
-        }
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::LINGER;
+use super::linger::LINGER;
 use super::stream::Stream;
 use crate::client::{Client, ClientFlags};
 use crate::server::Server;
