@@ -100,9 +100,7 @@ impl<'a> RoomMaker<'_, 'a> {
 
     /// Evicts, and where the policy has nothing to evict, compresses.
     pub fn make_room(&mut self, need: usize, claim: &mut RoomClaim) -> Room {
-        if !(SlotIndexer { db: self.db }).give_way(need.saturating_sub(claim.claimed.charged)) {
-            return Room::NotYet;
-        }
+        SlotIndexer { db: self.db }.give_way(need.saturating_sub(claim.claimed.charged));
         let room = self.evict_for(need, claim);
         if room != Room::Impossible || !self.could_ever_hold(need) {
             return room;

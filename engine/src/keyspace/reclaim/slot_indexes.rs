@@ -54,20 +54,18 @@ impl SlotIndexer<'_, '_> {
         }
     }
 
-    /// Drops the indexes if a write needs their room. False if a shard was busy.
+    /// Drops the indexes if a write needs their room. That of a busy shard is left to housekeeping.
     #[inline]
-    pub fn give_way(&mut self, need: usize) -> bool {
-        let Some(ownership) = self.db.keyspace.ownership() else { return true };
-        if !ownership.is_searched_often(self.db.now) || self.can_spare(need) {
-            return true;
-        }
-        let are_dropped = (0..self.db.keyspace.shard_count()).all(|shard| {
-            self.db.visit_to_reclaim(shard, |db| SlotIndexer { db }.drop_index(shard)).is_some()
-        });
-        if are_dropped {
+    pub fn give_way(&mut self, need: usize) {
+        if let Some(ownership) = self.db.keyspace.ownership()
+            && ownership.is_searched_often(self.db.now)
+            && !self.can_spare(need)
+        {
             ownership.forget_searches();
+            for shard in 0..self.db.keyspace.shard_count() {
+                self.db.visit_to_reclaim(shard, |db| SlotIndexer { db }.drop_index(shard));
+            }
         }
-        are_dropped
     }
 
     fn drop_index(&mut self, shard: usize) {
