@@ -37,11 +37,21 @@ struct HomeShard {
     census_credit: usize,
 }
 
+/// What the slices of one cycle have done and found.
+#[derive(Default)]
+struct Cycle {
+    spent_nanos: u64,
+    /// Those in a row that had no work.
+    idle_shards: usize,
+    any_busy: bool,
+    /// Finding that out takes a look at every shard.
+    has_nothing_to_evict: bool,
+}
+
 pub struct Maintenance {
     shards: Vec<HomeShard>,
     next: usize,
-    /// The time worked in this cycle.
-    spent_nanos: u64,
+    cycle: Cycle,
     /// Whether this worker has capped the budget because an arena is full.
     capped: bool,
 }
@@ -51,7 +61,7 @@ impl Maintenance {
     pub fn new(worker: usize, workers: usize, shard_count: usize) -> Self {
         let home = |index| HomeShard { index, coarsened_at: 0, coarsening: None, census_credit: 0 };
         let shards = (worker..shard_count).step_by(workers).map(home).collect();
-        Self { shards, next: 0, spent_nanos: 0, capped: false }
+        Self { shards, next: 0, cycle: Cycle::default(), capped: false }
     }
 
     /// Works for one slice, and returns how long to pause before the next.
@@ -59,26 +69,24 @@ impl Maintenance {
         let db: &mut Db = driver;
         let period_nanos = 1_000_000_000 / u64::from(db.config().hz);
         let budget_nanos = period_nanos * (45 + 5 * u64::from(db.config().expire_effort)) / 100;
-        let (mut idle_shards, mut any_busy) = (0, false);
-        while idle_shards < self.shards.len() && db.stopwatch.last() < SLICE_NANOS {
+        let cycle = &mut self.cycle;
+        while cycle.idle_shards < self.shards.len() && db.stopwatch.last() < SLICE_NANOS {
             self.next = (self.next + 1) % self.shards.len();
             let shard = &mut self.shards[self.next];
             let worked = db.visit_to_reclaim(shard.index, |db| shard.step(db));
-            any_busy |= worked.is_none();
-            let evicted = evict_excess(db);
-            idle_shards = if worked == Some(true) || evicted || (Evacuator { db }).tend() {
-                0
-            } else {
-                idle_shards + 1
-            };
+            cycle.any_busy |= worked.is_none();
+            let evicted = cycle.evict_excess(db);
+            let is_idle = worked != Some(true) && !evicted && !(Evacuator { db }).tend();
+            cycle.idle_shards = if is_idle { cycle.idle_shards + 1 } else { 0 };
             db.stopwatch.read();
         }
-        self.spent_nanos += db.stopwatch.last();
-        if idle_shards < self.shards.len() && self.spent_nanos < budget_nanos {
+        cycle.spent_nanos += db.stopwatch.last();
+        if cycle.idle_shards < self.shards.len() && cycle.spent_nanos < budget_nanos {
             return Duration::ZERO;
         }
         self.finish_cycle(db);
-        let rest = period_nanos.saturating_sub(std::mem::take(&mut self.spent_nanos));
+        let Cycle { spent_nanos, any_busy, .. } = std::mem::take(&mut self.cycle);
+        let rest = period_nanos.saturating_sub(spent_nanos);
         Duration::from_nanos(if any_busy { rest / 8 } else { rest })
     }
 
@@ -100,15 +108,23 @@ impl Maintenance {
     }
 }
 
-/// Evicts a few keys if memory is over the limit and compression will not mend that. Says whether
-/// it did.
-fn evict_excess(db: &mut Db) -> bool {
-    let reclaim = |_: &usize| {
-        db.keyspace.used_memory() > db.limit()
-            && !db.keyspace.workshop.is_gaining(db.config())
-            && matches!(Evictor { db }.reclaim(), Reclaimed::Bytes(_))
-    };
-    (0..32).take_while(reclaim).count() > 0
+impl Cycle {
+    /// Evicts a few keys if memory is over the limit and compression will not mend that. Says whether
+    /// it did.
+    fn evict_excess(&mut self, db: &mut Db) -> bool {
+        let reclaim = |_: &usize| {
+            if self.has_nothing_to_evict
+                || db.keyspace.used_memory() <= db.limit()
+                || db.keyspace.workshop.is_gaining(db.config())
+            {
+                return false;
+            }
+            let reclaimed = Evictor { db }.reclaim();
+            self.has_nothing_to_evict = reclaimed == Reclaimed::Nothing;
+            matches!(reclaimed, Reclaimed::Bytes(_))
+        };
+        (0..32).take_while(reclaim).count() > 0
+    }
 }
 
 impl HomeShard {

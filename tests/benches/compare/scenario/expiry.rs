@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use ebbcache_tests::Product;
+use ebbcache_tests::{Product, Server};
 
 use super::Scenario;
 use super::watch::{seconds_until, settle, with_bystander};
@@ -22,6 +22,7 @@ pub fn scenarios() -> Vec<Scenario> {
         ),
         Scenario::with_rows("expiry/together", together_rows, together),
         Scenario::new("expiry/idle-cpu-with-16384-databases", Unit::PERCENT_LOST, many_databases),
+        Scenario::new("expiry/idle-cpu-over-the-limit", Unit::PERCENT_LOST, over_the_limit),
     ]
 }
 
@@ -57,9 +58,8 @@ fn together(rig: &Rig, product: Product) -> Result<[Figure; 2]> {
     Ok([gone, waits.percentile_ms(99)])
 }
 
-/// The share of a core that eight idle threads take, with four timed keys in every database.
+/// With four timed keys in every database.
 fn many_databases(rig: &Rig, product: Product) -> Result<f64> {
-    const WINDOW: Duration = Duration::from_secs(1);
     let server = rig.launch_unpinned(product, 8).flags(&["--databases", "16384"]).start();
     let mut client = server.client();
     for first in (0..16384).step_by(256) {
@@ -68,8 +68,22 @@ fn many_databases(rig: &Rig, product: Product) -> Result<f64> {
             [format!("SELECT {number}")].into_iter().chain(sets)
         }));
     }
-    settle(&server);
+    Ok(idle_share_of_core(&server))
+}
+
+/// Over its limit, with no key that it may evict.
+fn over_the_limit(rig: &Rig, product: Product) -> Result<f64> {
+    let flags = ["--maxmemory-policy", "volatile-lru"];
+    let server = rig.launch_unpinned(product, 8).flags(&flags).start();
+    rig.fill(&server, "SET key:{seq} {16B}", 200_000)?;
+    server.client().check("CONFIG SET maxmemory 4mb", "+OK\r\n");
+    Ok(idle_share_of_core(&server))
+}
+
+fn idle_share_of_core(server: &Server) -> f64 {
+    const WINDOW: Duration = Duration::from_secs(1);
+    settle(server);
     let before = server.cpu_time();
     thread::sleep(WINDOW);
-    Ok(100.0 * (server.cpu_time() - before).as_secs_f64() / WINDOW.as_secs_f64())
+    100.0 * (server.cpu_time() - before).as_secs_f64() / WINDOW.as_secs_f64()
 }
