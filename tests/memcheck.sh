@@ -22,7 +22,7 @@ printf '#!/bin/sh\nexec valgrind %s "$@"\n' "$logs/ebbcache" > "$logs/server"
 chmod +x "$logs/server"
 # The test left out bounds the server's time and resident size, which valgrind multiplies.
 EBBCACHE_BIN="$logs/server" cargo test --locked --package ebbcache-tests --test server -- scripting:: \
-    --skip allocates_without_end
+    crowds::requests_of_any_size --skip allocates_without_end
 
 # The tests kill their servers, so only the logs tell of errors there.
 [ -z "$(cat "$logs"/*.log)" ]

@@ -1,7 +1,7 @@
 //! A *round*: the clients that one wake-up of a worker finds ready.
 //!
-//! The larger a round, the less each of its requests costs. A worker does not nap to collect more,
-//! though: that saves it no time, and triples the usual wait of a request.
+//! The larger a round, the less each of its requests costs. A worker naps to collect more only as
+//! `lull` allows, since doing so under any load triples the usual wait of a request.
 
 use std::cell::Cell;
 
