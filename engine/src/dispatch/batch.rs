@@ -7,7 +7,7 @@
 use ebbcache_protocol::Reply;
 use smallvec::SmallVec;
 
-use super::{Command, Context, Flags, Host, Progress, Session, Stop, Worker};
+use super::{Command, Context, Engine, Flags, Host, Locking, Progress, Session, Stop, Worker};
 use crate::keyspace::{Driver, Keyspace, ShardSet};
 use crate::shard::Key;
 use crate::table::KeyHash;
@@ -63,6 +63,18 @@ impl<'a> Prepared<'a> {
     #[inline(always)]
     pub fn lone_key(&self) -> Option<Key<'a>> {
         self.first_key.filter(|_| !self.has_more_keys)
+    }
+}
+
+impl Engine {
+    /// With the shards dealt out to so many lanes: the one that has all that the request touches.
+    #[inline]
+    pub fn lane_of(&self, request: &[&[u8]], lanes: usize) -> Option<usize> {
+        let command = self.registry.lookup(request);
+        let command = command.filter(|it| matches!(it.locking, Locking::Keys));
+        let shards = Prepared::new(&self.keyspace, command, request, |_| {}).shards;
+        let lane = shards.iter().next()? % lanes;
+        shards.all_pass(|shard| shard % lanes == lane).then_some(lane)
     }
 }
 

@@ -23,6 +23,7 @@ pub mod debt;
 pub mod figures;
 mod files;
 mod folder;
+mod lanes;
 pub mod manifest;
 pub mod oversight;
 pub mod replay;

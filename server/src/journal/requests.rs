@@ -22,6 +22,13 @@ pub struct Flaw {
     pub cause: Cause,
 }
 
+impl Flaw {
+    /// One that is no fault of the file's form.
+    pub(super) fn at(offset: u64, cause: String) -> Self {
+        Self { offset, sound_bytes: offset, cause: Cause::Other(cause) }
+    }
+}
+
 pub enum Cause {
     /// The file ends too soon, as a crash leaves it.
     Torn,
@@ -41,6 +48,13 @@ pub struct Batch<'a> {
     pub transaction: Option<u64>,
     /// Where the next batch starts.
     pub end: u64,
+}
+
+impl<'a> Batch<'a> {
+    #[inline]
+    pub fn request(&self, at: usize) -> &[&'a [u8]] {
+        &self.words[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]]
+    }
 }
 
 pub struct Requests<'f> {

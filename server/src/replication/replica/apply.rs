@@ -63,6 +63,8 @@ struct LinkHost {
     relayed: Cell<Option<usize>>,
     /// The command, and its error.
     failure: OnceCell<(&'static str, String)>,
+    /// Not for a file, whose threads would wait for each other. No role changes during a load.
+    holds_term: bool,
 }
 
 impl<'w> Applier<'w> {
@@ -79,7 +81,7 @@ impl<'w> Applier<'w> {
         session.replays = true;
         let (relayed, failure) = Default::default();
         Self {
-            link: LinkHost { client, input: Vec::new(), relayed, failure },
+            link: LinkHost { client, input: Vec::new(), relayed, failure, holds_term: true },
             runner: Runner { worker, session, reply: Reply::default(), term, begun: 0 },
             parser: RequestParser::default(),
             parsed: 0,
@@ -89,8 +91,9 @@ impl<'w> Applier<'w> {
 
     /// For the append-only file, while the server loads.
     pub fn for_file(server: &'static Server, worker: &'w mut Worker) -> Self {
-        let term = *server.replication.following.orders.borrow();
-        Self::new(server, worker, (Endpoints::Unix, -1), term)
+        let mut applier = Self::new(server, worker, (Endpoints::Unix, -1), 0);
+        applier.link.holds_term = false;
+        applier
     }
 
     /// Runs requests of the append-only file, up to the first that fails. Gives its index and error.
@@ -99,6 +102,17 @@ impl<'w> Applier<'w> {
             let error = self.link.failure.take().map(|(_, error)| error);
             (self.runner.begun.saturating_sub(1), error.unwrap_or_else(|| "it cannot run".into()))
         })
+    }
+
+    pub fn database(&self) -> usize {
+        self.runner.session.database()
+    }
+
+    pub fn select(&mut self, database: usize) -> Result<(), String> {
+        if database == self.database() {
+            return Ok(());
+        }
+        self.replay(&[b"select", database.to_string().as_bytes()], &mut [2]).map_err(|it| it.1)
     }
 
     pub fn worker(&mut self) -> &mut Worker {
@@ -283,6 +297,9 @@ impl Runner<'_> {
 
 impl LinkHost {
     fn in_term<R>(&self, term: u64, work: impl FnOnce() -> R) -> Result<R, Fault> {
+        if !self.holds_term {
+            return Ok(work());
+        }
         let held = self.client.server.replication.following.hold_term_if(term);
         held.map(|_term| work()).ok_or_else(|| Fault::Broken("the role has changed".into()))
     }

@@ -1,6 +1,7 @@
 //! What comes back after a kill, and what is in the files.
 
 use ebbcache_tests::{Contents, text};
+use rand::prelude::*;
 
 use super::*;
 
@@ -168,4 +169,50 @@ fn two_servers_do_not_share_a_log() {
         .check("GET k", NULL);
     folder.start(OFF).1.check("GET k", NULL);
     assert!(folder.path(MANIFEST).exists());
+}
+
+/// Long runs of commands on one key each, with others between them that order the lanes.
+fn mixed_log() -> Vec<String> {
+    let mut random = StdRng::seed_from_u64(1);
+    let command = |number: usize| {
+        let [a, b] = [(); 2].map(|()| random.random_range(0..20));
+        let database = DATABASES.choose(&mut random).unwrap();
+        match random.random_range(0..3000) {
+            0 => format!("SELECT {database}"),
+            1 => format!("LMOVE list{a} list{b} RIGHT LEFT"),
+            2 => format!("RENAME text{a} text{b}"),
+            3 => format!("SWAPDB 0 {database}"),
+            4..10 => format!("RPUSH text{a} misfit"),
+            10..1500 => format!("RPUSH list{a} {number}"),
+            _ => format!("APPEND text{a} {number}"),
+        }
+    };
+    (0..30_000).map(command).collect()
+}
+
+#[test]
+fn a_log_that_several_threads_replay_gives_what_its_commands_give_in_order() {
+    let (commands, model) = (mixed_log(), Server::start(&[]));
+    model.client().pipeline(commands.iter().map(String::as_str));
+    let log = super::damage::encode(&commands.iter().map(String::as_str).collect::<Vec<_>>());
+    for threads in ["2", "3"] {
+        let folder = Folder::new();
+        fs::write(folder.path("appendonly.aof"), &log).unwrap();
+        let (server, _) = folder.start(&["--threads", threads]);
+        assert_eq!(differences(&contents(&server), &contents(&model)), [""; 0]);
+    }
+}
+
+#[test]
+fn the_first_command_that_fails_is_named_whichever_thread_meets_it() {
+    let sound = super::damage::encode(&["SET a 1"; 600]);
+    let failing: Vec<_> = (0..20).map(|key| format!("INCRBY k{key} x")).collect();
+    let failing = super::damage::encode(&failing.iter().map(String::as_str).collect::<Vec<_>>());
+    let folder = Folder::new();
+    fs::write(folder.path("appendonly.aof"), [&sound[..], &failing].concat()).unwrap();
+    let log = folder.refusal(&["--threads", "4"]);
+    assert!(
+        log.contains(&format!("offset {}", sound.len())) && log.contains("INCRBY failed"),
+        "{log}"
+    );
 }
