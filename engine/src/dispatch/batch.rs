@@ -67,10 +67,10 @@ impl<'a> Prepared<'a> {
 }
 
 impl Engine {
-    /// With the shards dealt out to so many lanes: the one that has all that the request touches.
+    /// With the shards dealt out to so many lanes: the one that has all that a logged request touches.
     #[inline]
     pub fn lane_of(&self, request: &[&[u8]], lanes: usize) -> Option<usize> {
-        let command = self.registry.lookup(request);
+        let command = self.registry.original().lookup(request);
         let command = command.filter(|it| matches!(it.locking, Locking::Keys));
         let shards = Prepared::new(&self.keyspace, command, request, |_| {}).shards;
         let lane = shards.iter().next()? % lanes;

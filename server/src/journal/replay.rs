@@ -24,7 +24,8 @@ pub fn replay(
     file: (&File, u64),
     start: u64,
 ) -> Result<(), Flaw> {
-    let lanes = server.settings().threads.min(LANES_MAX);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let lanes = server.settings().threads.min(cores).min(LANES_MAX);
     let mut others: Vec<_> = (1..lanes).map(|_| Worker::new(Arc::clone(&server.engine))).collect();
     let others = others.iter_mut().map(|worker| Applier::for_file(server, worker)).collect();
     worker.while_loading(|worker| {

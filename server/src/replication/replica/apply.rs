@@ -63,6 +63,8 @@ struct LinkHost {
     relayed: Cell<Option<usize>>,
     /// The command, and its error.
     failure: OnceCell<(&'static str, String)>,
+    /// The requests of this run that have come before any failure.
+    succeeded: Cell<usize>,
     /// Not for a file, whose threads would wait for each other. No role changes during a load.
     holds_term: bool,
 }
@@ -79,9 +81,16 @@ impl<'w> Applier<'w> {
         client.set(ClientFlags::PRIMARY | ClientFlags::NO_EVICT, true);
         let mut session = Session::new(Arc::clone(&server.engine));
         session.replays = true;
-        let (relayed, failure) = Default::default();
+        let (relayed, failure, succeeded) = Default::default();
         Self {
-            link: LinkHost { client, input: Vec::new(), relayed, failure, holds_term: true },
+            link: LinkHost {
+                client,
+                input: Vec::new(),
+                relayed,
+                failure,
+                succeeded,
+                holds_term: true,
+            },
             runner: Runner { worker, session, reply: Reply::default(), term, begun: 0 },
             parser: RequestParser::default(),
             parsed: 0,
@@ -98,9 +107,10 @@ impl<'w> Applier<'w> {
 
     /// Runs requests of the append-only file, up to the first that fails. Gives its index and error.
     pub fn replay(&mut self, words: &[&[u8]], ends: &mut [usize]) -> Result<(), (usize, String)> {
-        self.runner.run(&self.link, words, ends).map_err(|_| {
-            let error = self.link.failure.take().map(|(_, error)| error);
-            (self.runner.begun.saturating_sub(1), error.unwrap_or_else(|| "it cannot run".into()))
+        self.link.succeeded.set(0);
+        self.runner.run(&self.link, words, ends).map_err(|_| match self.link.failure.take() {
+            Some((_, error)) => (self.link.succeeded.get(), error),
+            None => (self.runner.begun.saturating_sub(1), "it cannot run".into()),
         })
     }
 
@@ -372,8 +382,11 @@ impl Host for LinkHost {
     #[inline]
     fn executed(&self, call: &Call, nanos: u64, database: usize) {
         self.client.executed(call, nanos, database);
-        let has_effect = call.origin == Origin::Client && call.effect(self) != Effect::None;
-        if has_effect && self.relayed.get().is_some() && self.failure.get().is_none() {
+        if call.origin != Origin::Client || self.failure.get().is_some() {
+            return;
+        }
+        self.succeeded.update(|count| count + 1);
+        if self.relayed.get().is_some() && call.effect(self) != Effect::None {
             let last = call.request.last().expect("a request has a word").as_ptr_range().end;
             self.relay_to(last.addr() - self.input.as_ptr().addr() + b"\r\n".len(), database);
         }

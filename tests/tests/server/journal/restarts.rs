@@ -216,3 +216,24 @@ fn the_first_command_that_fails_is_named_whichever_thread_meets_it() {
         "{log}"
     );
 }
+
+#[test]
+fn a_misfit_does_not_excuse_the_unknown_command_after_it() {
+    let (folder, sound) = (Folder::new(), super::damage::encode(&["SET a 1", "LPUSH a x"]));
+    let log = [&sound[..], &super::damage::encode(&["NOSUCH a", "SET b 1"])].concat();
+    fs::write(folder.path("appendonly.aof"), log).unwrap();
+    assert!(folder.refusal(&[]).contains("NOSUCH failed"));
+}
+
+#[test]
+fn a_logged_command_keeps_its_order_when_another_has_taken_its_name() {
+    let commands = (0..1000)
+        .flat_map(|n| [format!("SET a{n} 1"), format!("RENAME a{n} b{n}"), format!("INCR b{n}")]);
+    let (folder, commands) = (Folder::new(), commands.collect::<Vec<_>>());
+    let log = super::damage::encode(&commands.iter().map(String::as_str).collect::<Vec<_>>());
+    fs::write(folder.path("appendonly.aof"), log).unwrap();
+    let renames = ["--rename-command", "RENAME", "x", "--rename-command", "APPEND", "RENAME"];
+    let (_server, mut client) = folder.start(&renames);
+    let values = client.pipeline((0..1000).map(|n| format!("GET b{n}")));
+    assert!(values.iter().all(|value| text(value) == "2"));
+}
