@@ -52,7 +52,7 @@ impl Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         if let Some(block) = self.block.take().and_then(Arc::into_inner) {
-            self.engine.keyspace.free_in_background(Box::new(block), self.len);
+            self.engine.keyspace.free_uncharged(Box::new(block), self.len);
         }
     }
 }

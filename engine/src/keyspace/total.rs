@@ -120,9 +120,12 @@ impl Keyspace {
         fits
     }
 
-    /// Frees `garbage`, which takes up `bytes` that are not data, without holding up the caller.
-    pub(crate) fn free_in_background(&self, garbage: Box<dyn Send>, bytes: usize) {
-        self.budget.free(garbage, bytes);
+    /// Frees `bytes` that a client held. Nobody is charged for them any more, so they must not pile
+    /// up behind a freeing thread that gets no core: while it has work, the caller frees them.
+    pub(crate) fn free_uncharged(&self, garbage: Box<dyn Send>, bytes: usize) {
+        if self.budget.awaiting_free() == 0 {
+            self.budget.free(garbage, bytes);
+        }
     }
 
     /// Told now and then what the process really has resident. What is held may not have been
@@ -138,6 +141,8 @@ impl Keyspace {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::mpsc::{Receiver, channel};
+
     use super::*;
     use crate::clock::Clock;
     use crate::config::Config;
@@ -157,6 +162,22 @@ mod tests {
         assert_eq!((held.bytes(), keyspace.headroom()), (600, 400));
         drop(held);
         assert!(keyspace.can_survive(1000) && !keyspace.can_survive(1001));
+    }
+
+    #[test]
+    fn what_clients_held_does_not_pile_up_behind_a_stalled_freeing_thread() {
+        struct Stall(Receiver<()>);
+        impl Drop for Stall {
+            fn drop(&mut self) {
+                _ = self.0.recv();
+            }
+        }
+        const BYTES: usize = 4 << 20;
+        let (keyspace, (_release, stall)) = (with_headroom(0), channel());
+        let (data, upload) = (keyspace.committed_memory(), Arc::new(()));
+        keyspace.budget.free(Box::new(Stall(stall)), BYTES);
+        (0..10).for_each(|_| keyspace.free_uncharged(Box::new(Arc::clone(&upload)), BYTES));
+        assert_eq!((keyspace.committed_memory() - data, Arc::strong_count(&upload)), (BYTES, 1));
     }
 
     #[test]

@@ -226,12 +226,14 @@ fn abandoned_uploads_and_unread_replies_do_not_stay_resident() {
     let mut viewer = server.client();
     viewer.pipeline((0..8).map(|_| ["RPUSH", "list", &"e".repeat(MIB)].map(String::from)));
     let (resident, upload) = (server.resident_bytes(), unfinished_set(4 * MIB, 3 * MIB));
+    let before = viewer.info_number("total_connections_received");
     std::thread::scope(|scope| {
         for _ in 0..30 {
             scope.spawn(|| offer(&server.client(), &upload));
             scope.spawn(|| server.client().send("LRANGE list 0 -1"));
         }
     });
+    wait_until("all have come", || viewer.info_number("total_connections_received") == before + 60);
     wait_until("all have gone", || viewer.info_number("connected_clients") == 1);
     assert_eq!(charged(&mut viewer), 0);
     let grown = server.peak_resident_bytes() - resident;
