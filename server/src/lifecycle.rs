@@ -77,8 +77,9 @@ async fn run(settings: Settings, process: &mut Process) -> io::Result<()> {
     drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
     // Log rotation sends it, and it would end the process without a snapshot.
     drop(signal(SignalKind::hangup())?);
-    let sockets = (listener::bind(&settings)?, metrics::bind(&settings)?);
     let server = Server::new(settings, &commands::REGISTRY);
+    server.access.load_users(None).map_err(io::Error::other)?;
+    let sockets = (listener::bind(&server.settings())?, metrics::bind(&server.settings())?);
     let mut listening = JoinSet::new();
     let serving = async {
         start(server, sockets, &mut listening).await?;
@@ -131,7 +132,6 @@ async fn start(
     (sockets, metrics_socket): (Vec<Listener>, Option<Listener>),
     listening: &mut JoinSet<()>,
 ) -> io::Result<()> {
-    server.access.load_users(None).map_err(io::Error::other)?;
     let workers = (0..server.workers.len()).map(|index| start_worker(server, index));
     let workers = workers.collect::<io::Result<Vec<_>>>()?;
     let tend = || server.replication.primary.tend(&server.snapshots.folder);
