@@ -1,7 +1,23 @@
-//! Copies a large value into the store.
+//! Copies that beat the general one: of short texts, and of large values into the store.
 
 /// Below this, waiting for the stores to finish costs more than they save.
 const STREAMED_MIN: usize = 8 << 10;
+
+/// `to.copy_from_slice(from)`, without the call that dominates the copying of short texts.
+#[inline(always)]
+pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
+    #[inline(always)]
+    fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+        to[..N].copy_from_slice(&from[..N]);
+        to[from.len() - N..].copy_from_slice(&from[from.len() - N..]);
+    }
+    match from.len() {
+        4..8 => copy_ends::<4>(to, from),
+        8..16 => copy_ends::<8>(to, from),
+        16..=32 => copy_ends::<16>(to, from),
+        _ => to.copy_from_slice(from),
+    }
+}
 
 /// `to.copy_from_slice(from)`, for a destination that is unlikely to be in any cache.
 #[inline(always)]

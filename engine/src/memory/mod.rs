@@ -21,7 +21,7 @@ pub use arena::Arena;
 pub use array::Array;
 pub use block::{Block, TableBlock};
 pub use boxed::{Boxed, Pointee};
-pub use copy::copy_to_store;
+pub use copy::{copy_bytes, copy_to_store};
 pub(crate) use mover::movable;
 pub use mover::{Movable, Mover, owns_nothing};
 pub use page::{FREE_MARK, Handle};
@@ -74,20 +74,4 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
             16..=32 => ends_match::<16>(a, b),
             _ => a == b,
         }
-}
-
-/// `to.copy_from_slice(from)`, without the call that dominates the copying of short texts.
-#[inline(always)]
-pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
-    #[inline(always)]
-    fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        to[..N].copy_from_slice(&from[..N]);
-        to[from.len() - N..].copy_from_slice(&from[from.len() - N..]);
-    }
-    match from.len() {
-        4..8 => copy_ends::<4>(to, from),
-        8..16 => copy_ends::<8>(to, from),
-        16..=32 => copy_ends::<16>(to, from),
-        _ => to.copy_from_slice(from),
-    }
 }

@@ -49,7 +49,6 @@ struct Runner<'w> {
     worker: &'w mut Worker,
     session: Session,
     reply: Reply,
-    term: u64,
     /// How many requests of the last run it has begun.
     begun: usize,
 }
@@ -65,8 +64,8 @@ struct LinkHost {
     failure: OnceCell<(&'static str, String)>,
     /// The requests of this run that have come before any failure.
     succeeded: Cell<usize>,
-    /// Not for a file, whose threads would wait for each other. No role changes during a load.
-    holds_term: bool,
+    /// A file has none, or its threads would wait for each other. No role changes during a load.
+    term: Option<u64>,
 }
 
 impl<'w> Applier<'w> {
@@ -75,7 +74,7 @@ impl<'w> Applier<'w> {
         server: &'static Server,
         worker: &'w mut Worker,
         (endpoints, fd): (Endpoints, i32),
-        term: u64,
+        term: Option<u64>,
     ) -> Self {
         let client = Client::register(server, endpoints, fd);
         client.set(ClientFlags::PRIMARY | ClientFlags::NO_EVICT, true);
@@ -83,15 +82,8 @@ impl<'w> Applier<'w> {
         session.replays = true;
         let (relayed, failure, succeeded) = Default::default();
         Self {
-            link: LinkHost {
-                client,
-                input: Vec::new(),
-                relayed,
-                failure,
-                succeeded,
-                holds_term: true,
-            },
-            runner: Runner { worker, session, reply: Reply::default(), term, begun: 0 },
+            link: LinkHost { client, input: Vec::new(), relayed, failure, succeeded, term },
+            runner: Runner { worker, session, reply: Reply::default(), begun: 0 },
             parser: RequestParser::default(),
             parsed: 0,
             held: server.engine.keyspace.new_held(),
@@ -100,9 +92,7 @@ impl<'w> Applier<'w> {
 
     /// For the append-only file, while the server loads.
     pub fn for_file(server: &'static Server, worker: &'w mut Worker) -> Self {
-        let mut applier = Self::new(server, worker, (Endpoints::Unix, -1), 0);
-        applier.link.holds_term = false;
-        applier
+        Self::new(server, worker, (Endpoints::Unix, -1), None)
     }
 
     /// Runs requests of the append-only file, up to the first that fails. Gives its index and error.
@@ -133,13 +123,9 @@ impl<'w> Applier<'w> {
         &self.link.client
     }
 
-    pub(super) fn term(&self) -> u64 {
-        self.runner.term
-    }
-
     /// Runs `work` unless the role has changed, and keeps it from changing meanwhile.
     pub(super) fn in_term(&self, work: impl FnOnce()) -> Result<(), Fault> {
-        self.link.in_term(self.runner.term, work)
+        self.link.in_term(work)
     }
 
     /// Drops every key and function.
@@ -152,6 +138,7 @@ impl<'w> Applier<'w> {
     pub fn begin(&mut self, input: Vec<u8>) -> Result<(), Fault> {
         let log = self.link.client.server.engine.keyspace.log();
         let database = log.end().database.unwrap_or(0).to_string();
+        // Not with `select`, whose error does not tell a changed role from a failure.
         self.runner.run(&self.link, &[b"select", database.as_bytes()], &mut [2])?;
         (self.link.input, self.link.relayed) = (input, Cell::new(Some(0)));
         Ok(())
@@ -198,7 +185,7 @@ impl<'w> Applier<'w> {
             ends.clear();
         }
         if runner.session.queued().is_none() {
-            link.in_term(runner.term, || link.relay_to(self.parsed, runner.session.database()))?;
+            link.in_term(|| link.relay_to(self.parsed, runner.session.database()))?;
         }
         link.client.server.engine.keyspace.log().wake_readers();
         let relayed = link.relayed.replace(Some(0)).expect("it has begun");
@@ -282,7 +269,7 @@ impl Runner<'_> {
         while !ends.is_empty() {
             let batch = Batch { words, ends, reply_bytes_max: READ_BYTES };
             let run = || self.worker.run(&mut self.session, link, batch, &mut self.reply);
-            let progress = link.in_term(self.term, run)?;
+            let progress = link.in_term(run)?;
             self.reply.clear();
             client.activity.commands.add(progress.done as u64);
             self.begun += progress.done;
@@ -306,10 +293,8 @@ impl Runner<'_> {
 }
 
 impl LinkHost {
-    fn in_term<R>(&self, term: u64, work: impl FnOnce() -> R) -> Result<R, Fault> {
-        if !self.holds_term {
-            return Ok(work());
-        }
+    fn in_term<R>(&self, work: impl FnOnce() -> R) -> Result<R, Fault> {
+        let Some(term) = self.term else { return Ok(work()) };
         let held = self.client.server.replication.following.hold_term_if(term);
         held.map(|_term| work()).ok_or_else(|| Fault::Broken("the role has changed".into()))
     }

@@ -27,10 +27,11 @@ pub async fn take(
     server: &'static Server,
     wire: &mut Wire,
     applier: &mut Applier<'_>,
+    term: u64,
     (id, offset): (Id, u64),
 ) -> Result<(), Fault> {
     let (replication, keyspace) = (&server.replication, &server.engine.keyspace);
-    let file = until_dismissed(applier.client(), receive(server, wire, applier.term())).await?;
+    let file = until_dismissed(applier.client(), receive(server, wire, term)).await?;
     let bytes = file.metadata()?.len();
     let file = match keyspace.census().shards.iter().any(|shard| shard.keys() > 0) {
         true => while_alive(wire, move || open(server, &file)?.check().map(|()| file)).await?,

@@ -147,7 +147,8 @@ impl Attempt<'_> {
         let hands_over = held.map(|_term| self.handover.begin_request());
         let hands_over = hands_over.ok_or_else(|| Fault::Broken("the role has changed".into()))?;
         let start = handshake::ask_for_changes(server, &mut wire, hands_over).await?;
-        let mut applier = Applier::new(server, self.worker, (wire.endpoints, wire.fd), self.term);
+        let mut applier =
+            Applier::new(server, self.worker, (wire.endpoints, wire.fd), Some(self.term));
         if hands_over {
             applier.in_term(|| self.handover.settle())?;
         }
@@ -155,7 +156,7 @@ impl Attempt<'_> {
         match start {
             Start::Copy { id, offset } => {
                 tracing::info!("taking a full copy from the primary {host}:{port}");
-                copy::take(server, &mut wire, &mut applier, (id, offset)).await?;
+                copy::take(server, &mut wire, &mut applier, self.term, (id, offset)).await?;
             }
             Start::Resume { id } => applier.in_term(|| {
                 if let Some(id) = id.filter(|id| *id != replication.lineage.history().id) {
