@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::*;
+use crate::slots::{Holdings, slot_of};
 
 #[test]
 fn the_number_of_keys_that_a_file_announces_costs_no_memory_if_it_is_false() {
@@ -65,4 +66,22 @@ fn the_version_rises_only_for_field_ttls_and_no_export_lets_a_field_outlive_its_
     assert_eq!(export(&cache, FieldTtls::Redis), ("REDIS0012".into(), 1));
     assert_eq!(export(&cache, FieldTtls::Valkey), ("VALKEY080".into(), 1));
     assert_eq!(export(&cache, FieldTtls::ExpireKey), ("REDIS0009".into(), 0));
+}
+
+#[test]
+fn the_keys_of_a_lost_slot_are_not_spelled_out_though_the_snapshot_still_has_them() {
+    let mut cache = TestCache::serving_every_slot();
+    cache.check("SET kept 1", OK);
+    cache.check("SET lost 2", OK);
+    let keyspace = &cache.engine.keyspace;
+    let held = [slot_of(b"kept")].into_iter().collect();
+    keyspace.ownership().unwrap().set_holdings(Holdings { held, ..Holdings::default() });
+    let [mut snapshot, mut base] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+    let options = options(FieldTtls::Redis);
+    save(keyspace, &cut(&cache), &options, &snapshot, &SaveProgress::default()).unwrap();
+    snapshot.rewind().unwrap();
+    assert!(commands::transcribe(keyspace, &snapshot, &base).unwrap());
+    base.rewind().unwrap();
+    let spelled = std::io::read_to_string(base).unwrap();
+    assert!(spelled.contains("kept") && !spelled.contains("lost"), "{spelled}");
 }
