@@ -4,10 +4,12 @@
 //! for each: bucket, record, and for a large value the member's bucket and its entry. A busy shard
 //! is skipped; nothing here affects a result.
 //!
-//! Another worker has usually had a shard's lock last, so locks are prefetched too, just early
-//! enough that it seldom takes them back.
+//! Another worker has usually had a shard's lock last. So the keys are taken in groups, each of which
+//! locks its shards once for all passes, and prefetches the next group's locks.
 
-use super::lock::{Glance, Reader};
+use smallvec::SmallVec;
+
+use super::lock::{Glance, Reader, SHARDS_MAX};
 use super::{Keyspace, SHARDS_MIN};
 use crate::memory::{CACHE_LINE, prefetch, prefetch_to_write};
 use crate::shard::{Database, Ghosts, Shard};
@@ -18,8 +20,10 @@ use crate::value::View;
 const KEYS_ENOUGH: usize = 32;
 /// And for this many, all of one command, in the second.
 const KEYS_MAX: usize = 2048;
-/// Addresses are found for this many keys and then asked for together. Singly, each lock waits for
-/// the last address's translation; in longer bursts the processor drops some.
+/// All that a lone worker has. Among several, larger groups measured no faster.
+const GROUP_SHARDS: usize = SHARDS_MIN;
+/// Addresses are found for this many keys and then asked for together. In longer bursts the
+/// processor drops some.
 const BURST: usize = 8;
 /// Past this many bytes of a record, the processor follows on by itself.
 const RECORD_BYTES_MAX: usize = 8 * CACHE_LINE;
@@ -28,6 +32,8 @@ struct Wish {
     database: usize,
     key: KeyHash,
     member: Option<KeyHash>,
+    /// That of its shard in its group.
+    place: u8,
     /// Only ever prefetched.
     address: usize,
     len: usize,
@@ -54,7 +60,7 @@ impl Prefetch {
     #[inline]
     pub fn add(&mut self, database: usize, key: KeyHash, member: Option<KeyHash>) {
         if self.wishes.len() < KEYS_MAX {
-            self.wishes.push(Wish { database, key, member, address: 0, len: 0 });
+            self.wishes.push(Wish { database, key, member, place: 0, address: 0, len: 0 });
         }
     }
 
@@ -65,103 +71,85 @@ impl Prefetch {
 
     /// Loads for the keys that were added, and forgets them.
     pub(super) fn run(&mut self, keyspace: &Keyspace, reader: &mut Reader) {
-        if self.wishes.len() >= SHARDS_MIN && !keyspace.has_rivals() {
-            let all = std::array::from_fn(|shard| keyspace.locks.glance(shard, reader));
-            self.make_passes(&mut AllAtOnce(all));
-        } else if self.wishes.len() > 1 {
-            self.make_passes(&mut OneByOne { keyspace, reader, held: None });
+        let mut rest = if self.wishes.len() > 1 { &mut self.wishes[..] } else { &mut [] };
+        prefetch_locks(keyspace, rest, reader);
+        while !rest.is_empty() {
+            let mut group = Group::default();
+            let len = group.gather(keyspace, rest, reader);
+            let own;
+            (own, rest) = rest.split_at_mut(len);
+            prefetch_locks(keyspace, rest, reader);
+            group.make_passes(own);
         }
         self.wishes.clear();
     }
+}
+
+#[inline(always)]
+fn prefetch_locks(keyspace: &Keyspace, wishes: &[Wish], reader: &Reader) {
+    for wish in wishes.iter().take(if keyspace.has_rivals() { GROUP_SHARDS } else { 0 }) {
+        keyspace.prefetch_lock(keyspace.shard_of(wish.key), reader);
+    }
+}
+
+/// The shards of a run of wishes, which are held through all of its passes.
+#[derive(Default)]
+struct Group<'a>(SmallVec<[Option<Glance<'a, Shard>>; GROUP_SHARDS]>);
+
+impl<'a> Group<'a> {
+    /// Takes the shards of the first wishes, and gives the number of those.
+    #[inline(always)]
+    fn gather(
+        &mut self,
+        keyspace: &'a Keyspace,
+        wishes: &mut [Wish],
+        reader: &mut Reader,
+    ) -> usize {
+        let mut places = [u8::MAX; SHARDS_MAX];
+        for (index, wish) in wishes.iter_mut().enumerate() {
+            let shard = keyspace.shard_of(wish.key);
+            if places[shard] == u8::MAX {
+                if self.0.len() == GROUP_SHARDS {
+                    return index;
+                }
+                places[shard] = self.0.len() as u8;
+                self.0.push(keyspace.locks.glance(shard, reader));
+            }
+            wish.place = places[shard];
+        }
+        wishes.len()
+    }
 
     #[inline(always)]
-    fn make_passes(&mut self, shards: &mut impl Shards) {
-        self.pass(shards, |database, _, wish| find_bucket(database, wish));
-        if self.pass(shards, find_record) {
-            self.wishes.retain(|wish| wish.member.is_some());
-            if self.pass(shards, |database, _, wish| load_member(database, wish, false)) {
-                self.pass(shards, |database, _, wish| load_member(database, wish, true));
-            }
+    fn make_passes(&self, wishes: &mut [Wish]) {
+        self.pass(wishes, |database, _, wish| find_bucket(database, wish));
+        if self.pass(wishes, find_record)
+            && self.pass(wishes, |database, _, wish| load_member(database, wish, false))
+        {
+            self.pass(wishes, |database, _, wish| load_member(database, wish, true));
         }
     }
 
     /// Says whether `step` found a further pass worth making for some key.
     #[inline(always)]
     fn pass(
-        &mut self,
-        shards: &mut impl Shards,
+        &self,
+        wishes: &mut [Wish],
         step: impl Fn(&Database, &Ghosts, &mut Wish) -> bool,
     ) -> bool {
-        let mut further = false;
-        let mut rest = &mut self.wishes[..];
-        shards.expect(rest);
-        while !rest.is_empty() {
-            let burst;
-            (burst, rest) = rest.split_at_mut(rest.len().min(BURST));
-            shards.expect(rest);
+        let (shards, mut further) = (&self.0[..], false);
+        for burst in wishes.chunks_mut(BURST) {
             for wish in &mut *burst {
                 wish.len = 0;
-                if let Some(shard) = shards.of(wish.key)
+                if let Some(shard) = &shards[usize::from(wish.place)]
                     && let Some(database) = shard.database(wish.database)
                 {
                     further |= step(database, &shard.ghosts, wish);
                 }
             }
-            shards.end_burst();
             burst.iter().for_each(Wish::load);
         }
         further
-    }
-}
-
-/// How the passes come by their shards.
-trait Shards {
-    fn of(&mut self, key: KeyHash) -> Option<&Shard>;
-
-    /// The next burst begins these.
-    fn expect(&self, _wishes: &[Wish]) {}
-
-    fn end_burst(&mut self) {}
-}
-
-/// For a lone worker, which keeps nobody waiting.
-struct AllAtOnce<'a>([Option<Glance<'a, Shard>>; SHARDS_MIN]);
-
-impl Shards for AllAtOnce<'_> {
-    #[inline(always)]
-    fn of(&mut self, key: KeyHash) -> Option<&Shard> {
-        self.0[key.shard(SHARDS_MIN)].as_deref()
-    }
-}
-
-struct OneByOne<'a> {
-    keyspace: &'a Keyspace,
-    reader: &'a mut Reader,
-    held: Option<(usize, Glance<'a, Shard>)>,
-}
-
-impl Shards for OneByOne<'_> {
-    #[inline(always)]
-    fn of(&mut self, key: KeyHash) -> Option<&Shard> {
-        // The members of one large value come in runs, which need only one lock.
-        let index = self.keyspace.shard_of(key);
-        if !matches!(self.held, Some((held, _)) if held == index) {
-            self.held = None;
-            self.held = Some((index, self.keyspace.locks.glance(index, self.reader)?));
-        }
-        self.held.as_ref().map(|held| &*held.1)
-    }
-
-    #[inline(always)]
-    fn expect(&self, wishes: &[Wish]) {
-        for wish in wishes.iter().take(if self.keyspace.has_rivals() { BURST } else { 0 }) {
-            self.keyspace.prefetch_lock(self.keyspace.shard_of(wish.key), self.reader);
-        }
-    }
-
-    #[inline(always)]
-    fn end_burst(&mut self) {
-        self.held = None;
     }
 }
 
@@ -201,14 +189,15 @@ fn find_record(database: &Database, ghosts: &Ghosts, wish: &mut Wish) -> bool {
     {
         (wish.address, wish.len) = (ghost.addr(), 1);
     }
-    database.has_large_values()
+    wish.member.is_some() && database.has_large_values()
 }
 
 #[inline(always)]
 fn load_member(database: &Database, wish: &mut Wish, entry: bool) -> bool {
+    let Some(member) = wish.member else { return false };
     let handle = database.table().find(wish.key, |_| true);
     let value = handle.map(|handle| database.body(database.record(handle)));
-    let (Some(View::Large(large)), Some(member)) = (value, wish.member) else { return false };
+    let Some(View::Large(large)) = value else { return false };
     large.prefetch(member, entry);
     true
 }
