@@ -244,12 +244,14 @@ impl<S: Stream> Connection<S> {
         let (mut turn, mut read_bytes) = (None, 0);
         loop {
             self.waiting.check(state, task);
-            if self.can_run(state) {
+            let runs = self.can_run(state);
+            if runs {
                 turn = Some(self.waiting.take_turn(state));
             }
             read_bytes += read.unwrap_or(0);
             let reads_on = state.input.awaits_large_request()
-                && read.is_some()
+                // What has run may have been read at the end of the last poll.
+                && (runs || read.is_some())
                 && matches!(turn, None | Some((Stop::Done, _)))
                 && read_bytes < state.input.turn_bytes_max();
             if !reads_on {
