@@ -30,9 +30,9 @@ use tokio::time::sleep;
 use crate::client::memory::must_pause;
 use crate::client::{Client, ClientFlags};
 use crate::replication::primary::link;
-use crate::worker;
 use crate::worker::batch::{self, Slip};
 use crate::worker::lull::{self, Attendance};
+use crate::worker::{self, round};
 use batched::{Inflow, Source};
 use limits::Guard;
 use linger::linger;
@@ -161,6 +161,8 @@ impl<S: Stream> Connection<S> {
         let mut read = self.posted.take().and_then(|slip| self.finish_posted(slip, step, state));
         let was_held = state.hold.is_waiting();
         let batches = batch::is_open() && self.stream.plain_socket().is_some();
+        // The scripts of a round run together, and come back together.
+        let comes_with_others = was_held || (turn.is_some() && batches && round::is_crowded());
         if turn.is_none() && step != Step::Write && !was_held {
             if must_pause(&state.client) {
                 return Poll::Ready(Ok(Next::Sleep));
@@ -192,7 +194,7 @@ impl<S: Stream> Connection<S> {
             let place = place.filter(|_| self.may_move(state));
             return Poll::Ready(Ok(place.map_or(Next::RunOutside, Next::MoveTo)));
         }
-        let is_in_step = (step == Step::Run || was_held) && next.is_none();
+        let is_in_step = (step == Step::Run || comes_with_others) && next.is_none();
         if is_in_step && !was_held && !batches && step::writes_in_step(state) {
             self.step = Step::Write;
             return step::let_others_catch_up(state, task);
