@@ -85,6 +85,13 @@ impl Files {
         self.listed().filter_map(|tail| tail.unsynced()).collect()
     }
 
+    /// Tells the log how far the disk has it, whichever increment a crash brings back. Says whether
+    /// that is news.
+    pub fn report_synced(&mut self) -> bool {
+        let offset = self.listed().map(|tail| tail.synced_offset).min();
+        self.current.as_mut().zip(offset).is_some_and(|(tail, offset)| tail.report_synced(offset))
+    }
+
     /// After a failure the system may have dropped the bytes, and a second sync would not say so.
     pub fn note_sync(&mut self, progress: &Progress, outcome: io::Result<()>) {
         let Some(tail) = self.listed().find(|tail| tail.has_made(progress)) else { return };
@@ -93,5 +100,34 @@ impl Files {
         if self.current.take_if(|current| current.has_made(progress)).is_none() {
             self.give_up_next(error);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebbcache_engine::clock::Clock;
+    use ebbcache_engine::config::Config;
+    use ebbcache_engine::keyspace::Keyspace;
+
+    use super::*;
+
+    #[test]
+    fn a_write_is_not_reported_synced_until_each_increment_that_may_be_loaded_has_it() {
+        let keyspace = Keyspace::new(1, 1, Config::default(), Clock::system());
+        let log = keyspace.log();
+        let [current, next] = [(); 2].map(|()| {
+            let file = (tempfile::tempfile().unwrap(), 0);
+            Tail::new(&keyspace, file, log.reader(u64::MAX), log.mark())
+        });
+        let (current, next) = (Some(current), Some(Ok(next)));
+        let mut files = Files { current, next, is_next_listed: true, ..Files::default() };
+        let end = log.announce(&["SET", "k", "v"]);
+        files.flush(end, None, usize::MAX);
+        let reports = files.unsynced().into_iter().map(|progress| {
+            files.note_sync(&progress, Ok(()));
+            files.report_synced();
+            log.is_synced_to(end)
+        });
+        assert_eq!(Vec::from_iter(reports), [false, true]);
     }
 }

@@ -46,7 +46,7 @@ pub struct Tail {
     offset: u64,
     pub synced_len: u64,
     /// The log's offset that `synced_len` stands for.
-    synced_offset: u64,
+    pub synced_offset: u64,
     /// When the oldest byte was written that may not be on the disk.
     pub unsynced_since: Option<Instant>,
     held: Held,
@@ -185,8 +185,8 @@ impl Tail {
         self.synced_offset = self.unsynced_since.map_or(self.offset, |_| progress.offset);
     }
 
-    /// Tells the log how far the disk has it, and says whether that is news.
-    pub fn report_synced(&mut self) -> bool {
-        self.reader.report_synced(self.synced_offset)
+    /// Tells the log that the disk has it up to `offset`, and says whether that is news.
+    pub fn report_synced(&mut self, offset: u64) -> bool {
+        self.reader.report_synced(offset)
     }
 }

@@ -125,7 +125,7 @@ pub(super) fn change<R>(server: &Server, work: impl FnOnce(&mut Files) -> R) -> 
     let journal = &server.journal;
     let mut files = journal.files.lock();
     let outcome = work(&mut files);
-    let has_synced = files.current.as_mut().is_some_and(|current| current.report_synced());
+    let has_synced = files.report_synced();
     let (current, mut status) = (files.current.as_ref(), journal.status());
     let failure = files.failure.as_ref().or(files.shortage.as_ref());
     if status.failure.as_ref() != failure {
