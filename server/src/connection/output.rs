@@ -71,9 +71,12 @@ impl Output {
         }
     }
 
-    /// A buffer that has doubled may be far larger than the reply that was granted.
+    /// A buffer that has doubled may be far larger than the reply that was granted, which also
+    /// covers the values that it borrows.
     pub fn keep_within(&mut self, bytes: usize) {
-        self.reply.buffer_mut().shrink_to(bytes.max(buffers::BUFFER_BYTES));
+        let borrowed = self.buffer_bytes() - self.reply.buffer_mut().capacity();
+        let own = bytes.saturating_sub(borrowed);
+        self.reply.buffer_mut().shrink_to(own.max(buffers::BUFFER_BYTES));
     }
 
     #[inline]
@@ -130,11 +133,21 @@ impl Output {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
     use std::task::Waker;
 
     use tokio::io::{AsyncRead, BufWriter, ReadBuf, duplex};
 
     use super::*;
+
+    #[test]
+    fn a_stretched_buffer_leaves_room_in_its_grant_for_borrowed_values() {
+        let (value, mut output) = (Arc::new(vec![0; 800_000]), Output::new(0));
+        output.reply().bulk_lent(&value, 0..value.len());
+        output.reply().buffer_mut().reserve(800_000);
+        output.keep_within(1_000_000);
+        assert_eq!(output.held_bytes(), 1_000_000);
+    }
 
     #[test]
     fn a_reply_is_not_sent_while_the_stream_holds_part_of_it_back() {
