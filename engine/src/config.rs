@@ -5,6 +5,9 @@ use bitflags::bitflags;
 use crate::setting::{INT, LONG, MIB, Negated, OneOf, YesNo, decimal, live, size};
 use crate::settings;
 
+/// The most that `proto-max-bulk-len` allows: a field and its value then fit in 32 bits.
+pub(crate) const STRING_BYTES_MAX: usize = 2047 << 20;
+
 const SEPARATORS: [(&str, Option<u8>); 6] = [
     ("auto", None),
     (":", Some(b':')),
@@ -30,10 +33,9 @@ settings! {
             => live("hz", decimal(0..=INT)).then(|it: &mut Self| it.hz = it.hz.clamp(1, 500));
         /// How much of a worker's time expiry may take while it is behind.
         pub expire_effort: u32 = 1 => live("active-expire-effort", decimal(1..=10));
-        // A field and its value together must fit a page's 32-bit lengths.
         /// The longest argument or string value.
         pub max_string_bytes: usize = 512 << 20
-            => live("proto-max-bulk-len", size(MIB..=2047 * MIB));
+            => live("proto-max-bulk-len", size(MIB..=STRING_BYTES_MAX as i64));
         /// The size past which a HyperLogLog turns dense.
         pub hll_sparse_max_bytes: usize = 3000 => live("hll-sparse-max-bytes", size(0..=LONG));
         /// Keeps the data set out of transparent huge pages too. Nothing else is put in them.

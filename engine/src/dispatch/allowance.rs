@@ -9,6 +9,7 @@ use ebbcache_protocol::Reply;
 
 use super::queue::Restart;
 use super::{Call, Command, Context, Flags, Grant, Need, Origin, Upload};
+use crate::config::STRING_BYTES_MAX;
 use crate::error::{CommandError, Result};
 use crate::value::Value;
 
@@ -44,6 +45,12 @@ impl Context<'_> {
     #[inline]
     pub fn reply_limit(&self) -> usize {
         self.longest_useful_reply().min(self.session.reply_budget).saturating_sub(self.replied)
+    }
+
+    /// The longest string that the running command may build. Whoever wrote a log has judged its own.
+    #[inline]
+    pub(crate) fn string_bytes_max(&self) -> usize {
+        if self.session.replays { STRING_BYTES_MAX } else { self.config().max_string_bytes }
     }
 
     /// No reply need be longer than this for whatever is stored to be read.

@@ -8,9 +8,6 @@ use crate::value::Value;
 use crate::value::element::Element;
 use crate::value::string::PACKED_MAX;
 
-/// The most that `proto-max-bulk-len` allows: a field and its value then fit in 32 bits.
-pub const STRING_BYTES_MAX: usize = 2047 << 20;
-
 /// How a string begins.
 pub enum Head {
     Plain(u64),

@@ -11,9 +11,10 @@ use std::sync::Arc;
 use super::Attributes;
 use super::error::{Cause, Error, ModuleType, Result};
 use super::format::{Checksum, Dialect, Layout, opcode};
-use super::input::{Head, Input, STRING_BYTES_MAX, Strings, take};
+use super::input::{Head, Input, Strings, take};
 use super::templates::Templates;
 use super::walk::Walker;
+use crate::config::STRING_BYTES_MAX;
 
 const BATCH_BYTES: usize = 256 << 10;
 /// What is read at a time beyond a batch, to finish its last entry.

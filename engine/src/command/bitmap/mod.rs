@@ -22,7 +22,7 @@ const BAD_OFFSET: CommandError =
     CommandError::new("ERR bit offset is not an integer or out of range");
 
 fn checked_offset(cx: &Context, offset: i64) -> Result<usize> {
-    let is_allowed = |offset: &usize| offset / 8 < cx.config().max_string_bytes;
+    let is_allowed = |offset: &usize| offset / 8 < cx.string_bytes_max();
     usize::try_from(offset).ok().filter(is_allowed).ok_or(BAD_OFFSET)
 }
 

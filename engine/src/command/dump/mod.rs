@@ -95,7 +95,7 @@ fn restore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
     attributes.deadline = (ttl > 0).then(|| form.deadline(ttl, now, "restore")).transpose()?;
     // Compressed strings may expand 88-fold, so room is made before they do.
     let (mut expanded, bytes_max) =
-        (payload.claimed_bytes().map_err(refusal)?, cx.config().max_string_bytes);
+        (payload.claimed_bytes().map_err(refusal)?, cx.string_bytes_max());
     if expanded > TRUSTED_BYTES_MAX.min(bytes_max) || !cx.has_room(expanded) {
         expanded = payload.expanded_bytes(bytes_max).map_err(refusal)?;
     }

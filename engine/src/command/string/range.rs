@@ -29,7 +29,7 @@ fn write_at(
     bytes: &[u8],
     event: Event,
 ) -> Result<usize> {
-    let len_max = cx.config().max_string_bytes;
+    let len_max = cx.string_bytes_max();
     let old = cx.peek::<ByteString>(key)?.unwrap_or(View::Packed(&[]));
     let old_len = old.bytes().len();
     if offset.is_some() && bytes.is_empty() {

@@ -1,4 +1,4 @@
-use ebbcache_protocol::Resp;
+use ebbcache_protocol::{Frame, Resp};
 
 use crate::config::EventClasses;
 use crate::stats::Count;
@@ -149,6 +149,22 @@ fn ranges_are_clamped_to_the_string_and_writes_pad_it() {
     );
     cache.check("APPEND empty ''", ":0\r\n");
     cache.check("GET empty", "$0\r\n\r\n");
+}
+
+#[test]
+fn a_log_may_build_longer_strings_than_a_client_here() {
+    let mut cache = TestCache::without_replica(Resp::V2);
+    cache.configure(|config| config.max_string_bytes = 1000);
+    cache.replay();
+    cache.check("SETRANGE k 2000 x", ":2001\r\n");
+    cache.check("APPEND k y", ":2002\r\n");
+    cache.check("SETBIT k 24000 1", ":0\r\n");
+    cache.check("BITFIELD k SET u8 32000 1", "*1\r\n:0\r\n");
+    let Frame::Bulk(payload) = cache.ask("DUMP k") else { panic!("no payload") };
+    assert_eq!(cache.run(&[&b"RESTORE"[..], b"copy", b"0", &payload]), b"+OK\r\n");
+    cache.check("STRLEN copy", ":4001\r\n");
+    let too_long = "-ERR string exceeds maximum allowed size (proto-max-bulk-len)\r\n";
+    cache.check("SETRANGE k 2146435072 x", too_long);
 }
 
 #[test]
