@@ -123,7 +123,7 @@ impl Keyspace {
     /// Frees `bytes` that a client held. Nobody is charged for them any more, so they must not pile
     /// up behind a freeing thread that gets no core: while it has work, the caller frees them.
     pub(crate) fn free_uncharged(&self, garbage: Box<dyn Send>, bytes: usize) {
-        if self.budget.awaiting_free() == 0 {
+        if !self.budget.is_freeing() {
             self.budget.free(garbage, bytes);
         }
     }
@@ -165,7 +165,7 @@ mod tests {
     }
 
     #[test]
-    fn what_clients_held_does_not_pile_up_behind_a_stalled_freeing_thread() {
+    fn garbage_does_not_pile_up_behind_a_stalled_freeing_thread() {
         struct Stall(Receiver<()>);
         impl Drop for Stall {
             fn drop(&mut self) {
@@ -174,10 +174,13 @@ mod tests {
         }
         const BYTES: usize = 4 << 20;
         let (keyspace, (_release, stall)) = (with_headroom(0), channel());
-        let (data, upload) = (keyspace.committed_memory(), Arc::new(()));
+        let (data, garbage) = (keyspace.committed_memory(), Arc::new(()));
         keyspace.budget.free(Box::new(Stall(stall)), BYTES);
-        (0..10).for_each(|_| keyspace.free_uncharged(Box::new(Arc::clone(&upload)), BYTES));
-        assert_eq!((keyspace.committed_memory() - data, Arc::strong_count(&upload)), (BYTES, 1));
+        for _ in 0..10 {
+            keyspace.budget.free(Box::new(Arc::clone(&garbage)), BYTES);
+            keyspace.free_uncharged(Box::new(Arc::clone(&garbage)), 100 * BYTES);
+        }
+        assert_eq!((keyspace.committed_memory() - data, Arc::strong_count(&garbage)), (BYTES, 1));
     }
 
     #[test]

@@ -14,6 +14,8 @@ use crate::shard::{Database, Footprint};
 
 /// Freeing this much takes about 0.1 ms.
 const FREE_IN_PASSING_MAX: usize = 2 << 20;
+/// And this much is still freed in passing while the freeing thread has work, as when it gets no core.
+const FREE_WHILE_BEHIND_MAX: usize = 16 << 20;
 /// The pool's slack may take resident memory this fraction over the limit, and a quarter more
 /// while it is being evacuated.
 const SLACK_DIVISOR: usize = 32;
@@ -39,14 +41,16 @@ pub struct Budget {
     ceiling: AtomicUsize,
     excused: AtomicUsize,
     awaiting_free: Arc<AtomicUsize>,
+    /// The objects that have been sent and are not freed yet.
+    unfreed: Arc<AtomicUsize>,
     to_free: Sender<(Box<dyn Send>, usize)>,
 }
 
 impl Budget {
     pub fn new(base_bytes: usize) -> Self {
         let (to_free, garbage) = channel::unbounded::<(Box<dyn Send>, usize)>();
-        let awaiting_free = Arc::new(AtomicUsize::new(0));
-        let awaiting = Arc::clone(&awaiting_free);
+        let (awaiting_free, unfreed): (Arc<AtomicUsize>, Arc<AtomicUsize>) = Default::default();
+        let (awaiting, objects) = (Arc::clone(&awaiting_free), Arc::clone(&unfreed));
         let tend = move || {
             let tend_pages_and_plan = || {
                 let pause = tend_pages();
@@ -58,6 +62,7 @@ impl Budget {
                     Ok((garbage, bytes)) => {
                         drop(garbage);
                         awaiting.fetch_sub(bytes, Relaxed);
+                        objects.fetch_sub(1, Relaxed);
                     }
                     Err(RecvTimeoutError::Timeout) => next_tending = tend_pages_and_plan(),
                     Err(RecvTimeoutError::Disconnected) => return,
@@ -71,6 +76,7 @@ impl Budget {
             ceiling: AtomicUsize::new(usize::MAX),
             excused: AtomicUsize::new(0),
             awaiting_free,
+            unfreed,
             to_free,
         }
     }
@@ -166,9 +172,14 @@ impl Budget {
         *credit = new;
     }
 
-    /// Frees `garbage`, which takes up `bytes`, without holding up the caller.
+    pub fn is_freeing(&self) -> bool {
+        self.unfreed.load(Relaxed) > 0
+    }
+
+    /// Frees `garbage`, which takes up `bytes`, without holding up the caller for long.
     pub fn free(&self, garbage: Box<dyn Send>, bytes: usize) {
-        if bytes > FREE_IN_PASSING_MAX {
+        if bytes > FREE_IN_PASSING_MAX && (bytes > FREE_WHILE_BEHIND_MAX || !self.is_freeing()) {
+            self.unfreed.fetch_add(1, Relaxed);
             self.awaiting_free.fetch_add(bytes, Relaxed);
             self.to_free.send((garbage, bytes)).expect("the freeing thread outlives the budget");
         }
