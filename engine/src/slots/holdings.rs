@@ -46,12 +46,6 @@ impl Holdings {
     /// The auxiliary field of a snapshot that has the text.
     pub const AUX_NAME: &[u8] = b"ebbcache-slots";
 
-    /// Those that a snapshot's auxiliary fields give.
-    pub fn in_aux(aux: &[(Vec<u8>, Vec<u8>)]) -> Option<Self> {
-        let (_, text) = aux.iter().find(|(name, _)| name == Self::AUX_NAME)?;
-        Self::parse(str::from_utf8(text).ok()?)
-    }
-
     pub fn parse(text: &str) -> Option<Self> {
         let number = |name| field(text, name)?.parse().ok();
         let arrival = match field(text, "arriving") {

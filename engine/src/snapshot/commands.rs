@@ -11,7 +11,6 @@ use ebbcache_protocol::encode_request;
 use super::Aux;
 use crate::keyspace::Keyspace;
 use crate::rdb::{Decoder, Entry, Splitter, write_payload};
-use crate::slots::{Holdings, slot_of};
 use crate::value::hash::Hash;
 use crate::value::list::List;
 use crate::value::set::Set;
@@ -32,19 +31,11 @@ pub fn transcribe(keyspace: &Keyspace, snapshot: &File, out: &File) -> io::Resul
     let mut speller =
         Speller { out: BufWriter::with_capacity(256 << 10, out), request: Vec::new() };
     let (mut decoder, mut selected) = (Decoder::new(keyspace.config().packing), None);
-    let mut kept = None;
     for batch in Splitter::new(snapshot, snapshot.metadata()?.len()).map_err(unreadable)? {
         let batch = batch.map_err(unreadable)?;
-        kept = kept.or_else(|| Some(Holdings::in_aux(&batch.aux)?.kept()));
         batch.aux.iter().try_for_each(|(name, value)| speller.aux(name, value))?;
         batch.libraries.iter().try_for_each(|code| speller.write(&[b"FUNCTION", b"LOAD", code]))?;
         for raw in batch.entries() {
-            // A cluster node may have saved keys of a lost slot, which a replay would not drop.
-            if let Some(kept) = &kept
-                && !kept.contains(slot_of(&raw.key().map_err(unreadable)?))
-            {
-                continue;
-            }
             if raw.expanded_bytes > 1 << 20
                 && !keyspace.can_survive(COPIES * raw.expanded_bytes as usize)
             {

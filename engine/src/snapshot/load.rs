@@ -286,7 +286,7 @@ impl Loader<'_> {
             let key = key.iter().copied().take(200).collect();
             return Err(LoadError::NoSuchDatabase { number: raw.database, key });
         }
-        // A cluster node may have saved keys of a lost slot before it had dropped them.
+        // A cluster node of release 0.1 may have saved keys of a lost slot.
         if !db.keyspace().keeps_key(&key) {
             return Ok(());
         }

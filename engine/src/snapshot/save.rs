@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::keyspace::{Cut, Keyspace, Sweep};
 use crate::rdb::{self, Attributes, Checksum, EntryView, EntryWriter, MemberWriter, Version};
 use crate::shard::{Loan, Metadata, Saved, Step};
-use crate::slots::Holdings;
+use crate::slots::{Holdings, SlotSet, slot_of};
 use crate::value::NEVER;
 use crate::value::trail::{Batch, Encoded, Kept};
 
@@ -134,6 +134,8 @@ pub(super) struct Output<'a> {
     body: Mutex<Body<'a>>,
     options: &'a SaveOptions,
     encoding: rdb::Options,
+    /// On a cluster node, which may have yet to drop the keys of other slots.
+    kept: Option<SlotSet>,
     /// The lowest that holds what has been written.
     version: Mutex<Version>,
     progress: &'a SaveProgress,
@@ -164,7 +166,9 @@ impl<'a> Output<'a> {
         let (version, compression) = (options.field_ttls.version(), options.compression);
         let now = if options.keeps_expired { 0 } else { cut.at };
         let encoding = rdb::Options { version, compression, now };
-        Ok(Self { body: Mutex::new(body), options, encoding, version: Mutex::new(least), progress })
+        let kept = cut.holdings.as_deref().map(Holdings::kept);
+        let (body, version) = (Mutex::new(body), Mutex::new(least));
+        Ok(Self { body, options, encoding, kept, version, progress })
     }
 
     /// `buffer` is empty, and is left so.
@@ -188,7 +192,7 @@ impl<'a> Output<'a> {
         if let Some((key, metadata, loan)) = saved.lent() {
             let (now, outline) = (keyspace.clock().now_ms(), loan.outline);
             let attributes =
-                self.attributes(metadata, outline.field_deadline, now, &keyspace.config());
+                self.attributes((key, metadata), outline.field_deadline, now, &keyspace.config());
             self.progress.keys.fetch_add(1, Relaxed);
             let Some(attributes) = attributes else { return Ok(()) };
             rdb::write_select(buffer, saved.database);
@@ -276,7 +280,8 @@ impl<'a> Output<'a> {
             }
             let expansions = Expansions::default();
             let value = stored.view(&expansions);
-            let Some(attributes) = self.attributes(metadata, value.field_deadline(), now, &config)
+            let Some(attributes) =
+                self.attributes((key, metadata), value.field_deadline(), now, &config)
             else {
                 continue;
             };
@@ -305,11 +310,11 @@ impl<'a> Output<'a> {
         *version = needed.max(*version);
     }
 
-    /// `None` for a key that had expired by the cut.
+    /// `None` for a key that had expired by the cut, or whose slot had been lost.
     #[inline(always)]
     fn attributes(
         &self,
-        Metadata { mut deadline, usage }: Metadata,
+        (key, Metadata { mut deadline, usage }): (&[u8], Metadata),
         field_deadline: u64,
         now: u64,
         config: &Config,
@@ -317,7 +322,8 @@ impl<'a> Output<'a> {
         if self.options.field_ttls == FieldTtls::ExpireKey {
             deadline = deadline.min(field_deadline);
         }
-        (deadline >= self.encoding.now).then(|| Attributes {
+        let is_kept = self.kept.as_ref().is_none_or(|kept| kept.contains(slot_of(key)));
+        (is_kept && deadline >= self.encoding.now).then(|| Attributes {
             deadline: (deadline != NEVER).then_some(deadline),
             idle_seconds: Some(usage.idle_ms(now) / 1000),
             frequency: Some(usage.frequency(now, config)),

@@ -13,6 +13,11 @@ use ebbcache_engine::snapshot::{Aux, LoadOptions, Source};
 use super::Snapshots;
 use super::{Purpose, marks};
 
+fn holdings(aux: &Aux) -> Option<Holdings> {
+    let (_, text) = aux.iter().find(|(name, _)| name == Holdings::AUX_NAME)?;
+    Holdings::parse(str::from_utf8(text).ok()?)
+}
+
 impl Snapshots {
     /// The node, and a digest of its list. `None` outside a cluster.
     pub(super) fn placement(&self) -> Option<String> {
@@ -25,7 +30,7 @@ impl Snapshots {
     /// A file that says which slots it has is good under any list.
     fn is_from_here(&self, aux: &Aux) -> bool {
         let (saved, here) = (marks::placement(aux), self.placement());
-        let words = if Holdings::in_aux(aux).is_some() { 1 } else { usize::MAX };
+        let words = if holdings(aux).is_some() { 1 } else { usize::MAX };
         let telling = |mark| <[u8]>::split(mark, |&it| it == b' ').take(words).collect::<Vec<_>>();
         saved.map(telling) == here.as_deref().map(str::as_bytes).map(telling)
     }
@@ -36,7 +41,7 @@ impl Snapshots {
         let Some(ownership) = self.engine.keyspace.ownership() else { return };
         let cluster = &self.settings.get().cluster;
         let own = cluster.own.as_ref().filter(|_| self.is_from_here(aux));
-        ownership.set_holdings(Holdings::in_aux(aux).unwrap_or_else(|| Holdings {
+        ownership.set_holdings(holdings(aux).unwrap_or_else(|| Holdings {
             held: own.map_or_else(SlotSet::all, |own| cluster.list.slots_of(own)),
             settled: cluster.list.text.clone(),
             ..Holdings::default()

@@ -69,19 +69,14 @@ fn the_version_rises_only_for_field_ttls_and_no_export_lets_a_field_outlive_its_
 }
 
 #[test]
-fn the_keys_of_a_lost_slot_are_not_spelled_out_though_the_snapshot_still_has_them() {
+fn the_keys_of_a_lost_slot_are_not_saved_though_they_have_yet_to_be_dropped() {
     let mut cache = TestCache::serving_every_slot();
-    cache.check("SET kept 1", OK);
-    cache.check("SET lost 2", OK);
-    let keyspace = &cache.engine.keyspace;
+    cache.check("MSET {lost}1 v {lost}2 v", OK);
+    cache.check("SETRANGE {lost}huge 3000000 v", ":3000001\r\n");
+    cache.check("SET kept v", OK);
     let held = [slot_of(b"kept")].into_iter().collect();
-    keyspace.ownership().unwrap().set_holdings(Holdings { held, ..Holdings::default() });
-    let [mut snapshot, mut base] = [(); 2].map(|()| tempfile::tempfile().unwrap());
-    let options = options(FieldTtls::Redis);
-    save(keyspace, &cut(&cache), &options, &snapshot, &SaveProgress::default()).unwrap();
-    snapshot.rewind().unwrap();
-    assert!(commands::transcribe(keyspace, &snapshot, &base).unwrap());
-    base.rewind().unwrap();
-    let spelled = std::io::read_to_string(base).unwrap();
-    assert!(spelled.contains("kept") && !spelled.contains("lost"), "{spelled}");
+    let ownership = cache.engine.keyspace.ownership().unwrap();
+    ownership.set_holdings(Holdings { held, ..Holdings::default() });
+    let mut outside = finish(&cache, &cut(&cache), FieldTtls::Redis).unwrap();
+    assert_eq!(sorted(outside.ask("KEYS *")), ["kept"]);
 }
