@@ -186,9 +186,12 @@ fn why_not_to_load(
     if let Some(origin) = server.snapshots.foreign_origin(aux) {
         return Ok(Some(format!("it was written {origin}")));
     }
+    // A cluster node may have given up slots since, and then has set its snapshot aside too.
+    let loads_old_states =
+        settings.snapshots.save != Save::OnStop && !server.engine.keyspace.is_clustered();
     match newer {
         Newer::Snapshot => Ok(Some(format!("{} is newer", snapshot.display()))),
-        _ if was_turned_off && (!is_on || settings.snapshots.save == Save::OnStop) => {
+        _ if was_turned_off && !(is_on && loads_old_states) => {
             Ok(Some("the server went on after it was turned off".into()))
         }
         Newer::Unclear => Err(unclear(&found.path, snapshot)),

@@ -95,6 +95,20 @@ fn the_append_only_files_keep_a_move_through_a_crash_of_both_nodes() {
 }
 
 #[test]
+fn an_append_only_file_that_was_turned_off_does_not_bring_back_slots_that_have_moved() {
+    let flags = ["--appendonly", "yes", "--save", "3600 1"];
+    let mut nodes = Nodes::reserve(2, &[PATIENT, &flags].concat()).form("0");
+    nodes.client(0).pipeline(["SET a old", "CONFIG SET appendonly no", "SAVE"]);
+    nodes.set_list(&[0], "0 1");
+    nodes.start(1, "0 1", &[]);
+    nodes.await_settled("0 1");
+    nodes.client(1).check("SET a new", OK);
+    (0..2).for_each(|node| nodes.kill(node));
+    nodes.start(0, "0", &[]);
+    await_reply(&mut nodes.client(0), "EXISTS a", ":0\r\n");
+}
+
+#[test]
 fn a_stopped_cluster_grows_without_loss_though_the_new_node_starts_first() {
     let mut nodes = Nodes::reserve(2, PATIENT).form("0");
     nodes.client(0).check("SET a v", OK);
