@@ -75,7 +75,9 @@ fn insight_forgets_lost_keys() {
     change(&nodes, "0 1");
     assert_eq!(column(client, "INSIGHT HOTKEYS", 1).iter().map(text).collect::<Vec<_>>(), ["b"]);
     // The lost keys' family keeps a row for its traffic.
-    assert_eq!(column(client, "INSIGHT PREFIXES", 3), [1, 0].map(Frame::Integer));
+    // A survey leaves out a shard that stays busy, so one may miss the only key.
+    let counts = [1, 0].map(Frame::Integer);
+    wait_until("only the kept key counts", || column(client, "INSIGHT PREFIXES", 3) == counts);
 }
 
 #[test]
