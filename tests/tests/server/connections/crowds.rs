@@ -57,6 +57,22 @@ fn requests_of_any_size_and_in_any_pieces_get_their_own_replies() {
 }
 
 #[test]
+fn scripts_and_the_requests_behind_them_get_their_own_replies_in_order() {
+    with_and_without_batches(|server, mut clients| {
+        for round in 1..=3 {
+            at_once(server, &mut clients, |number, client| {
+                let script =
+                    format!("EVAL \"return redis.call('INCRBY', KEYS[1], {number})\" 1 n{number}");
+                client.send_raw(format!("{script}\r\n{}", "PING\r\n".repeat(number % 2)));
+            });
+            for (number, client) in clients.iter_mut().enumerate() {
+                client.expect(format!(":{}\r\n{}", round * number, "+PONG\r\n".repeat(number % 2)));
+            }
+        }
+    });
+}
+
+#[test]
 fn a_client_that_has_sent_its_last_byte_is_answered_and_one_that_has_gone_is_forgotten() {
     with_and_without_batches(|server, mut clients| {
         at_once(server, &mut clients, |_, client| client.send("PING"));
