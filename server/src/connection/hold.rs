@@ -19,7 +19,8 @@ pub fn poll(state: &mut State, task: &Context) -> Poll<()> {
     if !is_free && wait(state, task).is_pending() {
         return Poll::Pending;
     }
-    state.hold.answered = state.client.activity.commands.get();
+    let is_blocked = state.blocked_bytes > 0;
+    state.hold.answered = state.client.activity.commands.get() - u64::from(is_blocked);
     Poll::Ready(())
 }
 

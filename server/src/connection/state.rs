@@ -42,7 +42,7 @@ pub struct State {
 pub struct Hold {
     /// The round that it waits for, and whether it has written.
     pub waiting: Option<(Round, bool)>,
-    /// How many commands it had run when its replies were last let go.
+    /// How many commands had been answered when its replies were last let go.
     pub answered: u64,
 }
 

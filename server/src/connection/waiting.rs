@@ -63,9 +63,10 @@ impl Waiting {
                 if timer.as_mut().is_some_and(|timer| timer.as_mut().poll(task).is_ready()) {
                     blocked.waiter().time_out();
                 }
+                let logged_to = state.session.logged_to;
                 if let Poll::Ready(reply) = blocked.poll(task, &mut state.session.logged_to) {
                     if state.client.is(ClientFlags::JOURNALED) {
-                        note_answer(&state.client, &reply);
+                        note_answer(&state.client, &reply, state.session.logged_to != logged_to);
                     }
                     state.output.reply().raw_owned(reply.into());
                     *state.client.waiter.lock() = None;

@@ -5,6 +5,10 @@ use ebbcache_engine::dispatch::{Categories, Origin};
 use crate::commands::prelude::*;
 use crate::replication::primary::Goal;
 
+pub(super) const IS_OFF: CommandError = CommandError::new(
+    "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
+);
+
 fn bgrewriteaof(cx: &mut Context, _: Args, reply: &mut Reply) -> Result {
     let server = cx.host::<Client>().server;
     let is_put_off = cx.origin() != Origin::Client || server.snapshots.status().job.is_some();
@@ -35,9 +39,7 @@ fn waitaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result {
         ));
     }
     if needs_own && !server.journal.status().is_on {
-        return Err(CommandError::new(
-            "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
-        ));
+        return Err(IS_OFF);
     }
     if needs_own {
         server.journal.holds(cx.logged_to());

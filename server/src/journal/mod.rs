@@ -85,6 +85,8 @@ pub struct Journal {
 pub struct Status {
     /// Follows the setting.
     pub is_on: bool,
+    /// From a turning off until the writer has closed the file, even if it is on again by then.
+    must_close: bool,
     /// Whether changes are going to a file that a start would load.
     pub is_current: bool,
     /// Why writes are refused.
@@ -106,6 +108,10 @@ pub struct Status {
 }
 
 impl Status {
+    fn stays_open(&self) -> bool {
+        self.is_on && !self.must_close
+    }
+
     /// Whether a rewrite is to begin as soon as it can.
     pub fn is_rewrite_scheduled(&self) -> bool {
         self.is_rewrite_asked || (self.is_on && !self.is_current && self.rewriting_since.is_none())
@@ -145,7 +151,10 @@ impl Journal {
     /// Turning it off is finished by the writer.
     pub fn follow_settings(&self) {
         let mut status = self.status();
-        status.is_on = self.settings.get().journal.is_on;
+        let was_on = std::mem::replace(&mut status.is_on, self.settings.get().journal.is_on);
+        if was_on && !status.is_on {
+            (status.must_close, status.is_current) = (true, false);
+        }
         if status.is_on {
             self.watch_clients(true);
             self.due.notify_one();

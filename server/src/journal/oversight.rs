@@ -53,9 +53,12 @@ pub fn note(client: &Client, call: &Call) {
     }
 }
 
-/// Follows a wait that was ended with `reply`, perhaps by another client's write.
-pub fn note_answer(client: &Client, reply: &[u8]) {
-    if !matches!(reply, b"*-1\r\n" | b"_\r\n") {
+/// Follows a wait that was ended with `reply`, perhaps by another client's write. Serving it may be
+/// a write of its own, such as a pop.
+pub fn note_answer(client: &Client, reply: &[u8], has_written: bool) {
+    if has_written {
+        client.debts.add(Debt::Wrote);
+    } else if !matches!(reply, b"*-1\r\n" | b"_\r\n") {
         client.debts.add(Debt::Saw);
     }
 }

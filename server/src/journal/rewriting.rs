@@ -60,11 +60,11 @@ fn is_due(server: &Server) -> bool {
     status.is_rewrite_asked || (may_try && (has_grown || status.is_rewrite_scheduled()))
 }
 
-/// `None` while another rewrite or a snapshot is under way.
+/// `None` while another rewrite or a snapshot is under way, or the file has yet to be closed.
 fn begin(server: &Server) -> Option<Arc<Job>> {
     let mut status = server.journal.status();
-    let job =
-        status.rewriting_since.is_none().then(|| server.snapshots.begin_job(Purpose::Base))??;
+    let is_free = status.rewriting_since.is_none() && !status.must_close;
+    let job = is_free.then(|| server.snapshots.begin_job(Purpose::Base))??;
     (status.rewriting_since, status.is_rewrite_asked) = (Some(job.started), false);
     Some(job)
 }

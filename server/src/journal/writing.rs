@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::commands::IS_OFF;
 use super::files::Files;
 use super::folder::Folder;
 use super::manifest::Closing;
@@ -45,11 +46,12 @@ fn keep_writing(server: &Server) {
             thread::park_timeout(PERIOD);
         }
         let (round, clients) = rounds.begin();
-        if !journal.status().is_on {
+        if !journal.status().stays_open() {
             turn_off(server);
         }
-        let (end, unsynced_for) =
-            change(server, |files| (flush(server, files), files.unsynced_for()));
+        let (end, was_written, unsynced_for) = change(server, |files| {
+            (flush(server, files), files.failure.is_none(), files.unsynced_for())
+        });
         let must_sync = match (policy(server), unsynced_for) {
             (Fsync::Always, Some(_)) => true,
             (Fsync::EachSecond, Some(age)) if age > UNSYNCED_MAX => {
@@ -67,8 +69,9 @@ fn keep_writing(server: &Server) {
         }
         let files = journal.files.lock();
         let is_kept = files.failure.is_none();
-        // After a gap, the clients wait for the rewrite.
-        if !is_kept || files.current.is_some() || !files.is_promised {
+        // After a gap, the clients wait for the rewrite. If another thread has made the write that
+        // failed here, they wait for the next round, which syncs it.
+        if !is_kept || (was_written && (files.current.is_some() || !files.is_promised)) {
             drop(files);
             if is_kept {
                 server.engine.keyspace.unconfirmed().confirm(end);
@@ -125,14 +128,15 @@ pub(super) fn change<R>(server: &Server, work: impl FnOnce(&mut Files) -> R) -> 
     let journal = &server.journal;
     let mut files = journal.files.lock();
     let outcome = work(&mut files);
-    let has_synced = files.report_synced();
+    let has_synced = !journal.status().must_close && files.report_synced();
     let (current, mut status) = (files.current.as_ref(), journal.status());
     let failure = files.failure.as_ref().or(files.shortage.as_ref());
     if status.failure.as_ref() != failure {
         status.failure = failure.cloned();
         journal.is_failing.store(failure.is_some(), Relaxed);
     }
-    if std::mem::replace(&mut status.is_current, current.is_some()) && current.is_none() {
+    let is_current = current.is_some() && !status.must_close;
+    if std::mem::replace(&mut status.is_current, is_current) && !is_current {
         journal.due.notify_one();
     }
     status.bytes = current.map_or(status.bytes, |it| files.earlier_bytes + it.file_bytes());
@@ -158,8 +162,13 @@ fn turn_off(server: &Server) {
         change(server, |files| *files = Files::default());
         tracing::info!("no longer writing the append-only file");
     }
-    let status = journal.status();
+    let mut status = journal.status();
+    status.must_close = false;
     journal.watch_clients(status.is_on);
+    if !status.is_on {
+        drop(status);
+        server.replication.primary.refuse_waits_for_own_file(&IS_OFF);
+    }
 }
 
 /// Syncs the file, and notes in the manifest that it ends here. No write is answered afterwards.

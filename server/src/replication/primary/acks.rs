@@ -53,6 +53,10 @@ impl Primary {
         self.waits.settle(self.lineage.is_replica(), |offset, goal| self.tally(offset, goal))
     }
 
+    pub fn refuse_waits_for_own_file(&self, error: &CommandError) {
+        self.waits.refuse_own(error);
+    }
+
     /// Answers once the client's writes have reached `goal`, or after `timeout` unless that is zero.
     pub fn wait(
         &self,

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use ebbcache_engine::Waiter;
+use ebbcache_engine::error::CommandError;
 use ebbcache_protocol::Reply;
 use parking_lot::Mutex;
 
@@ -61,6 +62,15 @@ impl Waits {
         let mut waits = self.0.lock();
         let wait = waits.iter_mut().find(|wait| wait.waiter.as_ptr() == Arc::as_ptr(waiter));
         wait.map(|wait| wait.deadline = Some(Instant::now())).is_some()
+    }
+
+    /// Ends those that wait for this server's own file.
+    pub fn refuse_own(&self, error: &CommandError) {
+        let mut waits = self.0.lock();
+        let is_own = |wait: &mut Wait| matches!(wait.goal, Goal::Synced { needs_own: true, .. });
+        for waiter in waits.extract_if(.., is_own).filter_map(|wait| wait.waiter.upgrade()) {
+            waiter.answer_with(|reply| reply.error(error.as_bytes()));
+        }
     }
 
     /// Answers those that are satisfied or out of time, and gives the next deadline.

@@ -198,6 +198,62 @@ fn after_a_failed_sync_only_a_rewrite_ends_the_refusals() {
 }
 
 #[test]
+fn a_blocked_write_whose_sync_fails_is_not_acknowledged() {
+    let (folder, disk) = (Folder::new(), Disk::new());
+    let (server, mut client) = disk.start(&folder, ALWAYS);
+    let mut mover = sent(&server, "BLMOVE jobs work LEFT LEFT 0");
+    wait_for(&mut client, "blocked_clients", "1");
+    client.check("SET other 1", OK);
+    disk.set("bad-sync", true);
+    client.send("RPUSH jobs job");
+    assert_has(&error(mover.read()), &[REFUSAL, "a crash may undo it"]);
+    mover.check("LLEN work", ":1\r\n");
+}
+
+#[test]
+fn a_file_that_is_turned_off_and_on_while_the_disk_stalls_is_safe_once_info_says_so() {
+    // The writer stalls either in the sync of a write, or in the one that closes the file.
+    for (flags, rewrites) in [(ALWAYS, true), (&["--appendfsync", "no"], false)] {
+        let (folder, disk) = (Folder::new(), Disk::new());
+        let (server, mut client) = disk.start(&folder, flags);
+        disk.set("slow-sync", true);
+        let _writer = sent(&server, "SET old 1");
+        await_changes(&mut client, 1);
+        rewrites.then(|| disk.await_stall());
+        let mut closer = sent(&server, "CONFIG SET appendonly no");
+        wait_for(&mut client, "aof_enabled", "0");
+        disk.await_stall();
+        if rewrites {
+            client.call("BGREWRITEAOF");
+            // Time for a rewrite to find the file off, were one to begin.
+            assert!(closer.is_silent_for(4 * A_MOMENT));
+        }
+        client.check("CONFIG SET appendonly yes", OK);
+        assert_eq!(client.info_number("aof_rewrite_in_progress"), 1);
+        disk.set("slow-sync", false);
+        closer.expect(OK);
+        wait_for(&mut client, "aof_rewrite_in_progress", "0");
+        client.check("SET new 1", OK);
+        drop(server);
+        folder.start(&[]).1.check("EXISTS old new", ":2\r\n");
+    }
+}
+
+#[test]
+fn turning_the_file_off_ends_a_wait_for_it() {
+    let (folder, disk) = (Folder::new(), Disk::new());
+    let (server, mut client) = disk.start(&folder, OFF);
+    disk.set("slow-sync", true);
+    run(&mut client, "CONFIG SET appendonly yes\nSET k v");
+    client.send("WAITAOF 1 0 0");
+    let mut closer = server.client();
+    wait_for(&mut closer, "blocked_clients", "1");
+    closer.check("CONFIG SET appendonly no", OK);
+    assert_has(&error(client.read()), &["appendonly is disabled"]);
+    disk.set("slow-sync", false);
+}
+
+#[test]
 fn a_rewrite_that_fails_leaves_the_log_as_it_was() {
     let folder = Folder::new();
     let (server, mut client) = folder.start(&["--rdbcompression", "no"]);
