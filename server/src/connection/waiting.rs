@@ -66,7 +66,8 @@ impl Waiting {
                 let logged_to = state.session.logged_to;
                 if let Poll::Ready(reply) = blocked.poll(task, &mut state.session.logged_to) {
                     if state.client.is(ClientFlags::JOURNALED) {
-                        note_answer(&state.client, &reply, state.session.logged_to != logged_to);
+                        let was_served = state.session.logged_to != logged_to;
+                        note_answer(&state.client, blocked.waiter(), &reply, was_served);
                     }
                     state.output.reply().raw_owned(reply.into());
                     *state.client.waiter.lock() = None;

@@ -74,7 +74,8 @@ mod tests {
     /// A log whose base is of second 100, and that was last written in second 200.
     fn log(id: Option<&str>, closing: Option<Closing>) -> LogFacts {
         let covers = id.map(|_| "covered".into());
-        let notes = Notes { id: id.map(Into::into), covers, closed: closing.map(|it| (it, 50)) };
+        let (id, closed) = (id.map(Into::into), closing.map(|it| (it, 50)));
+        let notes = Notes { id, covers, closed, is_superseded: false };
         LogFacts {
             notes,
             end: (2, 50),

@@ -206,7 +206,7 @@ impl Folder {
     /// Makes a log that has been loaded this server's. Gives its last part, to append to.
     pub fn resume(&mut self, mut manifest: Manifest, covers: Option<String>) -> io::Result<File> {
         let id = manifest.notes.id.take().unwrap_or_else(new_id);
-        manifest.notes = Notes { id: Some(id), covers, closed: None };
+        manifest.notes = Notes { id: Some(id), covers, ..Notes::default() };
         self.manifest = Some(manifest.clone());
         if manifest.increments.is_empty() {
             let part = self.free_name(&manifest, 0, "incr.aof");
@@ -304,6 +304,10 @@ impl Folder {
         let replaced = self.manifest.iter().flat_map(|manifest| &manifest.replaced);
         replaced.map(|part| self.path.join(&part.name)).try_for_each(|it| remove_if_there(&it))?;
         self.amend(|manifest| manifest.replaced.clear())
+    }
+
+    pub fn note_superseded(&mut self) -> io::Result<()> {
+        if self.is_in_use() { self.amend(|it| it.notes.is_superseded = true) } else { Ok(()) }
     }
 
     pub fn note_closing(&mut self, closing: Closing, covers: Option<String>) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use ebbcache_engine::Waiter;
 use ebbcache_engine::dispatch::{Admission, Call, Effect, Flags, Group, Origin};
 
 use super::debt::Debt;
@@ -53,10 +54,14 @@ pub fn note(client: &Client, call: &Call) {
     }
 }
 
-/// Follows a wait that was ended with `reply`, perhaps by another client's write. Serving it may be
-/// a write of its own, such as a pop.
-pub fn note_answer(client: &Client, reply: &[u8], has_written: bool) {
-    if has_written {
+/// Follows a wait that was ended with `reply`, perhaps by another client's write that has added to
+/// the log.
+pub fn note_answer(client: &Client, waiter: &Waiter, reply: &[u8], was_served: bool) {
+    let request: Vec<_> = waiter.request.iter().map(Vec::as_slice).collect();
+    let command = client.server.engine.registry.original().lookup(&request);
+    // `WAIT` and its like show no data, and must be able to time out on a stalled disk.
+    let Some(command) = command.filter(|it| !it.key_specs().is_empty()) else { return };
+    if was_served && command.effect() == Effect::Writes {
         client.debts.add(Debt::Wrote);
     } else if !matches!(reply, b"*-1\r\n" | b"_\r\n") {
         client.debts.add(Debt::Saw);

@@ -69,11 +69,13 @@ fn begin(server: &Server) -> Option<Arc<Job>> {
     Some(job)
 }
 
-/// For a start or a stop.
+/// For a start or a stop. A start tries again if a client turns the file off meanwhile.
 pub(super) fn rewrite_now(server: &Server) -> io::Result<()> {
     loop {
-        match begin(server) {
-            Some(job) => return rewrite(server, &job),
+        match begin(server).map(|job| rewrite(server, &job)) {
+            Some(Err(error)) if error.kind() == ErrorKind::Interrupted && !server.is_stopping() => {
+            }
+            Some(outcome) => return outcome,
             None => std::thread::sleep(POLL_PERIOD),
         }
     }
@@ -154,8 +156,8 @@ fn write(server: &Server, job: &Job) -> io::Result<()> {
     let mut folder = journal.folder.lock();
     let id = folder.place().filter(|_| journal.status().is_current).map(|(id, _)| id);
     let closed = (!goes_on).then_some((Closing::TurnedOff, 0));
-    let manifest =
-        folder.stage(is_rdb, Notes { id, covers: server.snapshots.fingerprint(), closed })?;
+    let notes = Notes { id, covers: server.snapshots.fingerprint(), closed, is_superseded: false };
+    let manifest = folder.stage(is_rdb, notes)?;
     if goes_on {
         switch_to_next(server, &mut folder, manifest, base.metadata()?.len())?;
     } else {
@@ -208,7 +210,8 @@ pub fn complete(server: &Server) -> io::Result<()> {
     while server.journal.status().rewriting_since.is_some() && !server.scripting.busy.any() {
         std::thread::sleep(POLL_PERIOD);
     }
-    let lacks_base = !server.journal.status().is_current;
+    let lacks_base = !server.journal.status().is_current
+        || server.replication.following.own_keys.has_had_writes();
     let can_cut = !server.snapshots.is_loading() && !server.scripting.busy.any();
     if lacks_base && can_cut { rewrite_now(server) } else { Ok(()) }
 }

@@ -195,6 +195,14 @@ fn why_not_to_load(
             Ok(Some("the server went on after it was turned off".into()))
         }
         Newer::Unclear => Err(unclear(&found.path, snapshot)),
+        _ if facts.notes.is_superseded && !server.replication.lineage.is_replica() => {
+            Err(io::Error::other(format!(
+                "{} has the keys from before this server took a primary's copy, and its replicas \
+                 would lose theirs. Start it with replicaof naming a server that has the data; or, to \
+                 go on with the old keys, delete the line ebbcache-superseded from that file",
+                found.path.display()
+            )))
+        }
         _ if is_on => Ok(None),
         Newer::Neither | Newer::AsSet => {
             Ok(Some(format!("appendonly is off, and {} has the same keys", snapshot.display())))

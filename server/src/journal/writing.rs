@@ -150,6 +150,17 @@ pub(super) fn change<R>(server: &Server, work: impl FnOnce(&mut Files) -> R) -> 
     outcome
 }
 
+/// Blocks. Comes before a primary's copy replaces the keys, once the log has been restarted. Were
+/// this server promoted and restarted before the next base, its replicas would get the old keys.
+pub fn note_superseded(server: &Server) {
+    let mut folder = server.journal.folder.lock();
+    // Finds the gap now, so that `INFO` shows the rewrite as soon as the link is up.
+    change(server, |files| flush(server, files));
+    if let Err(error) = folder.note_superseded() {
+        tracing::warn!("{}", folder.cannot("mark", error));
+    }
+}
+
 fn turn_off(server: &Server) {
     let journal = &server.journal;
     let is_open = change(server, |files| files.is_promised || files.next.is_some());

@@ -14,6 +14,7 @@ use ebbcache_protocol::number::parse_i64;
 use super::apply::Applier;
 use super::following::Link;
 use super::wire::{Fault, Wire, printable, until_dismissed};
+use crate::journal::writing::note_superseded;
 use crate::replication::lineage::Id;
 use crate::scripting::adopt_library;
 use crate::server::Server;
@@ -52,6 +53,7 @@ pub async fn take(
     replication.lineage.forget();
     replication.primary.disconnect_replicas();
     replication.following.own_keys.clear();
+    note_superseded(server);
     let mut loaded = applier.drop_all();
     if loaded.is_ok() {
         let adopt = move |code: &[u8]| adopt_library(server, code);

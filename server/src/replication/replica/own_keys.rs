@@ -4,6 +4,8 @@
 //! turn, and each is forgotten once it has expired or turns out to have no deadline.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ebbcache_engine::dispatch::{Call, Engine, Worker};
@@ -21,18 +23,28 @@ const YIELD_DIVISOR: usize = 10;
 type Key = (usize, Box<[u8]>);
 
 #[derive(Default)]
-pub struct OwnKeys(Mutex<IndexSet<Key, ahash::RandomState>>);
+pub struct OwnKeys {
+    keys: Mutex<IndexSet<Key, ahash::RandomState>>,
+    has_had_writes: AtomicBool,
+}
 
 impl OwnKeys {
     /// Follows a write, while its shards are held.
     #[cold]
     pub fn note(&self, call: &Call, database: usize) {
-        let mut keys = self.0.lock();
+        self.has_had_writes.store(true, Relaxed);
+        let mut keys = self.keys.lock();
         call.command.for_each_key(call.request, |key, _| _ = keys.insert((database, key.into())));
     }
 
+    /// Such writes are not in the log, and so not in the append-only file's increment.
+    pub fn has_had_writes(&self) -> bool {
+        self.has_had_writes.load(Relaxed)
+    }
+
     pub(super) fn clear(&self) {
-        *self.0.lock() = IndexSet::default();
+        self.has_had_writes.store(false, Relaxed);
+        *self.keys.lock() = IndexSet::default();
     }
 
     /// Runs for ever.
@@ -50,7 +62,7 @@ impl OwnKeys {
 
     /// Looks at some keys from `next` on, and says how many it has forgotten.
     fn step(&self, next: &mut usize, mut is_kept: impl FnMut(usize, &[u8]) -> bool) -> usize {
-        let mut keys = self.0.lock();
+        let mut keys = self.keys.lock();
         let before = keys.len();
         for _ in 0..before.min(STEP_KEYS) {
             *next %= keys.len();

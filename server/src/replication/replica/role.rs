@@ -69,6 +69,10 @@ fn assume(server: &Server, term: Term, primary: Primary, failover: Option<Failov
     keyspace.log().set_relay(primary.is_some());
     keyspace.hold_removals(primary.is_some());
     if primary.is_none() {
+        if replication.following.own_keys.has_had_writes() && server.journal.status().is_on {
+            // The gap brings a rewrite, which further writes wait for.
+            keyspace.log().restart_at(keyspace.log().end());
+        }
         replication.following.own_keys.clear();
         replication.following.set_diverged(false);
     }

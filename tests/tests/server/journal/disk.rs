@@ -29,8 +29,12 @@ impl Disk {
 
     #[track_caller]
     pub fn start(&self, folder: &Folder, flags: &[&str]) -> (Server, Client) {
+        loaded(self.launch(folder, flags).start())
+    }
+
+    pub fn launch(&self, folder: &Folder, flags: &[&str]) -> Launch {
         let launch = folder.launch(flags).variable("DISK", self.0.path().to_str().unwrap());
-        loaded(launch.variable("LD_PRELOAD", *LIBRARY).start())
+        launch.variable("LD_PRELOAD", *LIBRARY)
     }
 
     pub fn set(&self, switch: &str, on: bool) {

@@ -2,6 +2,7 @@
 
 use ebbcache_tests::{Port, is_in_step};
 
+use super::disk::Disk;
 use super::*;
 
 fn follow(replica: &mut Client, primary: &Server) {
@@ -43,6 +44,44 @@ fn a_promoted_replica_goes_on_in_its_log() {
     run(&mut client, "REPLICAOF NO ONE\nSET promoted 1");
     drop(replica);
     folder.start(&[]).1.check("MGET own copied promoted", "*3\r\n$-1\r\n$1\r\n1\r\n$1\r\n1\r\n");
+}
+
+#[test]
+fn a_replica_that_is_promoted_before_its_copy_has_a_base_does_not_lead_again_with_the_old_keys() {
+    let (folder, disk, primary) = (Folder::new(), Disk::new(), Server::start(&[]));
+    let (replica, mut client) = disk.start(&folder, &[]);
+    primary.client().check("SET copied 1", OK);
+    disk.set("slow-sync", true);
+    follow(&mut client, &primary);
+    assert_eq!(client.info_number("aof_rewrite_in_progress"), 1);
+    client.check("REPLICAOF NO ONE", OK);
+    drop(replica);
+    assert_has(&folder.refusal(&[]), &[MANIFEST, "before this server took a primary's copy"]);
+    let address = format!("127.0.0.1 {}", primary.port());
+    let (replica, mut client) = folder.start(&["--replicaof", &address]);
+    wait_for(&mut client, "master_link_status", "up");
+    run(&mut client, "REPLICAOF NO ONE\nSET promoted 1");
+    drop(replica);
+    folder.start(&[]).1.check("EXISTS copied promoted", ":2\r\n");
+}
+
+#[test]
+fn a_writable_replicas_own_keys_reach_its_log_at_a_promotion_or_a_stop() {
+    for is_promoted in [true, false] {
+        let (folder, primary) = (Folder::new(), Server::start(&[]));
+        let (replica, mut client) = folder.start(&["--replica-read-only", "no"]);
+        follow(&mut client, &primary);
+        wait_for(&mut client, "aof_rewrites", "2");
+        client.check("RPUSH list a b", ":2\r\n");
+        if is_promoted {
+            run(&mut client, "REPLICAOF NO ONE\nLSET list 1 b");
+            drop(replica);
+        } else {
+            stop(replica);
+        }
+        drop(primary);
+        folder.start(&[]).1.check("LLEN list", ":2\r\n");
+    }
 }
 
 #[test]

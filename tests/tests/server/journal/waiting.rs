@@ -202,10 +202,12 @@ fn a_blocked_write_whose_sync_fails_is_not_acknowledged() {
     let (folder, disk) = (Folder::new(), Disk::new());
     let (server, mut client) = disk.start(&folder, ALWAYS);
     let mut mover = sent(&server, "BLMOVE jobs work LEFT LEFT 0");
-    wait_for(&mut client, "blocked_clients", "1");
+    let mut reader = sent(&server, "XREAD BLOCK 0 STREAMS events $");
+    wait_for(&mut client, "blocked_clients", "2");
     client.check("SET other 1", OK);
     disk.set("bad-sync", true);
-    client.send("RPUSH jobs job");
+    client.send_raw("MULTI\r\nRPUSH jobs job\r\nXADD events * f v\r\nEXEC\r\n");
+    assert!(matches!(reader.read(), Frame::Array(_)));
     assert_has(&error(mover.read()), &[REFUSAL, "a crash may undo it"]);
     mover.check("LLEN work", ":1\r\n");
 }
@@ -237,6 +239,29 @@ fn a_file_that_is_turned_off_and_on_while_the_disk_stalls_is_safe_once_info_says
         drop(server);
         folder.start(&[]).1.check("EXISTS old new", ":2\r\n");
     }
+}
+
+#[test]
+fn waitaof_times_out_while_a_sync_is_long_overdue() {
+    let (folder, disk) = (Folder::new(), Disk::new());
+    let (_server, mut client) = disk.start(&folder, &[]);
+    disk.set("slow-sync", true);
+    client.check("SET k v", OK);
+    client.check("WAITAOF 1 0 2100", "*2\r\n:0\r\n:0\r\n");
+}
+
+#[test]
+fn the_file_may_be_turned_off_while_a_start_writes_its_first_base() {
+    let (folder, disk) = (Folder::new(), Disk::new());
+    let (server, mut client) = folder.start(OFF);
+    client.check("SET k v", OK);
+    stop(server);
+    disk.set("slow-sync", true);
+    let server = disk.launch(&folder, &[]).start();
+    disk.await_stall();
+    server.client().check("CONFIG SET appendonly no", OK);
+    disk.set("slow-sync", false);
+    loaded(server).1.check("GET k", bulk("v"));
 }
 
 #[test]
