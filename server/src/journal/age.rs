@@ -75,7 +75,7 @@ mod tests {
     fn log(id: Option<&str>, closing: Option<Closing>) -> LogFacts {
         let covers = id.map(|_| "covered".into());
         let (id, closed) = (id.map(Into::into), closing.map(|it| (it, 50)));
-        let notes = Notes { id, covers, closed, is_superseded: false };
+        let notes = Notes { id, covers, closed, superseded_by: None };
         LogFacts {
             notes,
             end: (2, 50),

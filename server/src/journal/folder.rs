@@ -306,8 +306,9 @@ impl Folder {
         self.amend(|manifest| manifest.replaced.clear())
     }
 
-    pub fn note_superseded(&mut self) -> io::Result<()> {
-        if self.is_in_use() { self.amend(|it| it.notes.is_superseded = true) } else { Ok(()) }
+    pub fn note_superseded(&mut self, primary: String) -> io::Result<()> {
+        let note = |manifest: &mut Manifest| manifest.notes.superseded_by = Some(primary);
+        if self.is_in_use() { self.amend(note) } else { Ok(()) }
     }
 
     pub fn note_closing(&mut self, closing: Closing, covers: Option<String>) -> io::Result<()> {

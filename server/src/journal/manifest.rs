@@ -38,8 +38,8 @@ pub struct Notes {
     pub covers: Option<String>,
     /// Why it was closed, and the length of its last part then.
     pub closed: Option<(Closing, u64)>,
-    /// A primary's copy has replaced its keys, and has no base yet.
-    pub is_superseded: bool,
+    /// The primary whose copy has replaced its keys, and has no base yet.
+    pub superseded_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl Notes {
         let (name, value) = note.split_once(' ')?;
         match name {
             "id" => self.id = Some(value.into()),
-            "superseded" => self.is_superseded = true,
+            "superseded-by" => self.superseded_by = Some(value.into()),
             "covers" => self.covers = Some(value.into()),
             _ => {
                 let (_, closing) = Closing::NAMES.into_iter().find(|it| it.0 == name)?;
@@ -134,12 +134,12 @@ impl Manifest {
 
 impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Notes { id, covers, closed, is_superseded } = &self.notes;
+        let Notes { id, covers, closed, superseded_by } = &self.notes;
         id.iter().try_for_each(|id| writeln!(f, "{NOTE}id {id}"))?;
         covers.iter().try_for_each(|covers| writeln!(f, "{NOTE}covers {covers}"))?;
-        if *is_superseded {
-            writeln!(f, "{NOTE}superseded yes")?;
-        }
+        superseded_by
+            .iter()
+            .try_for_each(|primary| writeln!(f, "{NOTE}superseded-by {primary}"))?;
         for (name, closing) in Closing::NAMES {
             let mut bytes = closed.iter().filter(|it| it.0 == closing);
             bytes.try_for_each(|(_, bytes)| writeln!(f, "{NOTE}{name} {bytes}"))?;

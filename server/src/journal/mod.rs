@@ -178,6 +178,16 @@ impl Journal {
         is_held
     }
 
+    /// For keys that have changed outside the log. Further writes wait for the rewrite.
+    pub fn begin_anew(&self) {
+        if self.status().is_on {
+            let log = self.engine.keyspace.log();
+            log.restart_at(log.end());
+            self.status().is_rewrite_asked = true;
+            self.due.notify_one();
+        }
+    }
+
     pub fn refusal(&self) -> Option<CommandError> {
         let refusal = |cause| format!("MISCONF Errors writing to the AOF file: {cause}");
         self.status().failure.as_ref().map(|cause| CommandError::text(refusal(cause)))

@@ -156,7 +156,7 @@ fn write(server: &Server, job: &Job) -> io::Result<()> {
     let mut folder = journal.folder.lock();
     let id = folder.place().filter(|_| journal.status().is_current).map(|(id, _)| id);
     let closed = (!goes_on).then_some((Closing::TurnedOff, 0));
-    let notes = Notes { id, covers: server.snapshots.fingerprint(), closed, is_superseded: false };
+    let notes = Notes { id, covers: server.snapshots.fingerprint(), closed, superseded_by: None };
     let manifest = folder.stage(is_rdb, notes)?;
     if goes_on {
         switch_to_next(server, &mut folder, manifest, base.metadata()?.len())?;

@@ -22,6 +22,7 @@ use super::replay::{Cause, Flaw, replay};
 use super::rewriting::rewrite_now;
 use super::tail::Tail;
 use super::writing::{change, start_threads};
+use crate::replication::replica::role;
 use crate::scripting::adopt_library;
 use crate::server::Server;
 use crate::snapshots::settings::Save;
@@ -67,6 +68,9 @@ impl Start {
             match why_not_to_load(server, &found, (&facts, &aux), newer)? {
                 Some(why) => passed = Some((found, why)),
                 None => {
+                    if let Some(primary) = &facts.notes.superseded_by {
+                        role::resume_following(server, primary);
+                    }
                     let bytes = found.parts.iter().flat_map(fs::metadata).map(|it| it.len()).sum();
                     tracing::info!("loading {} ({bytes} bytes)", found.path.display());
                     server.engine.keyspace.hold_removals(true);
@@ -195,14 +199,6 @@ fn why_not_to_load(
             Ok(Some("the server went on after it was turned off".into()))
         }
         Newer::Unclear => Err(unclear(&found.path, snapshot)),
-        _ if facts.notes.is_superseded && !server.replication.lineage.is_replica() => {
-            Err(io::Error::other(format!(
-                "{} has the keys from before this server took a primary's copy, and its replicas \
-                 would lose theirs. Start it with replicaof naming a server that has the data; or, to \
-                 go on with the old keys, delete the line ebbcache-superseded from that file",
-                found.path.display()
-            )))
-        }
         _ if is_on => Ok(None),
         Newer::Neither | Newer::AsSet => {
             Ok(Some(format!("appendonly is off, and {} has the same keys", snapshot.display())))

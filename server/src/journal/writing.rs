@@ -150,13 +150,13 @@ pub(super) fn change<R>(server: &Server, work: impl FnOnce(&mut Files) -> R) -> 
     outcome
 }
 
-/// Blocks. Comes before a primary's copy replaces the keys, once the log has been restarted. Were
-/// this server promoted and restarted before the next base, its replicas would get the old keys.
-pub fn note_superseded(server: &Server) {
+/// Blocks. Comes before the copy of `primary` replaces the keys, once the log has been restarted. A
+/// start that finds the note follows that primary; see `role::resume_following`.
+pub fn note_superseded(server: &Server, primary: String) {
     let mut folder = server.journal.folder.lock();
     // Finds the gap now, so that `INFO` shows the rewrite as soon as the link is up.
     change(server, |files| flush(server, files));
-    if let Err(error) = folder.note_superseded() {
+    if let Err(error) = folder.note_superseded(primary) {
         tracing::warn!("{}", folder.cannot("mark", error));
     }
 }

@@ -13,6 +13,7 @@ use ebbcache_protocol::number::parse_i64;
 
 use super::apply::Applier;
 use super::following::Link;
+use super::memo::describe;
 use super::wire::{Fault, Wire, printable, until_dismissed};
 use crate::journal::writing::note_superseded;
 use crate::replication::lineage::Id;
@@ -53,7 +54,8 @@ pub async fn take(
     replication.lineage.forget();
     replication.primary.disconnect_replicas();
     replication.following.own_keys.clear();
-    note_superseded(server);
+    let primary = describe(&replication.following.status().primary);
+    note_superseded(server, primary);
     let mut loaded = applier.drop_all();
     if loaded.is_ok() {
         let adopt = move |code: &[u8]| adopt_library(server, code);

@@ -35,7 +35,7 @@ pub fn describe(primary: &Primary) -> String {
     primary.as_ref().map_or_else(|| "no one".into(), |it| format!("{} {}", it.host, it.port))
 }
 
-fn parse(text: &str) -> Option<Primary> {
+pub(super) fn parse(text: &str) -> Option<Primary> {
     match text.split_whitespace().collect::<Vec<_>>()[..] {
         ["no", "one"] => Some(None),
         [host, port] => Some(Some(Address { host: host.into(), port: port.parse().ok()? })),

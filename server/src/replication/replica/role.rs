@@ -6,7 +6,7 @@ use std::io;
 use ebbcache_engine::error::{CommandError, Result};
 
 use super::following::{Failover, Link, Term};
-use super::memo::{Primary, describe};
+use super::memo::{Primary, describe, parse};
 use crate::replication::lineage::new_id;
 use crate::replication::settings::Address;
 use crate::server::Server;
@@ -40,6 +40,20 @@ pub fn restore(server: &Server) -> io::Result<()> {
     Ok(())
 }
 
+/// For a start whose keys are from before the latest copy of `primary`. A promotion since is
+/// forgotten, or the replicas would copy those old keys.
+pub fn resume_following(server: &Server, primary: &str) {
+    if let Some(primary) = parse(primary).flatten()
+        && !server.replication.lineage.is_replica()
+    {
+        tracing::warn!(
+            "the append-only file has the keys from before this server's latest full copy, so it \
+             goes on as a replica. To lead with those keys, send REPLICAOF NO ONE"
+        );
+        follow(server, server.replication.following.hold_term(), primary, None);
+    }
+}
+
 /// Nothing that could write may be running, or be admitted meanwhile.
 pub(super) fn follow(server: &Server, term: Term, primary: Address, failover: Option<Failover>) {
     tracing::info!("now a replica of {}:{}", primary.host, primary.port);
@@ -69,9 +83,8 @@ fn assume(server: &Server, term: Term, primary: Primary, failover: Option<Failov
     keyspace.log().set_relay(primary.is_some());
     keyspace.hold_removals(primary.is_some());
     if primary.is_none() {
-        if replication.following.own_keys.has_had_writes() && server.journal.status().is_on {
-            // The gap brings a rewrite, which further writes wait for.
-            keyspace.log().restart_at(keyspace.log().end());
+        if replication.following.own_keys.has_had_writes() {
+            server.journal.begin_anew();
         }
         replication.following.own_keys.clear();
         replication.following.set_diverged(false);

@@ -49,20 +49,22 @@ fn a_promoted_replica_goes_on_in_its_log() {
 #[test]
 fn a_replica_that_is_promoted_before_its_copy_has_a_base_does_not_lead_again_with_the_old_keys() {
     let (folder, disk, primary) = (Folder::new(), Disk::new(), Server::start(&[]));
-    let (replica, mut client) = disk.start(&folder, &[]);
+    let port = Port::reserve();
+    let (replica, mut client) = loaded(disk.launch(&folder, &[]).on_port(&port).start());
     primary.client().check("SET copied 1", OK);
     disk.set("slow-sync", true);
     follow(&mut client, &primary);
     assert_eq!(client.info_number("aof_rewrite_in_progress"), 1);
     client.check("REPLICAOF NO ONE", OK);
     drop(replica);
-    assert_has(&folder.refusal(&[]), &[MANIFEST, "before this server took a primary's copy"]);
-    let address = format!("127.0.0.1 {}", primary.port());
-    let (replica, mut client) = folder.start(&["--replicaof", &address]);
+    let (replica, mut client) = loaded(folder.launch(&[]).on_port(&port).start());
+    assert_has(&replica.log(), &["so it goes on as a replica"]);
     wait_for(&mut client, "master_link_status", "up");
     run(&mut client, "REPLICAOF NO ONE\nSET promoted 1");
     drop(replica);
-    folder.start(&[]).1.check("EXISTS copied promoted", ":2\r\n");
+    let (_leader, mut client) = loaded(folder.launch(&[]).on_port(&port).start());
+    client.check("EXISTS copied promoted", ":2\r\n");
+    assert_eq!(client.info_field("role").unwrap(), "master");
 }
 
 #[test]
