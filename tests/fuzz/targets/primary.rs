@@ -26,7 +26,7 @@ static REPLICA: LazyLock<(&Server, Mutex<Worker>)> = LazyLock::new(|| {
 static VOCABULARY: LazyLock<Vec<String>> = LazyLock::new(change_vocabulary);
 
 fn feed(server: &'static Server, worker: &mut Worker, stream: &[u8], piece_len: usize) {
-    let mut applier = Applier::new(server, worker, (Endpoints::Unix, -1), 0);
+    let mut applier = Applier::new(server, worker, (Endpoints::Unix, -1), Some(0));
     applier.begin(Vec::new()).unwrap();
     for piece in stream.chunks(piece_len) {
         let Some(input) = applier.input() else { break };
