@@ -11,8 +11,11 @@ use super::*;
 static LIBRARY: LazyLock<&str> = LazyLock::new(|| {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/server/journal/disk.c");
     let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/disk.so");
-    let built = Command::new("cc").args(["-shared", "-fPIC", source, "-o", library]).status();
+    // Another test process may be loading the library meanwhile.
+    let draft = format!("{library}.{}", std::process::id());
+    let built = Command::new("cc").args(["-shared", "-fPIC", source, "-o", &draft]).status();
     assert!(built.expect("run the C compiler").success());
+    fs::rename(draft, library).unwrap();
     library
 });
 
